@@ -1,0 +1,1 @@
+"""Verifying a federation from its ledger and files."""

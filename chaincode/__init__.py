@@ -1,0 +1,1 @@
+"""The rules of a federation. Endorsers run them and auditors replay them."""

@@ -1,0 +1,1 @@
+"""A participant: its data, models, training and watermark."""

@@ -1,0 +1,1 @@
+"""The operator's service: it drives rounds and unlearning, and answers predictions."""

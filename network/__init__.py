@@ -1,0 +1,1 @@
+"""fabric-up and fabric-down: a real Fabric network on this machine."""

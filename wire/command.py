@@ -1,0 +1,43 @@
+"""What every command line shares: its options, and exits without tracebacks.
+
+Commands import their work inside the callback, so that `--help` loads little more than click.
+"""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wire.errors import Problem
+
+
+class Command(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (Problem, OSError) as problem:
+            click.echo(f"error: {problem}", err=True)
+            ctx.exit(problem.exit_status if isinstance(problem, Problem) else 3)
+
+
+class Group(click.Group):
+    command_class = Command
+
+
+def dir_option(default: str, holds: str) -> Callable[[Any], Any]:
+    folder = click.Path(file_okay=False, resolve_path=True, path_type=Path)
+    return click.option("--dir", "folder", type=folder, default=default, show_default=True, help=holds)
+
+
+federation_dir = dir_option("federation", "The federation's folder.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+new_file = click.Path(dir_okay=False, path_type=Path)
+
+
+def show(result: Any, text: str, as_json: bool) -> None:
+    click.echo(json.dumps(result, indent=2) if as_json else text)

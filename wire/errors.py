@@ -1,0 +1,21 @@
+"""The three ways a command can end badly. Each carries its exit status and a message for the user."""
+
+
+class Problem(Exception):
+    exit_status = 1
+
+
+class Failed(Problem):
+    """Something was checked and found wrong, or was refused."""
+
+
+class BadInput(Problem):
+    """The user's command, file or data cannot be used as given."""
+
+    exit_status = 2
+
+
+class Unavailable(Problem):
+    """Something could not be reached or found, so nothing was decided."""
+
+    exit_status = 3
