@@ -1,0 +1,59 @@
+"""Dividing one data set among sites, evenly or with each class in Dirichlet proportions."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from fl_nodes.data.idx import has_part, read_idx, write_idx
+from wire.errors import BadInput
+
+
+def shares(labels: np.ndarray, sites: int, *, dirichlet: float | None, seed: int) -> list[np.ndarray]:
+    """Each site's indices, in random order. Every example goes to one site, and no site is empty."""
+    labels = np.asarray(labels)
+    if not 1 <= sites <= len(labels):
+        raise BadInput(
+            f"Cannot divide {len(labels):,} examples among {sites} sites. Ask for 1 to {len(labels):,} sites."
+        )
+    if dirichlet is not None and not 0 < dirichlet < math.inf:
+        raise BadInput(f"The Dirichlet concentration is {dirichlet}. Give a number above 0, such as 0.9.")
+    if seed < 0:
+        raise BadInput(f"The seed is {seed}. Give a whole number from 0 up.")
+    random = np.random.default_rng(seed)
+    order = random.permutation(len(labels))
+    if dirichlet is None:
+        return np.array_split(order, sites)
+    owners = np.empty(len(labels), np.int64)
+    for label in np.unique(labels):
+        members = labels[order] == label
+        owners[members] = random.choice(sites, members.sum(), p=random.dirichlet([dirichlet] * sites))
+    for empty in np.setdiff1d(np.arange(sites), owners):
+        owners[np.argmax(owners == np.bincount(owners).argmax())] = empty
+    return [order[owners == site] for site in range(sites)]
+
+
+def split(
+    source: Path, out: Path, sites: int, *, dirichlet: float | None, seed: int, limit: int | None = None
+) -> list[Path]:
+    """Write out/site1..N, each with at most `limit` examples, and return those folders.
+
+    The source's test part, if it has one, goes to out/test.
+    """
+    if limit is not None and limit < 1:
+        raise BadInput(f"The limit is {limit} examples a site. Give 1 or more.")
+    images, labels = read_idx(source, "train")
+    test = read_idx(source, "test") if has_part(source, "test") else None
+    divided = shares(labels, sites, dirichlet=dirichlet, seed=seed)
+    folders = [out / f"site{number}" for number in range(1, sites + 1)]
+    try:
+        for folder in [*folders, out / "test"]:
+            if folder.exists():
+                raise BadInput(f"{folder} already exists. Remove it, or write to another folder.")
+        for folder, share in zip(folders, divided, strict=True):
+            write_idx(folder, images[share[:limit]], labels[share[:limit]], "train")
+        if test:
+            write_idx(out / "test", *test, "test")
+    except OSError as error:
+        raise BadInput(f"Cannot write in {out}: {error.strerror}. Write to another folder.") from error
+    return folders
