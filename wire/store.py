@@ -1,0 +1,173 @@
+"""Files named by the SHA-256 of their contents.
+
+A file is either whole under its name or absent, also after a crash, and any number of processes may write
+the same file at once. Whoever runs the store can still alter it: only `read` checks what it returns.
+"""
+
+import hashlib
+import io
+import mmap
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import IO, Protocol
+
+from wire.errors import Failed, Unavailable
+from wire.files import sync_folder
+
+DIGEST_SIZE = 32
+Bytes = bytes | bytearray | memoryview
+
+_FILE_NAME = re.compile(r"[0-9a-f]{64}")
+
+
+class MissingFile(Unavailable):
+    def __init__(self, digest: bytes) -> None:
+        super().__init__(digest)
+        self.digest = digest
+
+    def __str__(self) -> str:
+        return f"file {self.digest.hex()} is not in the store; unless it was erased, restore it and try again"
+
+
+class WrongFile(Failed):
+    def __init__(self, digest: bytes) -> None:
+        super().__init__(digest)
+        self.digest = digest
+
+    def __str__(self) -> str:
+        return f"the contents of file {self.digest.hex()} do not match that digest; get a good copy of it"
+
+
+class Writer(Protocol):
+    def write(self, chunk: Bytes) -> None: ...
+
+    def commit(self, expected: bytes | None = None) -> bytes:
+        """Makes the file durable and returns its digest. Raises WrongFile if that is not `expected`."""
+        ...
+
+
+class Store(Protocol):
+    """Whatever needs a file's contents or size raises MissingFile when there is no such file."""
+
+    def put(self, data: Bytes) -> bytes: ...
+
+    def writer(self) -> AbstractContextManager[Writer]:
+        """Leaves nothing behind unless committed."""
+        ...
+
+    def open(self, digest: bytes) -> AbstractContextManager[memoryview]:
+        """The file, mapped and NOT checked. The mapping lasts as long as anything refers to it."""
+        ...
+
+    def stream(self, digest: bytes) -> AbstractContextManager[io.RawIOBase]:
+        """The file, seekable and NOT checked. Unlike a mapping, what was read cannot change afterwards."""
+        ...
+
+    def read(self, digest: bytes) -> bytes:
+        """The contents, checked against the digest."""
+        ...
+
+    def has(self, digest: bytes) -> bool: ...
+
+    def size(self, digest: bytes) -> int: ...
+
+    def delete(self, digest: bytes) -> None:
+        """Does nothing if the file is already gone."""
+        ...
+
+    def digests(self) -> list[bytes]: ...
+
+
+class FolderStore:
+    """The folder is made by the first write, so a reader needs no right to write."""
+
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = Path(folder)
+
+    def put(self, data: Bytes) -> bytes:
+        with self.writer() as writer:
+            writer.write(data)
+            return writer.commit()
+
+    @contextmanager
+    def writer(self) -> Iterator[Writer]:
+        if not self.folder.is_dir():
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            sync_folder(self.folder.parent)
+        descriptor, name = tempfile.mkstemp(dir=self.folder, prefix=".draft-")
+        try:
+            with os.fdopen(descriptor, "wb") as draft:
+                yield _FolderWriter(draft, Path(name))
+        finally:
+            Path(name).unlink(missing_ok=True)
+
+    @contextmanager
+    def open(self, digest: bytes) -> Iterator[memoryview]:
+        with self.stream(digest) as file:
+            empty = os.fstat(file.fileno()).st_size == 0
+            view = memoryview(b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        # Not closed here: arrays that view the mapping may outlive the block.
+        yield view
+
+    def stream(self, digest: bytes) -> io.FileIO:
+        try:
+            return io.FileIO(self._path(digest))
+        except FileNotFoundError:
+            raise MissingFile(digest) from None
+
+    def read(self, digest: bytes) -> bytes:
+        with self.stream(digest) as file:
+            data = file.readall()
+        if hashlib.sha256(data).digest() != digest:
+            raise WrongFile(digest)
+        return data
+
+    def has(self, digest: bytes) -> bool:
+        return os.path.isfile(self._path(digest))
+
+    def size(self, digest: bytes) -> int:
+        try:
+            return os.stat(self._path(digest)).st_size
+        except FileNotFoundError:
+            raise MissingFile(digest) from None
+
+    def delete(self, digest: bytes) -> None:
+        try:
+            os.unlink(self._path(digest))
+        except FileNotFoundError:
+            return
+        sync_folder(self.folder)
+
+    def digests(self) -> list[bytes]:
+        names = (path.name for path in self.folder.glob("*"))
+        return sorted(bytes.fromhex(name) for name in names if _FILE_NAME.fullmatch(name))
+
+    def _path(self, digest: bytes) -> str:
+        # No file has a name of another length, and a digest from outside may be empty or overlong.
+        return f"{self.folder}/{digest.hex() if len(digest) == DIGEST_SIZE else 'not-a-digest'}"
+
+
+class _FolderWriter:
+    def __init__(self, draft: IO[bytes], path: Path) -> None:
+        self._draft = draft
+        self._path = path
+        self._hash = hashlib.sha256()
+
+    def write(self, chunk: Bytes) -> None:
+        self._draft.write(chunk)
+        self._hash.update(chunk)
+
+    def commit(self, expected: bytes | None = None) -> bytes:
+        digest = self._hash.digest()
+        if expected is not None and digest != expected:
+            raise WrongFile(expected)
+        self._draft.flush()
+        os.fsync(self._draft.fileno())
+        self._draft.close()
+        os.replace(self._path, self._path.with_name(digest.hex()))
+        sync_folder(self._path.parent)
+        return digest
