@@ -1,0 +1,206 @@
+"""Keys, certificates and signatures as Fabric wants them: P-256, SHA-256, and S in the lower half.
+
+Nothing here decides whom to trust: `caller_of` reads a certificate and does not check who issued it.
+"""
+
+import hashlib
+import ipaddress
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from fabric_protos.msp.identities_pb2 import SerializedIdentity
+
+from ledger.contract import Caller
+from wire.errors import BadInput
+from wire.files import write_private
+
+PrivateKey = ec.EllipticCurvePrivateKey
+PublicKey = ec.EllipticCurvePublicKey
+
+CERTIFICATE_FILE = "certificate.pem"
+KEY_FILE = "key.pem"
+
+_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551  # of P-256's group
+_ECDSA = ec.ECDSA(hashes.SHA256())
+_BACKDATING = timedelta(hours=1)  # so that a host whose clock is behind accepts a new certificate
+_AUTHORITY_DAYS = 7305
+_CERTIFICATE_DAYS = 3653
+
+
+def new_key() -> PrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def key_pem(key: PrivateKey) -> bytes:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+def sign(key: PrivateKey, message: bytes) -> bytes:
+    r, s = decode_dss_signature(key.sign(message, _ECDSA))
+    return encode_dss_signature(r, min(s, _ORDER - s))
+
+
+def verify(public_key: PublicKey, signature: bytes, message: bytes) -> bool:
+    """Anyone can turn (r, s) into (r, -s), so Fabric accepts only the lower of the two."""
+    try:
+        public_key.verify(signature, message, _ECDSA)
+        return _is_low(signature)
+    except (InvalidSignature, ValueError):
+        return False
+
+
+def _is_low(signature: bytes) -> bool:
+    return decode_dss_signature(signature)[1] <= _ORDER // 2
+
+
+@dataclass(frozen=True)
+class Identity:
+    organisation: str  # the MSP id
+    certificate: bytes  # PEM
+    key: PrivateKey = field(repr=False)
+
+    @classmethod
+    def load(cls, folder: Path, organisation: str) -> "Identity":
+        return cls(organisation, *_load_pair(folder))
+
+    def save(self, folder: Path) -> None:
+        _save_pair(folder, self.certificate, self.key)
+
+    @cached_property
+    def creator(self) -> bytes:
+        return SerializedIdentity(mspid=self.organisation, id_bytes=self.certificate).SerializeToString()
+
+    def sign(self, message: bytes) -> bytes:
+        return sign(self.key, message)
+
+
+@lru_cache(maxsize=1024)
+def caller_of(creator: bytes) -> Caller:
+    identity = SerializedIdentity.FromString(creator)
+    certificate = x509.load_pem_x509_certificate(identity.id_bytes)
+    units = certificate.subject.get_attributes_for_oid(NameOID.ORGANIZATIONAL_UNIT_NAME)
+    digest = hashlib.sha256(certificate.public_bytes(serialization.Encoding.DER)).digest()
+    return Caller(identity.mspid, frozenset(str(unit.value) for unit in units), digest)
+
+
+@dataclass(frozen=True)
+class Authority:
+    """A self-signed certificate authority with no intermediates."""
+
+    certificate: bytes  # PEM
+    key: PrivateKey = field(repr=False)
+
+    @classmethod
+    def create(cls, name: str) -> "Authority":
+        key = new_key()
+        subject = _subject(name, ())
+        draft = _draft(subject, subject, key.public_key(), _AUTHORITY_DAYS, authority=True)
+        return cls(_certify(draft, key), key)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Authority":
+        return cls(*_load_pair(folder))
+
+    def save(self, folder: Path) -> None:
+        _save_pair(folder, self.certificate, self.key)
+
+    def issue(
+        self,
+        public_key: PublicKey,
+        common_name: str,
+        *,
+        units: Sequence[str] = (),
+        hosts: Sequence[str] = (),
+        days: float = _CERTIFICATE_DAYS,
+    ) -> bytes:
+        """A certificate for signing and for a TLS client; with `hosts`, for a TLS server too."""
+        issuer = x509.load_pem_x509_certificate(self.certificate).subject
+        purposes = [ExtendedKeyUsageOID.CLIENT_AUTH]
+        draft = _draft(_subject(common_name, units), issuer, public_key, days, authority=False)
+        draft = draft.add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key()), critical=False
+        )
+        if hosts:
+            purposes.append(ExtendedKeyUsageOID.SERVER_AUTH)
+            draft = draft.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
+        return _certify(draft.add_extension(x509.ExtendedKeyUsage(purposes), critical=False), self.key)
+
+
+def _subject(common_name: str, units: Sequence[str]) -> x509.Name:
+    attributes = [x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, unit) for unit in units]
+    return x509.Name([*attributes, x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+
+
+def _host(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
+def _draft(
+    subject: x509.Name, issuer: x509.Name, public_key: PublicKey, days: float, *, authority: bool
+) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    expiry = now + timedelta(days=days)
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=authority,
+        crl_sign=authority,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(issuer)
+        .public_key(public_key)
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(min(now, expiry) - _BACKDATING)
+        .not_valid_after(expiry)
+        .add_extension(x509.BasicConstraints(ca=authority, path_length=None), critical=True)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(public_key), critical=False)
+    )
+
+
+def _certify(draft: x509.CertificateBuilder, key: PrivateKey) -> bytes:
+    # Fabric rewrites a certificate whose signature has a high S, which would give it a second digest.
+    while True:
+        certificate = draft.sign(key, hashes.SHA256())
+        if _is_low(certificate.signature):
+            return certificate.public_bytes(serialization.Encoding.PEM)
+
+
+def _save_pair(folder: Path, certificate: bytes, key: PrivateKey) -> None:
+    write_private(folder / KEY_FILE, key_pem(key))
+    write_private(folder / CERTIFICATE_FILE, certificate)
+
+
+def _load_pair(folder: Path) -> tuple[bytes, PrivateKey]:
+    try:
+        certificate = (folder / CERTIFICATE_FILE).read_bytes()
+        key = serialization.load_pem_private_key((folder / KEY_FILE).read_bytes(), password=None)
+        certified = x509.load_pem_x509_certificate(certificate).public_key()
+    except (FileNotFoundError, ValueError, TypeError) as error:
+        raise BadInput(
+            f"{folder} has no usable {CERTIFICATE_FILE} and {KEY_FILE}; restore them from a backup"
+        ) from error
+    if not isinstance(key, PrivateKey) or key.public_key() != certified:
+        raise BadInput(f"the key in {folder} is not its certificate's; restore both from a backup")
+    return certificate, key
