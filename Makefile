@@ -1,0 +1,32 @@
+PYTHON ?= python3
+LEDGER ?= embedded
+BIN := .venv/bin
+PROTOS := proto/wire/records.proto proto/wire/node.proto
+
+.PHONY: install demo test lint bench proto
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[torch,dev]'
+	touch $@
+
+demo: install
+	$(BIN)/fl-lab demo --ledger $(LEDGER)
+
+test: install lint
+	$(BIN)/pytest -q
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks
+
+proto: install
+	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=. --pyi_out=. $(PROTOS)
+	$(BIN)/python -m grpc_tools.protoc -Iproto --grpc_python_out=. proto/wire/node.proto

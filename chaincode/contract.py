@@ -1,0 +1,71 @@
+"""The contract's functions, and who may call each. It sees a state, a caller and its `Work`, and no clock."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.message import Message
+
+from chaincode import closing, enrolment, founding, requests, rounds, unlearning, view
+from chaincode.records import Records
+from chaincode.work import EndorserWork, Work
+from ledger.contract import Call, Contract, Refused, State
+from wire import records_pb2 as pb
+from wire.signing import BadMessage, decode, encode
+from wire.store import Store
+
+
+@dataclass(frozen=True)
+class Function:
+    argument: type[Message]
+    roles: tuple[str, ...]
+    run: Callable[..., Any]
+    reads_files: bool = False
+
+
+ADMIN, GATEWAY, AUDITOR = ("admin",), ("gateway",), ("auditor",)
+
+FUNCTIONS = {
+    "found": Function(pb.Charter, ADMIN, founding.found),
+    "amend": Function(pb.Rules, ADMIN, founding.amend),
+    "enrol": Function(pb.Enrolments, GATEWAY, enrolment.enrol),
+    "open": Function(pb.RoundNumber, GATEWAY, rounds.open_round),
+    "record": Function(pb.Recording, GATEWAY, rounds.record),
+    "close": Function(pb.Closing, GATEWAY, closing.close, reads_files=True),
+    "abandon": Function(pb.RoundNumber, GATEWAY, rounds.abandon),
+    "file": Function(pb.Filing, GATEWAY + AUDITOR + ADMIN, requests.file),
+    "unlearn": Function(pb.Unlearn, GATEWAY, unlearning.unlearn),
+    "record_deletion": Function(pb.RequestId, GATEWAY, unlearning.record_deletion, reads_files=True),
+    "declare_done": Function(pb.RequestId, GATEWAY, unlearning.declare_done),
+    "recheck": Function(pb.Recheck, AUDITOR, requests.recheck),
+    "view": Function(pb.Asks, GATEWAY + AUDITOR + ADMIN, view.view),
+}
+
+
+def execute(call: Call, state: State, work: Work) -> bytes:
+    function = FUNCTIONS.get(call.function)
+    if function is None:
+        raise Refused("the contract has no such function")
+    records = Records(state)
+    _authorise(records, call, function)
+    try:
+        argument = decode(function.argument, call.argument)
+        result = function.run(records, call, argument, *([work] if function.reads_files else []))
+    except BadMessage as problem:
+        raise Refused(str(problem)) from None
+    return b"" if result is None else encode(result)
+
+
+def _authorise(records: Records, call: Call, function: Function) -> None:
+    roles = set(call.caller.units)
+    if call.function != "found":
+        records.organisation_key(call.caller.organisation)
+        if call.caller.organisation != records.federation.charter.organisations[0].name:
+            roles.discard("gateway")
+    if roles.isdisjoint(function.roles):
+        raise Refused(f"only the {' or '.join(function.roles)} may call {call.function}")
+
+
+def endorser(store: Store) -> Contract:
+    work = EndorserWork(store)
+    return lambda call, state: execute(call, state, work)

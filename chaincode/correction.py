@@ -1,0 +1,46 @@
+"""Approximate unlearning: by how much of each stored update a model is corrected. All in fractions."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from chaincode.lineage import CORRECTIONS, line
+from chaincode.records import Records, statement_of
+from chaincode.rounds import used_updates
+from wire import records_pb2 as pb
+
+# What scaling leaves of a covered update. The others in its round grow in proportion to fill the gap.
+SHRINK_TO = Fraction(1, 64)
+
+
+def terms(records: Records, correction: pb.Round) -> list[tuple[bytes, Fraction]]:
+    rounds = line(records, correction.base_round)
+    corrections = [*(round_ for round_ in rounds if round_.task in CORRECTIONS), correction]
+    leavers = [cover.participant for cover in correction.corrects]
+    records.updates.many([(round_.number, who) for round_ in rounds for who in leavers])
+    return [
+        term
+        for round_ in rounds
+        if any(records.updates.get(round_.number, who) for who in leavers)
+        for term in _terms_of(records, round_, corrections)
+    ]
+
+
+def _terms_of(
+    records: Records, round_: pb.Round, corrections: Sequence[pb.Round]
+) -> list[tuple[bytes, Fraction]]:
+    """Replays earlier corrections, since they changed each update's share of the model."""
+    digests, shares = {}, {}
+    for update in used_updates(records, round_):
+        statement = statement_of(update)
+        digests[statement.participant] = statement.update
+        shares[statement.participant] = Fraction(update.weight, round_.total_weight)
+    changes: dict[bytes, Fraction] = {}
+    for correction in corrections:
+        covered = [c.participant for c in correction.corrects if c.through >= round_.number]
+        kept = SHRINK_TO if correction.task == pb.Round.SCALE else 0
+        changes = {who: (kept - 1) * shares.pop(who) for who in dict.fromkeys(covered) if who in shares}
+        if correction.task == pb.Round.SCALE and changes and shares:
+            growth = -sum(changes.values(), Fraction()) / sum(shares.values())
+            changes |= {who: share * growth for who, share in shares.items()}
+            shares = {who: share + changes[who] for who, share in shares.items()}
+    return [(digests[who], change) for who, change in changes.items()]

@@ -1,0 +1,147 @@
+"""The watermark's finding, from the gateway's signed answers. Every comparison is exact."""
+
+import hashlib
+from collections.abc import Sequence
+from fractions import Fraction
+
+from chaincode import coin
+from chaincode.lineage import CORRECTIONS, line
+from chaincode.records import Records, statement_of
+from chaincode.statistics import confidence, fisher_p, gap_upper_bound
+from ledger.contract import Refused
+from wire import records_pb2 as pb
+from wire.signing import verify
+
+MAX_PAIRS = 2000
+MAX_REFERENCES = 2000
+GAP_TAKEN = Fraction(6, 10)
+GAP_GONE = Fraction(3, 10)
+ACCURACY_SLACK = Fraction(5, 100)
+MAX_ROUNDS_SINCE_MARK = 2  # a mark can fade by itself in ten
+
+
+def commit(seed: bytes, pairs: int, digests: Sequence[bytes], labels: Sequence[int]) -> bytes:
+    """Also fixes where the references begin, since the coin depends on the number of probes."""
+    return coin.commitment(hashlib.sha256(seed + pairs.to_bytes(4)).digest(), digests, labels)
+
+
+def settles_coin(round_: pb.Round) -> bool:
+    """Whether the leaver could not have foreseen this round's model, because another's salt went into it."""
+    return round_.status == pb.Round.CLOSED and round_.used >= 2
+
+
+def count(answers: Sequence[int], labels: Sequence[int], marks: Sequence[bool]) -> pb.Counts:
+    right = [answer == label for answer, label in zip(answers, labels, strict=True)]
+    marks_right = sum(hit for hit, mark in zip(right, marks, strict=False) if mark)
+    return pb.Counts(
+        marks_right=marks_right,
+        controls_right=sum(right[: len(marks)]) - marks_right,
+        references_right=sum(right[len(marks) :]),
+    )
+
+
+def gap(counts: pb.Counts, pairs: int) -> Fraction:
+    return Fraction(counts.marks_right - counts.controls_right, pairs)
+
+
+def check_mark(records: Records, participant: bytes, mark: pb.Mark) -> None:
+    counts = mark.counts
+    if not (0 < mark.pairs <= MAX_PAIRS and 0 < mark.references <= MAX_REFERENCES):
+        raise Refused(
+            f"a watermark has 1 to {MAX_PAIRS} pairs of probes and 1 to {MAX_REFERENCES} references"
+        )
+    if (
+        max(counts.marks_right, counts.controls_right) > mark.pairs
+        or counts.references_right > mark.references
+    ):
+        raise Refused("the watermark's counts exceed its probes")
+    committed = records.updates.get(mark.commitment_round, participant)
+    if not committed or not settles_coin(records.rounds[mark.commitment_round]):
+        raise Refused(f"round {mark.commitment_round} settles no coin of this participant's")
+    if (
+        mark.marked_round <= mark.commitment_round
+        or records.rounds[mark.marked_round].status != pb.Round.CLOSED
+    ):
+        raise Refused("the watermark must be measured on a model made after its commitment")
+
+
+def read_answers(records: Records, outcome: pb.Outcome) -> pb.Answers:
+    """The gateway's signed answers, joined in order."""
+    parts = [verify(pb.Answers, signed, records.federation.charter.gateway_key) for signed in outcome.answers]
+    if len({part.model for part in parts}) != 1:
+        raise Refused("the answers must all come from one model")
+    joined = pb.Answers()
+    for part in parts:
+        records.require_ours(part.federation)
+        if len(part.probes) != len(part.labels) or any(len(digest) != 32 for digest in part.probes):
+            raise Refused("the signed answers are malformed")
+        joined.MergeFrom(part)
+    return joined
+
+
+def marks_of(records: Records, mark: pb.Mark, seed: bytes) -> list[bool]:
+    return coin.toss(seed, records.rounds[mark.commitment_round].model, 2 * mark.pairs)
+
+
+def judge_outcome(records: Records, request: pb.Request, outcome: pb.Outcome, verdict: pb.Verdict) -> pb.Test:
+    mark, answers = request.mark, read_answers(records, outcome)
+    if answers.model != verdict.model:
+        raise Refused(
+            f"the answers are not from the model that the ledger names, that of round {verdict.model_round}"
+        )
+    if (
+        len(outcome.seed) != 32
+        or not len(answers.probes) == len(outcome.labels) == 2 * mark.pairs + mark.references
+    ):
+        raise Refused("the outcome must hold a 32-byte seed, and one label and one answer for each probe")
+    update = records.updates.get(mark.commitment_round, request.participant)
+    if not update or statement_of(update).commitment != commit(
+        outcome.seed, mark.pairs, answers.probes, outcome.labels
+    ):
+        raise Refused(
+            f"these probes, labels and seed are not those committed to in round {mark.commitment_round}"
+        )
+    counts = count(answers.labels, outcome.labels, marks_of(records, mark, outcome.seed))
+    since = _rounds_since_mark(records, request, verdict.model_round)
+    test = weigh(mark, counts, Fraction(request.alpha_ppm, 10**6), since)
+    test.attempt, test.model_round, test.recorded_ms = (
+        len(request.attempts),
+        verdict.model_round,
+        verdict.as_of_ms,
+    )
+    return test
+
+
+def weigh(mark: pb.Mark, counts: pb.Counts, alpha: Fraction, rounds_since_mark: int | None) -> pb.Test:
+    p_value = fisher_p(counts.marks_right, counts.controls_right, mark.pairs)
+    bound = gap_upper_bound(counts.marks_right, counts.controls_right, mark.pairs)
+    before, after = Fraction(mark.counts.marks_right, mark.pairs), Fraction(counts.marks_right, mark.pairs)
+    test = pb.Test(
+        counts=counts,
+        finding=pb.UNCLEAR,
+        p_value=float(p_value),
+        gap_bound=float(bound),
+        confidence=float(confidence(mark.pairs, before, after, alpha)),
+    )
+    if p_value <= alpha:
+        test.finding = pb.PRESENT
+    elif gap(mark.counts, mark.pairs) < GAP_TAKEN:
+        test.doubt = pb.Test.MARK_NEVER_TOOK
+    elif rounds_since_mark is None or rounds_since_mark > MAX_ROUNDS_SINCE_MARK:
+        test.doubt = pb.Test.MARK_TOO_OLD
+    elif bound >= GAP_GONE:
+        test.doubt = pb.Test.GAP_TOO_WIDE
+    elif Fraction(mark.counts.references_right - counts.references_right, mark.references) > ACCURACY_SLACK:
+        test.doubt = pb.Test.ACCURACY_FELL
+    else:
+        test.finding = pb.REMOVED
+    return test
+
+
+def _rounds_since_mark(records: Records, request: pb.Request, tested: int) -> int | None:
+    """Ordinary rounds in which the mark could have faded by itself; None if the unlearning never met it."""
+    for end in [tested, *(attempt.from_round for attempt in request.attempts[-1:])]:
+        rounds = line(records, end)
+        if any(round_.number == request.mark.marked_round for round_ in rounds):
+            return sum(r.number > request.mark.marked_round and r.task not in CORRECTIONS for r in rounds)
+    return None

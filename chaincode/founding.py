@@ -1,0 +1,75 @@
+"""Founding a federation and amending its rules. Each takes the same call from every organisation."""
+
+import hashlib
+
+from chaincode.records import FORMAT, Records
+from ledger.contract import Call, Refused
+from wire import records_pb2 as pb
+from wire.signing import encode
+
+
+def federation_id(charter: pb.Charter) -> bytes:
+    return hashlib.sha256(encode(charter)).digest()
+
+
+def found(records: Records, call: Call, charter: pb.Charter) -> None:
+    if records.federations.get():
+        raise Refused("this ledger already has its federation")
+    names = [organisation.name for organisation in charter.organisations]
+    keys = [organisation.key for organisation in charter.organisations]
+    if charter.format != FORMAT:
+        raise Refused(f"the charter has format {charter.format}; this contract runs format {FORMAT}")
+    if len(names) < 2 or len(set(names)) < len(names) or len(set(keys)) < len(keys):
+        raise Refused("a charter needs two or more organisations, each with a key of its own")
+    if call.caller.organisation not in names:
+        raise Refused("the caller's organisation is not in this charter")
+    fixed = [charter.genesis, charter.gateway_key, charter.definition, charter.initial_model, *keys]
+    if any(len(value) != 32 for value in fixed):
+        raise Refused("a charter's digests and keys are 32 bytes each")
+    _check(charter.rules)
+
+    records.charters.put(charter, call.caller.organisation)
+    if all(records.charters.get(name) == charter for name in names):
+        for name in names:
+            records.charters.delete(name)
+        records.federations.put(
+            pb.Federation(
+                id=federation_id(charter), charter=charter, rules=charter.rules, founded_ms=call.time_ms
+            )
+        )
+        initial = pb.Round(status=pb.Round.CLOSED, model=charter.initial_model, ended_ms=call.time_ms)
+        records.rounds.put(initial, 0)
+        records.files.put(pb.FileRecord(), charter.initial_model)
+        records.files.put(pb.FileRecord(), charter.definition)
+        records.heads.put(pb.Head())
+
+
+def amend(records: Records, call: Call, rules: pb.Rules) -> None:
+    _check(rules)
+    federation = records.federation
+    names = [organisation.name for organisation in federation.charter.organisations]
+    records.amendments.put(rules, call.caller.organisation)
+    if all(records.amendments.get(name) == rules for name in names):
+        for name in names:
+            records.amendments.delete(name)
+        federation.rules.CopyFrom(rules)
+        records.federations.put(federation)
+
+
+def _check(rules: pb.Rules) -> None:
+    positive = [
+        rules.rounds,
+        rules.min_participants,
+        rules.min_updates,
+        rules.round_seconds,
+        rules.max_marking_scale,
+    ]
+    if (
+        not all(positive)
+        or not 0 < rules.max_examples < 2**29
+        or not 0 < rules.alpha_ppm <= 50_000
+        or rules.marking_rounds > 1000
+        or rules.aggregation not in pb.Aggregation.values()
+        or rules.unlearning not in (pb.RETRAIN, pb.SCALE, pb.SUBTRACT)
+    ):
+        raise Refused("one of these rules is out of range")

@@ -1,0 +1,61 @@
+"""What a model owes to whom.
+
+The contract makes every update of a round start from that round's base, so a model's whole ancestry is one
+line of rounds. It owes something to every update recorded in them, whether or not the rule used it.
+"""
+
+from collections.abc import Sequence
+
+from chaincode.records import Records
+from wire import records_pb2 as pb
+
+CORRECTIONS = (pb.Round.SCALE, pb.Round.SUBTRACT)
+
+
+def line(records: Records, model_round: int) -> list[pb.Round]:
+    """The rounds behind a model, from the initial one to the model's own."""
+    records.rounds.all()
+    rounds = [records.rounds[model_round]]
+    while rounds[-1].number:
+        rounds.append(records.rounds[rounds[-1].base_round])
+    return rounds[::-1]
+
+
+def debts(rounds: Sequence[pb.Round], request: pb.Request) -> list[pb.Round]:
+    """The rounds of a line that hold an update covered by the request."""
+    covered = set(request.rounds)
+    return [round_ for round_ in rounds if round_.number in covered]
+
+
+def standing(rounds: Sequence[pb.Round], request: pb.Request) -> pb.Lineage:
+    owed = debts(rounds, request)
+    if not owed:
+        return pb.CLEAN
+    covers = (
+        cover for round_ in rounds for cover in round_.corrects if cover.participant == request.participant
+    )
+    return pb.CORRECTED if any(cover.through >= owed[-1].number for cover in covers) else pb.TAINTED
+
+
+def owing_models(records: Records, request: pb.Request) -> list[int]:
+    """Every model, on any line, that descends from an update covered by the request."""
+    covered, owing = set(request.rounds), set[int]()
+    for round_ in records.rounds.all():
+        if round_.status == pb.Round.CLOSED and (round_.number in covered or round_.base_round in owing):
+            owing.add(round_.number)
+    return sorted(owing)
+
+
+def retired_under(records: Records, model_round: int) -> bytes:
+    erased = records.erased.get(model_round)
+    return erased.model if erased else b""
+
+
+def erased_under(records: Records, file: pb.FileRecord) -> bytes:
+    """The request under which a model or update is to be deleted, if any."""
+    if not file.participant:
+        return retired_under(records, file.round)
+    erased = records.erased.get(file.round) or pb.Erased()
+    return next(
+        (one.request for one in erased.updates if one.participant == file.participant), erased.all_updates
+    )

@@ -1,0 +1,152 @@
+"""What a leaver files: a notice that reopens training, an erasure request, and the outcome of its test.
+
+Each is checked by the leaver's own signature, so any organisation may carry it to the ledger. Filing the same
+thing twice changes nothing.
+"""
+
+from chaincode import rounds
+from chaincode.finding import check_mark, judge_outcome
+from chaincode.records import Records
+from chaincode.verdict import verdict_on
+from ledger.contract import Call, Refused
+from wire import records_pb2 as pb
+from wire.clock import one_month_after
+from wire.signing import decode, request_id, verify
+
+MAX_RECHECKS = 100
+
+
+def file(records: Records, call: Call, filing: pb.Filing) -> None:
+    match [field.name for field, _ in filing.ListFields()]:
+        case ["notice"]:
+            _notice(records, call, filing.notice)
+        case ["request"]:
+            _request(records, call, filing.request)
+        case ["request", "countersignature"]:
+            request = _request(records, call, filing.request)
+            countersign(records, request, filing.countersignature)
+            records.requests.put(request, request.id)
+        case ["outcome"]:
+            _outcome(records, call, filing.outcome)
+        case _:
+            raise Refused("a filing holds one notice, request or outcome")
+
+
+def _notice(records: Records, call: Call, signed: pb.Signed) -> None:
+    participant = records.participants[decode(pb.Notice, signed.body).participant]
+    notice = verify(pb.Notice, signed, participant.key)
+    records.require_ours(notice.federation)
+    if participant.departed or notice.earlier_requests != len(participant.requests):
+        raise Refused("this notice belongs to a request that has been filed")
+    if participant.noticed_ms:
+        return
+    participant.noticed_ms = call.time_ms
+    records.participants.put(participant, participant.id)
+    rules, head = records.federation.rules, records.head
+    rounds_between_turns = -(-head.enrolled // (rules.participants_per_round or head.enrolled))
+    if rules.marking_rounds:
+        head.reopenings.add(
+            participant=participant.id, rounds_left=rules.marking_rounds * rounds_between_turns
+        )
+    records.save_head()
+
+
+def draft_request(records: Records, signed: pb.Signed, time_ms: int) -> pb.Request:
+    """The record that filing this request now would make."""
+    participant = records.participants[decode(pb.ErasureRequest, signed.body).participant]
+    asked = verify(pb.ErasureRequest, signed, participant.key)
+    records.require_ours(asked.federation)
+    if asked.HasField("mark"):
+        check_mark(records, participant.id, asked.mark)
+    numbers = range(1, records.head.last_round + 1)
+    updates = records.updates.many([(number, participant.id) for number in numbers])
+    return pb.Request(
+        id=request_id(signed),
+        statement=signed,
+        participant=participant.id,
+        partial=asked.partial,
+        mark=asked.mark if asked.HasField("mark") else None,
+        through=records.head.last_round,
+        rounds=[number for number, update in zip(numbers, updates, strict=True) if update],
+        recorded_ms=time_ms,
+        received_ms=time_ms,
+        deadline_ms=one_month_after(time_ms),
+        noticed_ms=participant.noticed_ms,
+        alpha_ppm=records.federation.rules.alpha_ppm,
+    )
+
+
+def _request(records: Records, call: Call, signed: pb.Signed) -> pb.Request:
+    known = records.requests.get(request_id(signed))
+    if known and known.statement == signed:
+        return known
+    request = draft_request(records, signed, call.time_ms)
+    head, participant = records.head, records.participants[request.participant]
+    if known or participant.departed:
+        raise Refused("this participant's request is already on the ledger")
+    if request.partial and any(earlier in head.unfinished for earlier in participant.requests):
+        raise Refused("this participant's last request is still being worked on")
+    if request.HasField("mark") and participant.requests:
+        previous = records.requests[participant.requests[-1]]
+        if request.mark.commitment_round <= previous.through:
+            raise Refused("this watermark's coin belongs to an earlier request")
+    # An update of the leaver's, recorded or on its way, must never reach a model after the request.
+    round_ = records.open_round
+    if round_ and rounds.is_selected(round_, participant.id):
+        rounds.give_up(records, call, round_, pb.Round.ERASURE)
+    for reopening in list(head.reopenings):
+        if reopening.participant == participant.id:
+            head.reopenings.remove(reopening)
+    participant.requests.append(request.id)
+    participant.noticed_ms = 0
+    if not request.partial:
+        participant.departed = True
+        head.enrolled -= 1
+    head.unfinished.append(request.id)
+    records.participants.put(participant, participant.id)
+    records.requests.put(request, request.id)
+    records.save_head()
+    return request
+
+
+def countersign(records: Records, request: pb.Request, signed: pb.Signed) -> None:
+    """Starts the deadline when an organisation says that it received the request, if that was earlier."""
+    organisation = decode(pb.Countersignature, signed.body).organisation
+    receipt = verify(pb.Countersignature, signed, records.organisation_key(organisation))
+    if receipt.request != request.id:
+        raise Refused("the countersignature is for another request")
+    if receipt.received_ms < records.participants[request.participant].enrolled_ms:
+        raise Refused("the countersignature is dated before the participant enrolled")
+    if receipt.received_ms < request.received_ms:
+        request.received_ms, request.countersigned_by = receipt.received_ms, organisation
+        request.deadline_ms = one_month_after(receipt.received_ms)
+
+
+def _outcome(records: Records, call: Call, signed: pb.Signed) -> None:
+    request = records.requests[decode(pb.Outcome, signed.body).request]
+    outcome = verify(pb.Outcome, signed, records.participants[request.participant].key)
+    records.require_ours(outcome.federation)
+    if records.outcomes.get(request.id) == signed:
+        return
+    verdict = verdict_on(records, request, call.time_ms)
+    if request.HasField("test"):
+        raise Refused("this request has had its one test")
+    if not verdict.testable:
+        raise Refused("this request has no watermark, or the ledger names no model to test yet")
+    request.test.CopyFrom(judge_outcome(records, request, outcome, verdict))
+    records.outcomes.put(signed, request.id)
+    records.requests.put(request, request.id)
+
+
+def recheck(records: Records, call: Call, found: pb.Recheck) -> None:
+    request = records.requests[found.request]
+    if not request.HasField("test"):
+        raise Refused("this request has no test to recheck")
+    if found.organisation or found.auditor or found.recorded_ms:
+        raise Refused("a recheck's author and time are the contract's to fill in")
+    found.organisation, found.auditor = call.caller.organisation, call.caller.certificate_digest
+    found.recorded_ms = call.time_ms
+    if sum(earlier.organisation == found.organisation for earlier in request.rechecks) >= MAX_RECHECKS:
+        raise Refused(f"this organisation has recorded {MAX_RECHECKS} rechecks of this request")
+    request.rechecks.append(found)
+    records.requests.put(request, request.id)

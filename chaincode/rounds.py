@@ -1,0 +1,159 @@
+"""A round's life: it opens, records updates, is sealed, and then closes or is abandoned."""
+
+import bisect
+import hashlib
+import heapq
+from collections.abc import Iterable
+
+from chaincode.records import Records, statement_of
+from ledger.contract import Call, Refused
+from wire import records_pb2 as pb
+from wire.signing import decode, verify
+
+
+def next_task(federation: pb.Federation, head: pb.Head) -> pb.Round.Task | None:
+    """What a new round would be for, if there is any call for one."""
+    if head.enrolled < (1 if head.last_round else federation.rules.min_participants):
+        return None
+    if head.depth < head.retrain_to:
+        return pb.Round.RETRAIN
+    if head.depth < federation.rules.rounds:
+        return pb.Round.TRAIN
+    return pb.Round.REOPENED if head.reopenings else None
+
+
+def select(
+    federation: bytes, number: int, base_model: bytes, candidates: Iterable[bytes], count: int
+) -> list[bytes]:
+    """The `count` lowest tickets in a draw that nobody knows before the base model exists."""
+    seed = b"fedwitness selection\0" + federation + number.to_bytes(4) + base_model
+    return sorted(heapq.nsmallest(count, candidates, key=lambda who: hashlib.sha256(seed + who).digest()))
+
+
+def is_selected(round_: pb.Round, participant: bytes) -> bool:
+    index = bisect.bisect_left(round_.selected, participant)
+    return index < len(round_.selected) and round_.selected[index] == participant
+
+
+def begin(records: Records, call: Call, task: pb.Round.Task) -> pb.Round:
+    head = records.head
+    if head.round_open:
+        raise Refused(f"round {head.last_round} is still open")
+    head.last_round += 1
+    head.round_open = True
+    records.save_head()
+    return pb.Round(
+        number=head.last_round,
+        task=task,
+        base_round=head.model_round,
+        base_model=records.model,
+        opened_ms=call.time_ms,
+        deadline_ms=call.time_ms + 1000 * records.federation.rules.round_seconds,
+    )
+
+
+def open_round(records: Records, call: Call, _: object = None) -> None:
+    federation, rules = records.federation, records.federation.rules
+    task = next_task(federation, records.head)
+    if task is None:
+        raise Refused("no round is due")
+    round_ = begin(records, call, task)
+    candidates = [participant.id for participant in records.participants.all() if not participant.departed]
+    count = rules.participants_per_round or len(candidates)
+    round_.selected.extend(select(federation.id, round_.number, round_.base_model, candidates, count))
+    round_.quorum = min(rules.quorum or count, len(round_.selected))
+    round_.min_updates = min(rules.min_updates, round_.quorum)
+    round_.aggregation = rules.aggregation
+    records.rounds.put(round_, round_.number)
+
+
+def check_statement(records: Records, signed: pb.Signed) -> pb.Statement:
+    """Everything that a statement must satisfy to be recorded now."""
+    statement = verify(
+        pb.Statement, signed, records.participants[decode(pb.Statement, signed.body).participant].key
+    )
+    records.require_ours(statement.federation)
+    round_ = records.open_round
+    if round_ is None or round_.number != statement.round or round_.status != pb.Round.OPEN:
+        raise Refused(f"round {statement.round} is not taking updates")
+    if not is_selected(round_, statement.participant):
+        raise Refused(f"this participant was not selected for round {statement.round}")
+    if statement.base_model != round_.base_model:
+        raise Refused(f"this update was not made on the base model of round {statement.round}")
+    if len(statement.update) != 32 or len(statement.commitment) != 32 or statement.accuracy_ppm > 1_000_000:
+        raise Refused("this statement's digest, commitment or accuracy is malformed")
+    if records.updates.get(statement.round, statement.participant):
+        raise Refused(f"this participant already has an update in round {statement.round}")
+    # Otherwise a leaver's update could come back under another name, or a model be deleted as an update.
+    if records.files.get(statement.update):
+        raise Refused("this file is already on the ledger")
+    return statement
+
+
+def record(records: Records, call: Call, recording: pb.Recording) -> None:
+    claimed = [decode(pb.Statement, signed.body) for signed in recording.statements]
+    records.participants.many([(statement.participant,) for statement in claimed])
+    records.updates.many([(statement.round, statement.participant) for statement in claimed])
+    records.files.many([(statement.update,) for statement in claimed])
+    for signed in recording.statements:
+        statement = check_statement(records, signed)
+        weight = min(statement.examples, records.federation.rules.max_examples)
+        update = pb.Update(statement=signed, weight=weight, recorded_ms=call.time_ms)
+        records.updates.put(update, statement.round, statement.participant)
+        records.files.put(
+            pb.FileRecord(round=statement.round, participant=statement.participant), statement.update
+        )
+    if recording.seal:
+        _seal(records, call)
+
+
+def may_seal(round_: pb.Round, updates: int, time_ms: int) -> bool:
+    return updates >= (round_.min_updates if time_ms >= round_.deadline_ms else round_.quorum)
+
+
+def _seal(records: Records, call: Call) -> None:
+    round_ = records.open_round
+    if round_ is None or round_.status != pb.Round.OPEN:
+        raise Refused("no round is taking updates")
+    count = len(records.updates.all(round_.number))
+    if not may_seal(round_, count, call.time_ms):
+        raise Refused(f"round {round_.number} has {count} of {round_.quorum} updates, too few to seal it now")
+    round_.status = pb.Round.SEALED
+    records.rounds.put(round_, round_.number)
+
+
+def abandon(records: Records, call: Call, which: pb.RoundNumber) -> None:
+    """Only past the deadline, so that the gateway cannot redraw a selection that it dislikes."""
+    round_ = records.open_round
+    if round_ is None or round_.number != which.round:
+        raise Refused(f"round {which.round} is not open")
+    if call.time_ms < round_.deadline_ms:
+        raise Refused(f"round {which.round} has not reached its deadline")
+    sealed = round_.status == pb.Round.SEALED
+    if not sealed and may_seal(round_, len(records.updates.all(round_.number)), call.time_ms):
+        raise Refused(f"round {which.round} has enough updates to be sealed")
+    give_up(records, call, round_, pb.Round.FILE_UNAVAILABLE if sealed else pb.Round.TOO_FEW_UPDATES)
+
+
+def give_up(records: Records, call: Call, round_: pb.Round, reason: pb.Round.Abandoned) -> None:
+    round_.abandoned = reason
+    end(records, call, round_, pb.Round.ABANDONED)
+
+
+def end(records: Records, call: Call, round_: pb.Round, status: pb.Round.Status) -> None:
+    round_.status, round_.ended_ms = status, call.time_ms
+    records.rounds.put(round_, round_.number)
+    records.head.round_open = False
+    records.save_head()
+
+
+def used_updates(records: Records, round_: pb.Round) -> list[pb.Update]:
+    """The updates that made a closed round's model."""
+    left_out = {entry.update for entry in round_.left_out}
+    return [
+        update for update in records.updates.all(round_.number) if statement_of(update).update not in left_out
+    ]
+
+
+def members(records: Records, round_: pb.Round) -> list[bytes]:
+    return [statement_of(update).update for update in used_updates(records, round_)]

@@ -1,0 +1,79 @@
+"""The contract's only contact with stored files, and the heavy part of closing a round."""
+
+import hashlib
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Protocol
+
+from chaincode.accumulator import accumulate
+from ledger.contract import NotReady, Refused
+from wire import records_pb2 as pb
+from wire.definition import layout_in, read_definition
+from wire.errors import Problem
+from wire.signing import encode
+from wire.store import Store
+
+# A running simulation holds up its peer's commits, so it waits no longer than this for a result.
+PATIENCE_SECONDS = 0.25
+
+
+class Work(Protocol):
+    def result(self, job: pb.Job) -> pb.Result: ...
+
+    def require_deleted(self, digests: Sequence[bytes]) -> None: ...
+
+
+def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
+    from chaincode.aggregation import Contribution, aggregate, correct  # NumPy is slow to load
+
+    layout = layout_in(read_definition(store, job.definition))
+    if job.correction:
+        terms = [(entry.update, entry.coefficient) for entry in job.inputs]
+        return pb.Result(
+            model=correct(store, layout, job.base_model, terms, context=job.context, publish=publish)
+        )
+    made = aggregate(
+        store,
+        layout,
+        job.base_model,
+        [Contribution(entry.update, entry.weight) for entry in job.inputs if entry.weight],
+        context=job.context,
+        rule=pb.Aggregation.Name(job.aggregation).lower(),
+        publish=publish,
+    )
+    reasons = made.left_out | {entry.update: "no_examples" for entry in job.inputs if not entry.weight}
+    left_out = [
+        pb.LeftOut(update=digest, reason=reason.upper()) for digest, reason in sorted(reasons.items())
+    ]
+    return pb.Result(
+        model=made.model, accumulators=accumulate(made.used) if made.used else [], left_out=left_out
+    )
+
+
+class EndorserWork:
+    """Computes beside the transaction, from this organisation's own copy of the files."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="aggregation")
+        self._lock = threading.Lock()
+        self._latest: tuple[bytes, Future[pb.Result]] | None = None
+
+    def result(self, job: pb.Job) -> pb.Result:
+        name = hashlib.sha256(encode(job)).digest()
+        with self._lock:
+            if self._latest is None or self._latest[0] != name:
+                self._latest = name, self._worker.submit(compute, self._store, job, publish=True)
+            future = self._latest[1]
+        if not wait([future], PATIENCE_SECONDS).done:
+            raise NotReady("the model is still being computed")
+        try:
+            return future.result()
+        except (Problem, OSError) as problem:
+            self._latest = None  # the file may be back by the next call
+            raise Refused(f"the model cannot be computed: {problem}") from None
+
+    def require_deleted(self, digests: Sequence[bytes]) -> None:
+        if kept := [digest for digest in digests if self._store.has(digest)]:
+            raise Refused(f"{len(kept)} of the erased files are still in the store, such as {kept[0].hex()}")

@@ -1,0 +1,20 @@
+"""The federation's definition file: what is trained, on which classes, and how."""
+
+from typing import cast
+
+from wire.layout import Layout, Role, TensorSpec
+from wire.records_pb2 import Definition
+from wire.signing import decode
+from wire.store import Store
+
+
+def read_definition(store: Store, digest: bytes) -> Definition:
+    return decode(Definition, store.read(digest))
+
+
+def layout_in(definition: Definition) -> Layout:
+    return tuple(TensorSpec(t.name, t.dtype, tuple(t.shape), cast(Role, t.role)) for t in definition.tensors)
+
+
+def tensors_of(layout: Layout) -> list[Definition.Tensor]:
+    return [Definition.Tensor(name=t.name, dtype=t.dtype, shape=t.shape, role=t.role) for t in layout]
