@@ -1,4 +1,4 @@
-"""Range reads as Fabric records them: every key and version, or for a long range a Merkle summary of those."""
+"""Range reads as Fabric records them: every key and version, or a Merkle summary if there are many."""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -51,7 +51,7 @@ def _reads(found: Found) -> QueryReads:
 
 
 def _summary(found: Found, degree: int) -> QueryReadsMerkleSummary:
-    """A node closes on reaching one more child than `degree`. A last child with no sibling moves up as it is."""
+    """A node has up to `degree` + 1 children. A last hash with no sibling moves up a level as it is."""
     width = degree + 1
     level = 1
     hashes = [
