@@ -14,6 +14,7 @@ import fcntl
 import json
 import os
 import shutil
+import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -141,6 +142,8 @@ class Consortium:
 def _clear_failed_attempt(folder: Path) -> None:
     if Consortium.exists(folder):
         raise BadInput(f"{folder} already holds a federation; choose another folder with --dir")
+    if folder.stat().st_mode & stat.S_ISVTX:
+        raise BadInput(f"{folder} is shared between users; name a folder inside it with --dir")
     draft = folder / _DRAFT
     found = [name for name in FILES if (folder / name).exists()]
     if found and not (draft / MANIFEST).exists():

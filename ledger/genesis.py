@@ -24,10 +24,10 @@ from fabric_protos.peer.configuration_pb2 import AnchorPeer, AnchorPeers
 from google.protobuf.message import Message
 
 from ledger.contract import CHANNEL
+from ledger.identity import ROLES
 from ledger.proposal import new_header
 
 ENDORSEMENT_POLICY = "/Channel/Application/Endorsement"
-ROLES = ("client", "peer", "admin", "orderer")  # each is the organisational unit of the same name
 MAX_MESSAGE_BYTES = 100 * 1024 * 1024
 
 # The gateway batches statements itself, so a block has nothing to wait for.

@@ -26,6 +26,7 @@ from wire.files import write_private
 PrivateKey = ec.EllipticCurvePrivateKey
 PublicKey = ec.EllipticCurvePublicKey
 
+ROLES = ("client", "peer", "admin", "orderer")  # the units by which Fabric tells its members apart
 CERTIFICATE_FILE = "certificate.pem"
 KEY_FILE = "key.pem"
 
@@ -134,7 +135,9 @@ class Authority:
         if hosts:
             purposes.append(ExtendedKeyUsageOID.SERVER_AUTH)
             draft = draft.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
-        return _certify(draft.add_extension(x509.ExtendedKeyUsage(purposes), critical=False), self.key)
+        if set(units).isdisjoint(ROLES):  # Fabric refuses a member whose certificate is for clients only
+            draft = draft.add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
+        return _certify(draft, self.key)
 
 
 def _subject(common_name: str, units: Sequence[str]) -> x509.Name:

@@ -1,0 +1,225 @@
+"""The files that a peer and an orderer start from. Nothing here starts anything.
+
+Each server gets one folder in its organisation's home, which holds its settings, its keys and its ledger.
+Paths in the settings are relative to that folder, and every address is one of the consortium's endpoints.
+"""
+
+import gzip
+import hashlib
+import io
+import json
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ledger.consortium import Consortium, Endpoint
+from ledger.contract import CHAINCODE
+from ledger.genesis import MAX_MESSAGE_BYTES
+from ledger.identity import CERTIFICATE_FILE, ROLES, Identity, key_pem
+from wire.files import write_private
+
+_UNUSED_PORT = "127.0.0.1:0"  # for listeners that Fabric cannot switch off
+_SOFTWARE_KEYS = {"Default": "SW", "SW": {"Hash": "SHA2", "Security": 256}}
+
+# The chaincode is already running, so there is nothing to build: the peer is only told where it is.
+_BUILDER = {
+    "detect": "exit 0",
+    "build": "exit 0",
+    "release": 'mkdir -p "$2/chaincode/server" && cp "${0%/*}/../connection.json" "$2/chaincode/server"',
+}
+
+
+def server_folder(consortium: Consortium, endpoint: Endpoint) -> Path:
+    return consortium.home(endpoint.organisation) / endpoint.service
+
+
+def chaincode_package() -> bytes:
+    """It holds no code, address or key, so it is the same for every organisation and at every start."""
+    metadata = json.dumps({"type": "ccaas", "label": CHAINCODE}).encode()
+    return _archive({"metadata.json": metadata, "code.tar.gz": _archive({})})
+
+
+def package_id() -> str:
+    return f"{CHAINCODE}:{hashlib.sha256(chaincode_package()).hexdigest()}"
+
+
+def configure_peer(consortium: Consortium, peer: Endpoint) -> None:
+    tls = Identity.load(consortium.tls_folder(peer), peer.organisation)
+    connection = {
+        "address": consortium.endpoint(peer.organisation, "chaincode").address,
+        "dial_timeout": "3s",
+        "tls_required": True,
+        "client_auth_required": True,
+        "client_key": key_pem(tls.key).decode(),
+        "client_cert": tls.certificate.decode(),
+        "root_cert": consortium.tls_roots[peer.organisation].decode(),
+    }
+    scripts = {f"builder/bin/{name}": f"#!/bin/sh\n{line}\n".encode() for name, line in _BUILDER.items()}
+    folder = server_folder(consortium, peer)
+    _write(
+        folder,
+        {
+            **_keys(consortium, peer),
+            **scripts,
+            "builder/connection.json": json.dumps(connection).encode(),
+            "core.yaml": yaml.safe_dump(_peer_settings(peer)).encode(),
+        },
+    )
+    for script in scripts:
+        (folder / script).chmod(0o700)
+
+
+def configure_orderer(consortium: Consortium, orderer: Endpoint) -> None:
+    settings = _orderer_settings(orderer, consortium.endpoint(orderer.organisation, "orderer-admin"))
+    files = {**_keys(consortium, orderer), "orderer.yaml": yaml.safe_dump(settings).encode()}
+    _write(server_folder(consortium, orderer), files)
+
+
+def _peer_settings(peer: Endpoint) -> dict[str, Any]:
+    return {
+        "peer": {
+            "id": peer.organisation,
+            "networkId": CHAINCODE,
+            "listenAddress": peer.address,
+            "address": peer.address,
+            "chaincodeListenAddress": _UNUSED_PORT,
+            "chaincodeAddress": _UNUSED_PORT,
+            "localMspId": peer.organisation,
+            "mspConfigPath": "msp",
+            "fileSystemPath": "data",
+            "BCCSP": _SOFTWARE_KEYS,
+            "tls": {
+                "enabled": True,
+                "cert": {"file": "tls/certificate.pem"},
+                "key": {"file": "tls/key.pem"},
+                "rootcert": {"file": "tls/root.pem"},
+            },
+            "authentication": {"timewindow": "15m"},
+            "gateway": {"enabled": True, "endorsementTimeout": "30s", "broadcastTimeout": "30s"},
+            "discovery": {
+                "enabled": True,
+                "authCacheEnabled": True,
+                "authCacheMaxSize": 1000,
+                "authCachePurgeRetentionRatio": 0.75,
+            },
+            "gossip": {
+                "externalEndpoint": peer.address,
+                "useLeaderElection": False,
+                "orgLeader": True,
+                "state": {"enabled": False},
+                # A peer offers no endorser that gossip has not told it of; by default that takes 30 s.
+                "reconnectInterval": "500ms",
+                "aliveTimeInterval": "500ms",
+                "publishStateInfoInterval": "200ms",
+                "requestStateInfoInterval": "200ms",
+                # Both count intervals, which are now short: a peer is still looked for after weeks away.
+                "maxConnectionAttempts": 10_000_000,
+                "aliveExpirationTimeout": "25s",
+            },
+            "deliveryclient": {"blockGossipEnabled": False, "reConnectBackoffThreshold": "1s"},
+            "handlers": {
+                "authFilters": [
+                    {"name": name} for name in ("DefaultAuth", "ExpirationCheck", "TimeWindowCheck")
+                ],
+                "decorators": [{"name": "DefaultDecorator"}],
+                "endorsers": {"escc": {"name": "DefaultEndorsement"}},
+                "validators": {"vscc": {"name": "DefaultValidation"}},
+            },
+            "maxRecvMsgSize": MAX_MESSAGE_BYTES,
+            "maxSendMsgSize": MAX_MESSAGE_BYTES,
+        },
+        "chaincode": {
+            "externalBuilders": [{"name": CHAINCODE, "path": "builder"}],
+            "installTimeout": "60s",
+            "startuptimeout": "30s",
+            "executetimeout": "30s",
+            "mode": "net",
+            "system": {"_lifecycle": "enable", "cscc": "enable", "qscc": "enable"},
+            "runtimeParams": {
+                "useWriteBatch": True,
+                "maxSizeWriteBatch": 1000,
+                "useGetMultipleKeys": True,
+                "maxSizeGetMultipleKeys": 1000,
+            },
+        },
+        "ledger": {
+            # The peer cuts a range read short at this limit, and does not say that it has.
+            "state": {"stateDatabase": "goleveldb", "totalQueryLimit": 2**31 - 1},
+            "history": {"enableHistoryDatabase": False},
+        },
+        "operations": {"listenAddress": _UNUSED_PORT},
+        "metrics": {"provider": "disabled"},
+    }
+
+
+def _orderer_settings(orderer: Endpoint, admin: Endpoint) -> dict[str, Any]:
+    tls = {"Enabled": True, "Certificate": "tls/certificate.pem", "PrivateKey": "tls/key.pem"}
+    return {
+        "General": {
+            "ListenAddress": orderer.host,
+            "ListenPort": orderer.port,
+            "TLS": {**tls, "RootCAs": ["tls/root.pem"]},
+            "Cluster": {"ClientCertificate": tls["Certificate"], "ClientPrivateKey": tls["PrivateKey"]},
+            "LocalMSPDir": "msp",
+            "LocalMSPID": orderer.organisation,
+            "BCCSP": _SOFTWARE_KEYS,
+            "MaxRecvMsgSize": MAX_MESSAGE_BYTES,
+            "MaxSendMsgSize": MAX_MESSAGE_BYTES,
+        },
+        "FileLedger": {"Location": "data"},
+        "Consensus": {"WALDir": "data/raft/log", "SnapDir": "data/raft/snapshots"},
+        "Admin": {
+            "ListenAddress": admin.address,
+            "TLS": {**tls, "ClientAuthRequired": True, "ClientRootCAs": ["tls/root.pem"]},
+        },
+        "ChannelParticipation": {"Enabled": True, "MaxRequestBodySize": "1 MB"},
+        "Operations": {"ListenAddress": _UNUSED_PORT},
+        "Metrics": {"Provider": "disabled"},
+    }
+
+
+def _keys(consortium: Consortium, server: Endpoint) -> dict[str, bytes]:
+    """The server's own keys, laid out as Fabric reads them."""
+    identity = consortium.identity(server.organisation, server.service)
+    tls = Identity.load(consortium.tls_folder(server), server.organisation)
+    units = {
+        f"{role.title()}OUIdentifier": {
+            "Certificate": "cacerts/root.pem",
+            "OrganizationalUnitIdentifier": role,
+        }
+        for role in ROLES
+    }
+    return {
+        "msp/config.yaml": yaml.safe_dump({"NodeOUs": {"Enable": True, **units}}).encode(),
+        "msp/cacerts/root.pem": (consortium.home(server.organisation) / "ca" / CERTIFICATE_FILE).read_bytes(),
+        "msp/tlscacerts/root.pem": consortium.tls_roots[server.organisation],
+        "msp/signcerts/certificate.pem": identity.certificate,
+        "msp/keystore/key.pem": key_pem(identity.key),
+        "tls/root.pem": consortium.tls_roots[server.organisation],
+        "tls/certificate.pem": tls.certificate,
+        "tls/key.pem": key_pem(tls.key),
+    }
+
+
+def _write(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, contents in files.items():
+        path = folder / name
+        if not path.exists() or path.read_bytes() != contents:
+            write_private(path, contents)
+
+
+def _archive(files: Mapping[str, bytes]) -> bytes:
+    packed = io.BytesIO()
+    # Not compressed, since versions of zlib compress differently and the package's id is its digest.
+    with (
+        gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=0, mtime=0) as stream,
+        tarfile.open(fileobj=stream, mode="w") as archive,
+    ):
+        for name, contents in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(contents)
+            archive.addfile(member, io.BytesIO(contents))
+    return packed.getvalue()

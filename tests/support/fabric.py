@@ -1,0 +1,70 @@
+"""Real Fabric with the toy contract, and the pieces of a transaction by hand."""
+
+import json
+import sys
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from fabric_protos.gateway import gateway_pb2 as gateway
+
+from ledger.consortium import Consortium
+from ledger.contract import CHANNEL
+from ledger.peers import Peer
+from ledger.proposal import assemble, sign_envelope
+from network import lifecycle
+from network.processes import Processes
+
+TOY = (sys.executable, "-P", str(Path(__file__).with_name("toy_chaincode.py")))
+
+
+@contextmanager
+def toy_network(folder):
+    try:
+        resume(folder)
+        yield Consortium.load(folder)
+    finally:
+        if Consortium.exists(folder):
+            lifecycle.down(folder)
+
+
+def resume(folder):
+    with lifecycle.fabric_up(folder, chaincode=TOY):
+        pass
+
+
+def kill(folder, name):
+    processes = Processes(folder)
+    processes.find(name).kill()
+    processes.stop([name])
+
+
+def pids(folder):
+    processes = Processes(folder)
+    return {name: processes.find(name).pid for name in processes.running()}
+
+
+def script(*steps):
+    return json.dumps(steps).encode()
+
+
+def run(ledger, *steps):
+    return json.loads(ledger.submit("run", script(*steps)).result)
+
+
+def ask(consortium, organisation, proposal):
+    with closing(Peer(consortium, organisation)) as peer:
+        return peer.endorser.ProcessProposal(proposal.signed, timeout=30)
+
+
+def endorsed(consortium, identity, proposal, organisations=None):
+    responses = [ask(consortium, name, proposal) for name in organisations or consortium.organisations]
+    assert [response.response.status for response in responses] == [200] * len(responses)
+    endorsements = [response.endorsement for response in responses]
+    return sign_envelope(identity, assemble(proposal, responses[0].payload, endorsements))
+
+
+def broadcast(consortium, envelope):
+    with closing(Peer(consortium, consortium.operator)) as peer:
+        peer.gateway.Submit(
+            gateway.SubmitRequest(channel_id=CHANNEL, prepared_transaction=envelope), timeout=30
+        )
