@@ -108,4 +108,8 @@ class Channel:
         return membership.member(identity.id_bytes) if membership else None
 
     def _policy(self, path: str) -> Policy | None:
-        return policy_at(self.config.channel_group, path.removeprefix(_ROOT))
+        policy = policy_at(self.config.channel_group, path.removeprefix(_ROOT))
+        if policy is None:
+            return None
+        remembered = lru_cache(maxsize=256)(policy)  # the same few members sign nearly everything
+        return lambda signers: remembered(tuple(signers))

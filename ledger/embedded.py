@@ -5,6 +5,7 @@ A submitted call runs while it holds the file's write lock, so no transaction ev
 disk before `submit` returns. Any number of threads and processes may use one folder at once.
 """
 
+import logging
 import os
 import threading
 import time
@@ -25,7 +26,7 @@ from ledger.api import Commit
 from ledger.blocks import data_hash, header_bytes, header_hash, proposal_hash
 from ledger.channel import Channel
 from ledger.consortium import ORDERING, Consortium
-from ledger.contract import CHAINCODE, Call, Contract, Refused
+from ledger.contract import CHAINCODE, Call, Contract, NotReady, Refused
 from ledger.definitions import LIFECYCLE, definition_entries
 from ledger.genesis import ENDORSEMENT_POLICY
 from ledger.identity import Identity, caller_of
@@ -33,6 +34,8 @@ from ledger.proposal import Proposal, assemble, propose, sign_envelope
 from ledger.ranges import record_scan
 from ledger.state import Simulation, WorldState
 from wire.errors import BadInput, Unavailable
+
+log = logging.getLogger(__name__)
 
 FILE = "ledger.sqlite"
 
@@ -148,7 +151,16 @@ class EmbeddedLedger:
         proposal = propose(self._identity, function, argument, time_ms=time_ms)
         simulation = Simulation(state)
         call = Call(function, argument, caller_of(self._identity.creator), proposal.tx_id, time_ms)
-        result = contract(call, simulation)
+        try:
+            result = contract(call, simulation)
+        except (Refused, NotReady):
+            raise
+        except Exception as error:  # as on Fabric, a broken contract has decided nothing
+            log.exception("transaction %s failed", call.tx_id)
+            raise Unavailable(
+                f"{function} has no effect: the contract failed with {type(error).__name__}. "
+                "The log has the details."
+            ) from error
         envelope = endorsed_envelope(proposal, self._peers, CHAINCODE, effects_of(simulation), result)
         return proposal.tx_id, result, simulation.writes, envelope
 

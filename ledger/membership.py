@@ -29,11 +29,7 @@ _UNREADABLE = (
     x509.UnsupportedGeneralNameType,
 )
 # Fabric names no purpose when it builds a chain, and Go's default is a TLS server's.
-_PURPOSES = {
-    ExtendedKeyUsageOID.CLIENT_AUTH,
-    ExtendedKeyUsageOID.SERVER_AUTH,
-    ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE,
-}
+_PURPOSES = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
 _MAY_BE_CRITICAL = {
     ExtensionOID.BASIC_CONSTRAINTS,
     ExtensionOID.KEY_USAGE,
@@ -47,7 +43,7 @@ Chain = tuple[x509.Certificate, ...]  # from a certificate to its root
 Extension = TypeVar("Extension", bound=x509.ExtensionType)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Member:
     organisation: str  # the MSP id
     roles: frozenset[str]  # "member", and any of "admin", "client", "peer" and "orderer"

@@ -10,16 +10,15 @@ from fabric_protos.ledger.rwset.kvrwset.kv_rwset_pb2 import (
 )
 
 from ledger.blocks import Version
-from ledger.state import WorldState
+from ledger.state import WorldState, scan_end
 
 _PEER_DEGREE = 50
-_LAST_CHARACTER = chr(0x10FFFF)
 
 Found = Sequence[tuple[str, Version]]
 
 
 def record_scan(prefix: str, found: Found) -> RangeQueryInfo:
-    bounds = {"start_key": prefix, "end_key": prefix + _LAST_CHARACTER, "itr_exhausted": True}
+    bounds = {"start_key": prefix, "end_key": scan_end(prefix), "itr_exhausted": True}
     if len(found) > _PEER_DEGREE:
         return RangeQueryInfo(**bounds, reads_merkle_hashes=_summary(found, _PEER_DEGREE))
     return RangeQueryInfo(**bounds, raw_reads=_reads(found))

@@ -37,6 +37,11 @@ COMMIT;
 Entry = tuple[bytes, Version]  # a value and its version
 
 
+def scan_end(prefix: str) -> str:
+    """Where a scan stops on Fabric, and so where it must stop in a replay."""
+    return prefix + chr(0x10FFFF)
+
+
 class WorldState:
     def __init__(self, path: Path | str) -> None:
         self._path = path
@@ -107,7 +112,7 @@ class WorldState:
             "WHERE namespace = ? AND key >= ? AND key < ? ORDER BY key",
             CHAINCODE,
             prefix.encode(),
-            prefix.encode() + b"\xff",
+            scan_end(prefix).encode(),
         )
         return [(key.decode(), value, (block, place)) for key, value, block, place in rows]
 

@@ -119,7 +119,7 @@ class Replay:
         number, height = block.header.number, self._state.height
         if height != self._height:
             self._check_checkpoint()
-            if number < height:
+            if number != height:
                 raise Unavailable(
                     "Another command moved the saved checkpoint on meanwhile. Run this one again."
                 )

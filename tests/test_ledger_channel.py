@@ -91,6 +91,13 @@ def test_one_organisation_cannot_certify_for_another(keys, channel):
     assert channel.member(issued(authority(keys, "Operator"), "peer").creator) is None
 
 
+def test_certificate_for_tls_clients_only_is_no_members(keys, channel):
+    units = {"enable": True, "peer_ou_identifier": {"organizational_unit_identifier": "node"}}
+    renamed = Channel(channel.name, with_members(channel.config, "Partner", fabric_node_ous=units))
+    assert renamed.member(issued(authority(keys), "node", hosts=["localhost"]).creator)
+    assert not renamed.member(issued(authority(keys), "node").creator)
+
+
 def test_expired_certificate_still_verifies(keys, channel):
     assert channel.member(issued(authority(keys), "peer", days=0).creator)
 
@@ -209,6 +216,7 @@ def test_orderer_cannot_define_an_endorser_again_in_its_own_section(keys, channe
     assert_fails(reconfigured(keys, ledger, new, ("Ordering", "admin")), 3, CONFIGURATION, "two ways")
 
 
+@pytest.mark.filterwarnings("ignore:Parsed a serial number")
 def test_damaged_configuration_never_ends_in_a_traceback(keys):
     rng, envelope = random.Random(3), keys.genesis().data.data[0]
     claims = [Signed(peer.creator, peer.sign(b"m"), b"m") for peer in forgery.peers(keys)]

@@ -66,10 +66,10 @@ def test_contract_is_built_on_first_use_and_told_of_the_call(keys):
 
 
 @pytest.mark.parametrize(
-    ("function", "error"), [("refuse", Refused), ("wait", NotReady), ("crash", ZeroDivisionError)]
+    ("function", "error"), [("refuse", Refused), ("wait", NotReady), ("crash", Unavailable)]
 )
 def test_call_that_raises_commits_nothing(ledger, function, error):
-    with pytest.raises(error, match="not today"):
+    with pytest.raises(error, match="ZeroDivisionError" if function == "crash" else "^not today$"):
         ledger.submit(function, b"a")
     commit = ledger.submit("add", b"a")
     assert (commit.block, commit.result) == (2, b"1")
