@@ -1,4 +1,4 @@
-"""The replay against blocks that only real Fabric makes: its lifecycle, Merkle summaries and reconfiguration."""
+"""The replay against what only real Fabric makes: its lifecycle, Merkle summaries and reconfiguration."""
 
 from contextlib import closing
 
