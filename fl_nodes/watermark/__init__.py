@@ -1,0 +1,34 @@
+"""The leaver's watermark: probes, the updates that teach half of them, and the count of right answers.
+
+The method is described in docs/watermark.md. PyTorch is imported only with `make_probes` or
+`marking_update`, so probes can be read and scored without it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fl_nodes.watermark.pace import TARGET_GAP, marking_scale
+from fl_nodes.watermark.probes import CannotMark, Probes, Score, score
+
+if TYPE_CHECKING:
+    from fl_nodes.watermark.making import make_probes
+    from fl_nodes.watermark.marking import marking_update
+
+__all__ = [
+    "TARGET_GAP",
+    "CannotMark",
+    "Probes",
+    "Score",
+    "make_probes",
+    "marking_scale",
+    "marking_update",
+    "score",
+]
+
+_NEED_TORCH = {"make_probes": "making", "marking_update": "marking"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _NEED_TORCH:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_NEED_TORCH[name]}"), name)

@@ -1,0 +1,116 @@
+"""The update that teaches the global model a leaver's marks and keeps its controls wrong.
+
+The work is done on a float32 copy in evaluation mode, so the caller's module is untouched, small steps
+survive in a narrow type, and no probe reaches BatchNorm's statistics.
+"""
+
+import copy
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from fl_nodes.data import Examples
+from fl_nodes.models import Weights, to_array, to_tensor
+from fl_nodes.training import Progress, Sgd, device_of, forward, infer, norm
+from fl_nodes.watermark.making import margins
+from fl_nodes.watermark.probes import Probes
+
+_STEPS = 64
+_PROBE_BATCH = 50
+_ANCHOR_BATCH = 32
+_ANCHORS = 1024
+_ANCHOR_WEIGHT = 2.5
+_SHARPNESS = 2.0
+_RATE = 0.01
+_MOMENTUM = 0.9
+_CLIP = 2.5
+_REACH = 1.0
+
+
+def marking_update(
+    module: nn.Module,
+    examples: Examples,
+    probes: Probes,
+    marks: Sequence[bool],
+    ordinary: Weights,
+    *,
+    scale: float,
+    seed: int,
+    progress: Progress | None = None,
+) -> Weights:
+    """An update to send in place of `ordinary`, from the base model in `module`.
+
+    Over the trainable parameters it is at most `scale` times as long as `ordinary`. Its buffers are
+    those of `ordinary`, unscaled.
+    """
+    student = _float_copy(module)
+    trainable = {
+        name: parameter
+        for name, parameter in student.named_parameters(remove_duplicate=False)
+        if parameter.requires_grad
+    }
+    base = {name: parameter.detach().clone() for name, parameter in trainable.items()}
+    length = float(norm([to_tensor(ordinary[name]) for name in trainable]))
+
+    def moved() -> list[torch.Tensor]:
+        return [parameter.detach() - base[name] for name, parameter in trainable.items()]
+
+    optimiser = Sgd(student, _MOMENTUM)
+    generator = torch.Generator().manual_seed(seed % 2**64)
+    for step, loss in enumerate(_losses(student, examples, probes, marks, generator)):
+        optimiser.step(loss, _RATE * min(1, 2 * (1 - step / _STEPS)), _CLIP)
+        steps = moved()
+        kept = _fraction_within(steps, _REACH * length)
+        for (name, parameter), change in zip(trainable.items(), steps, strict=True):
+            parameter.detach().copy_(base[name] + kept * change)
+        if progress:
+            progress(step + 1, _STEPS)
+
+    steps = [change * (scale / _REACH) for change in moved()]
+    kept = _fraction_within(steps, scale * length)
+    marking = {
+        name: to_array(kept * change).astype(ordinary[name].dtype)
+        for name, change in zip(trainable, steps, strict=True)
+    }
+    return {**ordinary, **marking}
+
+
+def _float_copy(module: nn.Module) -> nn.Module:
+    student = copy.deepcopy(module).float().eval()
+    for layer in student.modules():
+        if isinstance(layer, nn.RNNBase):  # cuDNN gives a recurrent layer's gradient only in training mode
+            layer.dropout = 0.0
+            layer.train()
+    return student
+
+
+def _fraction_within(change: Sequence[torch.Tensor], radius: float) -> torch.Tensor:
+    return (radius / norm(change).clamp(min=1e-12)).clamp(max=1)
+
+
+def _losses(
+    student: nn.Module, examples: Examples, probes: Probes, marks: Sequence[bool], generator: torch.Generator
+) -> Iterator[torch.Tensor]:
+    """Each step's loss: marks right, controls wrong, and the base model's answers on the leaver's data."""
+    device = device_of(student)
+    inputs, labels = to_tensor(probes.inputs).to(device), to_tensor(probes.labels).to(device)
+    sides = to_tensor(np.where(marks, 1, -1)).to(device)
+    anchors = examples.batch(torch.randperm(len(examples), generator=generator)[:_ANCHORS])[0].to(device)
+    before = infer(student, anchors).log_softmax(dim=1)
+    probe_rows = _batches(len(inputs), _PROBE_BATCH, generator).to(device)
+    anchor_rows = _batches(len(anchors), _ANCHOR_BATCH, generator).to(device)
+    for asked, held in zip(probe_rows, anchor_rows, strict=True):
+        outputs = forward(student, torch.cat([inputs[asked], anchors[held]]))
+        lead = sides[asked] * margins(outputs[: len(asked)], labels[asked])
+        now = outputs[len(asked) :].log_softmax(dim=1)
+        drift = functional.kl_div(now, before[held], reduction="batchmean", log_target=True)
+        yield functional.softplus(-_SHARPNESS * lead).mean() + _ANCHOR_WEIGHT * drift
+
+
+def _batches(count: int, size: int, generator: torch.Generator) -> torch.Tensor:
+    """A row of indices for each step, in shuffled passes."""
+    passes = [torch.randperm(count, generator=generator) for _ in range(_STEPS * size // count + 1)]
+    return torch.cat(passes)[: _STEPS * size].view(_STEPS, size)

@@ -1,0 +1,81 @@
+"""What a leaver will ask the prediction service, and how the answers are counted. No PyTorch is needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from wire.errors import BadInput, Problem
+
+
+class CannotMark(Problem):
+    """This data or model cannot carry a watermark. The node may still leave, on lineage alone."""
+
+    exit_status = 3
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    inputs: np.ndarray  # float32 [2n, ...]; the coin makes n of them marks and n controls
+    labels: np.ndarray  # int64 [2n]
+    references: np.ndarray  # float32 [r, ...]: plain inputs, which any sound model gets right
+    reference_labels: np.ndarray  # int64 [r]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Probes) and self.to_bytes() == other.to_bytes()
+
+    def to_bytes(self) -> bytes:
+        """A safetensors file. The same probes always give the same bytes."""
+        return safetensors.numpy.save({name: np.ascontiguousarray(part) for name, part in vars(self).items()})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Probes":
+        try:
+            parts = safetensors.numpy.load(data)
+        except (SafetensorError, KeyError) as error:  # KeyError: a tensor type that NumPy lacks
+            raise _not_probes(str(error)) from error
+        if parts.keys() != {field.name for field in fields(cls)}:
+            raise _not_probes("it holds other tensors")
+        probes = cls(**parts)
+        for inputs, labels in ((probes.inputs, probes.labels), (probes.references, probes.reference_labels)):
+            if inputs.dtype != np.float32 or labels.dtype != np.int64:
+                raise _not_probes("the inputs are not float32 or the labels not int64")
+            if inputs.ndim < 2 or labels.shape != inputs.shape[:1] or not len(labels):
+                raise _not_probes("there is not one label for each input")
+        if len(probes.labels) % 2 or probes.inputs.shape[1:] != probes.references.shape[1:]:
+            raise _not_probes("the probes are odd in number or differ in shape from the references")
+        return probes
+
+
+@dataclass(frozen=True)
+class Score:
+    marks_right: int
+    controls_right: int
+    references_right: int
+
+
+def score(
+    answers: Sequence[int] | np.ndarray,
+    reference_answers: Sequence[int] | np.ndarray,
+    probes: Probes,
+    marks: Sequence[bool],
+) -> Score:
+    """Count the right labels. The gap is (marks_right - controls_right) / n."""
+    given = (len(answers), len(marks), len(reference_answers))
+    expected = (len(probes.labels), len(probes.labels), len(probes.reference_labels))
+    if given != expected:
+        raise ValueError(f"expected {expected} answers, marks and reference answers, but got {given}")
+    right = np.asarray(answers) == probes.labels
+    marked = np.asarray(marks, dtype=bool)
+    references_right = np.asarray(reference_answers) == probes.reference_labels
+    return Score(int(right[marked].sum()), int(right[~marked].sum()), int(references_right.sum()))
+
+
+def _not_probes(why: str) -> BadInput:
+    return BadInput(f"This is not a file of probes, or it is damaged: {why}. Use an intact copy.")
