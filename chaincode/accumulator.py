@@ -132,7 +132,7 @@ def _open(polynomial: Polynomial, at: int) -> bytes:
 
 
 def _opens(accumulator: bytes, digest: bytes, value: int, opening: bytes) -> bool:
-    """e(A − [y]₁ + h·W, [1]₂) = e(W, [τ]₂), the KZG check with its multiplication moved to the cheaper group."""
+    """e(A − [y]₁ + h·W, [1]₂) = e(W, [τ]₂), the KZG check, multiplying in the cheaper group."""
     commitment, quotient = _point("the accumulator", accumulator), _point("the witness", opening)
     if commitment == G1Point.identity():
         raise BadProof("the accumulator is the point at infinity, in which everything would be a member")

@@ -16,7 +16,7 @@ Cutoff = Callable[[int, Fraction, Fraction], int]
 
 
 def fisher_p(marks_right: int, controls_right: int, n: int) -> Fraction:
-    """The chance that a fair split of 2n probes puts this many of the right answers, or more, among the marks."""
+    """The chance that a fair split of 2n probes gives the marks this many of the right answers or more."""
     _require_counts(n, marks_right, controls_right)
     right = marks_right + controls_right
     ways, total = comb(n, marks_right) * comb(n, controls_right), 0

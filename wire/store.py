@@ -4,6 +4,7 @@ A file is either whole under its name or absent, also after a crash, and any num
 the same file at once. Whoever runs the store can still alter it: only `read` checks what it returns.
 """
 
+import fcntl
 import hashlib
 import io
 import mmap
@@ -11,7 +12,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Protocol
 
@@ -21,6 +22,7 @@ from wire.files import sync_folder
 DIGEST_SIZE = 32
 Bytes = bytes | bytearray | memoryview
 
+_DRAFT_PREFIX = ".draft-"
 _FILE_NAME = re.compile(r"[0-9a-f]{64}")
 
 
@@ -81,6 +83,10 @@ class Store(Protocol):
 
     def digests(self) -> list[bytes]: ...
 
+    def discard_drafts(self) -> None:
+        """Removes what killed writers left, which may be part of an update. Safe while others write."""
+        ...
+
 
 class FolderStore:
     """The folder is made by the first write, so a reader needs no right to write."""
@@ -98,9 +104,10 @@ class FolderStore:
         if not self.folder.is_dir():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             sync_folder(self.folder.parent)
-        descriptor, name = tempfile.mkstemp(dir=self.folder, prefix=".draft-")
+        descriptor, name = tempfile.mkstemp(dir=self.folder, prefix=_DRAFT_PREFIX)
         try:
             with os.fdopen(descriptor, "wb") as draft:
+                fcntl.flock(draft, fcntl.LOCK_EX)  # tells `discard_drafts` that this writer is alive
                 yield _FolderWriter(draft, Path(name))
         finally:
             Path(name).unlink(missing_ok=True)
@@ -146,6 +153,13 @@ class FolderStore:
         names = (path.name for path in self.folder.glob("*"))
         return sorted(bytes.fromhex(name) for name in names if _FILE_NAME.fullmatch(name))
 
+    def discard_drafts(self) -> None:
+        for path in self.folder.glob(f"{_DRAFT_PREFIX}*"):
+            with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as draft:
+                fcntl.flock(draft, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                if draft.read(1):  # an empty one's writer may be about to lock it
+                    path.unlink()
+
     def _path(self, digest: bytes) -> str:
         # No file has a name of another length, and a digest from outside may be empty or overlong.
         return f"{self.folder}/{digest.hex() if len(digest) == DIGEST_SIZE else 'not-a-digest'}"
@@ -167,7 +181,7 @@ class _FolderWriter:
             raise WrongFile(expected)
         self._draft.flush()
         os.fsync(self._draft.fileno())
-        self._draft.close()
         os.replace(self._path, self._path.with_name(digest.hex()))
+        self._draft.close()
         sync_folder(self._path.parent)
         return digest

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from chaincode.aggregation.rules import MAX_WEIGHT, RULES, weighted_sum
-from chaincode.aggregation.sweep import MALFORMED, NOT_FINITE, Draft, sweep
+from chaincode.aggregation.stripes import MALFORMED, NOT_FINITE, Draft, sweep
 from wire.errors import BadInput, Failed
 from wire.layout import Layout
 from wire.store import Store

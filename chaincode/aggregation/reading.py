@@ -14,7 +14,7 @@ from typing import IO, Protocol
 
 from wire.layout import Layout
 from wire.store import Store, WrongFile
-from wire.tensors import LENGTH_SIZE, FileFormat, MalformedTensors, decode, encode
+from wire.tensors import LENGTH_SIZE, MalformedTensors, decode, encode, file_format
 
 _CHUNK_SIZE = 1 << 20
 
@@ -30,7 +30,7 @@ class Reader(ExitStack):
 
     def __init__(self, store: Store, layout: Layout) -> None:
         super().__init__()
-        self.format = FileFormat(layout)
+        self.format = file_format(layout)
         self._store = store
         self._layout = layout
         self._spool: IO[bytes] | None = None

@@ -15,7 +15,7 @@ from wire.tensors import FLOAT_DTYPES
 # Below this, a whole weight times a float32 is exact in float64.
 MAX_WEIGHT = 2**29
 
-# Sums are taken this much smaller, which loses no bits and keeps the largest float64 updates from overflowing.
+# Sums are taken this much smaller, by a power of two, so that the largest float64 updates cannot overflow.
 _SCALE = 2.0**-64
 
 # One stretch of each update, in digest order, with its weight. The values are finite, and are overwritten

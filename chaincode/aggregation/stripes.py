@@ -26,7 +26,7 @@ NOT_FINITE = "not_finite"
 
 # In weights. A shorter stripe is not worth a thread, and a longer one falls out of the cache.
 MIN_STRIPE = 1 << 15
-MAX_STRIPE = 1 << 17
+MAX_STRIPE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -148,10 +148,12 @@ def _stripes(
 
 
 def _combine(stripe: _Stripe, inbox: _Queue, outbox: _Queue, rule: Rule, faults: dict[bytes, str]) -> None:
-    # Overflow is expected, and saturates.
-    with np.errstate(all="ignore"):
+    rows = _rows(stripe, inbox, outbox, faults)
+    with np.errstate(all="ignore"):  # overflow is expected, and saturates
         try:
-            step = rule(_rows(stripe, inbox, outbox, faults), stripe.length)
+            step = rule(rows, stripe.length)
+            for _ in rows:  # every file is hashed, whatever the rule chose to read
+                pass
         finally:
             outbox.put(None)
         for piece in stripe.pieces:
@@ -163,7 +165,7 @@ def _rows(stripe: _Stripe, inbox: _Queue, outbox: _Queue, faults: dict[bytes, st
     buffer = values.view(np.uint8).data
     while update := inbox.get():
         update.source.read_into(buffer)
-        # Handed on even if it is not finite: that is a reason only once the whole file has matched its digest.
+        # Handed on even if it is not finite: that is a reason only once the whole file matches its digest.
         outbox.put(update)
         if np.isfinite(values).all():
             yield update.weight, values
