@@ -57,7 +57,7 @@ class CommitError(TransactionError):
 
 
 class FabricLedger:
-    """`patience` is how long a peer may be away, and `commit_patience` how long a commit may take, in seconds."""
+    """In seconds, a peer may be away for `patience` and a commit may take `commit_patience`."""
 
     def __init__(
         self,

@@ -1,7 +1,8 @@
-"""A gRPC connection to one peer, and what its errors say. The peer is known by its organisation's TLS root."""
+"""A gRPC connection to one peer, known by its organisation's TLS root, and what its errors say."""
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import grpc
 from fabric_protos.gateway.gateway_pb2 import ErrorDetail
@@ -58,8 +59,9 @@ class Complaint:
 def complaints(error: grpc.RpcError, peer: Peer) -> tuple[Complaint, ...]:
     """What each endorser or orderer said, or else what became of the call to `peer`."""
     found = []
-    for name, value in error.trailing_metadata() or ():
-        if name == "grpc-status-details-bin" and isinstance(value, bytes):
+    trailers: Any = error.trailing_metadata()
+    for name, value in trailers or ():
+        if name == "grpc-status-details-bin":
             for packed in Status.FromString(value).details:
                 detail = ErrorDetail.FromString(packed.value)
                 answer = _CHAINCODE_ANSWER.fullmatch(detail.message)

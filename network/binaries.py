@@ -1,4 +1,4 @@
-"""Where Fabric's `peer` and `orderer` come from: an option, the PATH, the user's cache, or its makers' release.
+"""Where `peer` and `orderer` come from: an option, the PATH, the user's cache, or Fabric's release.
 
 Nothing from a download is unpacked before the whole archive has matched its pinned digest.
 """
@@ -34,8 +34,8 @@ _PROGRAMS = ("peer", "orderer")
 _OLDEST = (3, 1)  # the first with write batches
 _SILENCE_S = 10
 _ADVICE = (
-    f"Install Hyperledger Fabric {VERSION} from {_RELEASES}, and put `peer` and `orderer` on the PATH or name "
-    "their folder with --fabric-bin. `fl-gateway serve --embedded` runs a federation without Fabric."
+    f"Install Hyperledger Fabric {VERSION} from {_RELEASES}, and put `peer` and `orderer` on the PATH or "
+    "name their folder with --fabric-bin. `fl-gateway serve --embedded` needs no Fabric."
 )
 
 

@@ -1,4 +1,4 @@
-"""From running servers to a working channel: joining it, and installing, approving and committing the chaincode.
+"""From running servers to a working channel: join it, then install, approve and commit the chaincode.
 
 Each step looks first at what has been done, so all may be repeated after a failure or a restart. One that
 cannot be done yet raises `Unavailable`.

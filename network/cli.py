@@ -4,13 +4,10 @@ import shlex
 import signal
 from dataclasses import asdict
 from pathlib import Path
-from typing import NoReturn
 
 import click
 
 from wire.command import Command, existing_file, federation_dir, json_option, show
-
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @click.command(cls=Command)
@@ -37,9 +34,9 @@ def up(
     """Start Hyperledger Fabric and the gateway, or resume them, and return when they are ready."""
     from network import lifecycle
 
-    for ending in _ENDINGS:
-        if signal.getsignal(ending) != signal.SIG_IGN:
-            signal.signal(ending, _interrupt)
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # as with Ctrl-C, what has been started is stopped
+        if signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, signal.default_int_handler)
     if not as_json:
         click.echo(f"Starting Fabric and the gateway in {folder} ...", err=True)
     serving = lifecycle.up(
@@ -90,9 +87,3 @@ def next_commands(folder: Path) -> list[str]:
 
 def _dir_option(folder: Path) -> str:
     return "" if folder == Path("federation").resolve() else f" --dir {shlex.quote(str(folder))}"
-
-
-def _interrupt(*_: object) -> NoReturn:
-    for ending in _ENDINGS:  # a second Ctrl-C must not cut the cleaning up short
-        signal.signal(ending, signal.SIG_IGN)
-    raise KeyboardInterrupt

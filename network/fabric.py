@@ -1,4 +1,4 @@
-"""Bringing Fabric up as processes: whatever of the orderer, the peers and the chaincode servers is not running."""
+"""Bringing Fabric up as processes: each orderer, peer and chaincode server that is not running."""
 
 import os
 import sys
@@ -44,8 +44,8 @@ def _require_ports(consortium: Consortium, server: Endpoint) -> None:
         its_own = endpoint.organisation == server.organisation and endpoint.service.startswith(server.service)
         if its_own and not ports.is_free(endpoint.port):
             raise Unavailable(
-                f"port {endpoint.port} belongs to this network's {process_name(endpoint)}, but another program "
-                "is using it; stop that program and run `fabric-up` again"
+                f"port {endpoint.port} belongs to this network's {process_name(endpoint)}, but another "
+                "program is using it; stop that program and run `fabric-up` again"
             )
 
 

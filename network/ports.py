@@ -20,7 +20,7 @@ _SERVICES = (
 
 @contextmanager
 def fresh_endpoints() -> Iterator[list[Endpoint]]:
-    """No other network picks these ports while the block runs: the UDP port of each number is held as a claim."""
+    """No other network picks them while the block runs: the same UDP ports are held as a claim."""
     with ExitStack() as claims:
         free = (port for port in random.sample(_PORTS, len(_PORTS)) if _claim(port, claims) and is_free(port))
         yield [Endpoint(organisation, service, HOST, next(free)) for organisation, service in _SERVICES]

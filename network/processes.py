@@ -5,7 +5,9 @@ signalled. The caller holds the folder's lock.
 """
 
 import json
+import signal
 import subprocess
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +19,7 @@ import psutil
 from wire.errors import Unavailable
 from wire.files import write_private
 
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _GRACE_S = 8
 _POLL_S = 0.02
 
@@ -27,6 +30,21 @@ class Program:
     command: Sequence[str | Path]
     folder: Path | None = None
     environment: Mapping[str, str] | None = None
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back, which could otherwise fall between a process's start and its record."""
+    caught: list[int] = []
+    endings = _ENDINGS if threading.current_thread() is threading.main_thread() else ()
+    handlers = {ending: signal.signal(ending, lambda number, _: caught.append(number)) for ending in endings}
+    try:
+        yield
+    finally:
+        for ending, handler in handlers.items():
+            signal.signal(ending, handler)
+        if caught:
+            signal.raise_signal(caught[0])
 
 
 class Processes:
@@ -47,6 +65,7 @@ class Processes:
         except (FileNotFoundError, ValueError, KeyError, TypeError, psutil.Error):
             return None
 
+    @_uninterrupted()
     def start(self, program: Program) -> None:
         self._logs.mkdir(exist_ok=True)
         with self.log(program.name).open("ab") as log:
@@ -70,12 +89,13 @@ class Processes:
         }
         write_private(self._record(program.name), json.dumps(record).encode())
 
+    @_uninterrupted()
     def stop(self, names: Iterable[str]) -> None:
         names = list(names)
         _end([process for name in names if (process := self.find(name))])
         for name in names:
             if child := self._started.pop(name, None):
-                child.kill()  # in case it was interrupted before it had a record
+                child.kill()  # in case its record could not be written
                 child.wait()
             self._record(name).unlink(missing_ok=True)
 
@@ -137,10 +157,10 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 def _end(processes: list[psutil.Process]) -> None:
-    for signal in (psutil.Process.terminate, psutil.Process.kill):
+    for end in (psutil.Process.terminate, psutil.Process.kill):
         for process in processes:
             with suppress(psutil.NoSuchProcess):
-                signal(process)
+                end(process)
         deadline = time.monotonic() + _GRACE_S
         while (processes := [each for each in processes if _is_alive(each)]) and time.monotonic() < deadline:
             time.sleep(_POLL_S)

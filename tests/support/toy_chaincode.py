@@ -1,4 +1,4 @@
-"""A contract that does what its argument says, for testing the shim and the client. Run, it is a chaincode server."""
+"""A contract that does what its argument says. Run as a program, it is a chaincode server."""
 
 import json
 import sys

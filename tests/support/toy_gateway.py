@@ -1,0 +1,21 @@
+"""Speaks the gateway's side of `fabric-up`, and nothing else. Some values of --listen make it misbehave."""
+
+import argparse
+import json
+import sys
+import time
+from pathlib import Path
+
+parser = argparse.ArgumentParser()
+for option in ("--dir", "--config", "--listen", "--public-name", "--ready-file"):
+    parser.add_argument(option)
+options = parser.parse_args()
+if options.listen == "refuse":
+    print("starting\nerror: that address\nwill not do", file=sys.stderr)
+    sys.exit(2)
+if options.listen == "crash":
+    raise RuntimeError("out of luck")
+if options.listen != "hang":
+    serving = {"address": f"{options.public_name or 'localhost'}:1", "name": "toy", "genesis": "00"}
+    Path(options.ready_file).write_text(json.dumps(serving))
+time.sleep(300)
