@@ -1,9 +1,11 @@
 """Bringing Fabric up as processes: each orderer, peer and chaincode server that is not running."""
 
 import os
+import shutil
 import sys
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from ledger.consortium import Consortium, Endpoint
 from network import channel, ports
@@ -55,6 +57,7 @@ def _program(
     name, folder = process_name(server), server_folder(consortium, server)
     if server.service == "chaincode":
         return Program(name, [*chaincode, consortium.folder, server.organisation])
+    _discard_unused(folder / "data")
     # Not the user's environment, where CORE_* and ORDERER_* would override the settings.
     environment = {
         "PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath,
@@ -67,6 +70,12 @@ def _program(
         return Program(name, [binaries.peer, "node", "start"], folder, environment)
     configure_orderer(consortium, server)
     return Program(name, [binaries.orderer, "start"], folder, environment)
+
+
+def _discard_unused(data: Path) -> None:
+    """A server stopped during its first start leaves databases that it cannot open, and no block to lose."""
+    if data.exists() and not any(data.rglob("blockfile_*")) and not any(data.rglob("*.wal")):
+        shutil.rmtree(data)
 
 
 def _persist(step: channel.Step, processes: Processes, names: Sequence[str]) -> None:

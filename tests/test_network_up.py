@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import socket
 import subprocess
@@ -104,6 +105,10 @@ def test_a_failure_says_why_and_leaves_no_process(folder):
         up(folder)
     assert working_in(folder) == []
 
+    half_made = folder / "organisations/Partner/peer/data/transientStoreFileLock"
+    shutil.rmtree(half_made, ignore_errors=True)
+    half_made.mkdir(parents=True)
+    (half_made / "MANIFEST-000000").touch()
     with pytest.raises(Unavailable, match=r"(?s)gateway has stopped.*out of luck"):
         up(folder, listen="crash")
     assert working_in(folder) == []
