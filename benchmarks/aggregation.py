@@ -22,9 +22,7 @@ from wire.tensors import SALT_SIZE, encode
 
 def even_layout(parameters: int, tensors: int) -> Layout:
     size, extra = divmod(parameters, tensors)
-    return tuple(
-        TensorSpec(f"layer{i:04}", "F32", (size + (i < extra),), "parameter") for i in range(tensors)
-    )
+    return tuple(TensorSpec(f"layer{i:04}", "F32", (size + (i < extra),), "parameter") for i in range(tensors))
 
 
 def best_times(works: dict[str, Callable[[], object]], repeats: int) -> dict[str, tuple[float, float]]:

@@ -99,18 +99,14 @@ def _buckets(digests: Iterable[bytes]) -> list[list[int]]:
     for digest in members:
         buckets[_bucket_index(digest, len(buckets))].append(element(digest))
     if max(map(len, buckets)) >= POWER_COUNT:
-        raise Failed(
-            f"over {POWER_COUNT - 1} updates share a digest prefix, which is no accident; abandon the round"
-        )
+        raise Failed(f"over {POWER_COUNT - 1} updates share a digest prefix, which is no accident; abandon the round")
     return buckets
 
 
 def _from_roots(roots: Iterable[int]) -> Polynomial:
     product = [1]
     for root in roots:
-        product = [
-            (low - root * high) % ORDER for low, high in zip([0, *product], [*product, 0], strict=True)
-        ]
+        product = [(low - root * high) % ORDER for low, high in zip([0, *product], [*product, 0], strict=True)]
     return product
 
 

@@ -38,7 +38,7 @@ def close(records: Records, call: Call, closing: pb.Closing, work: Work) -> pb.R
     else:
         _publish(records, call, round_, job, result)
     if closing.open_next and rounds.next_task(records.federation, records.head) is not None:
-        rounds.open_round(records, call)
+        rounds.open_round(records, call, pb.RoundNumber(round=round_.number + 1))
     return result
 
 

@@ -25,9 +25,7 @@ def terms(records: Records, correction: pb.Round) -> list[tuple[bytes, Fraction]
     ]
 
 
-def _terms_of(
-    records: Records, round_: pb.Round, corrections: Sequence[pb.Round]
-) -> list[tuple[bytes, Fraction]]:
+def _terms_of(records: Records, round_: pb.Round, corrections: Sequence[pb.Round]) -> list[tuple[bytes, Fraction]]:
     """Replays earlier corrections, since they changed each update's share of the model."""
     digests, shares = {}, {}
     for update in used_updates(records, round_):

@@ -40,8 +40,6 @@ def enrol(records: Records, call: Call, batch: pb.Enrolments) -> None:
         if not records.claims.get(claim.invite_key):
             who = pseudonym(claim.participant_key)
             records.claims.put(claim, claim.invite_key)
-            records.participants.put(
-                pb.Participant(id=who, key=claim.participant_key, enrolled_ms=call.time_ms), who
-            )
+            records.participants.put(pb.Participant(id=who, key=claim.participant_key, enrolled_ms=call.time_ms), who)
             records.head.enrolled += 1
     records.save_head()

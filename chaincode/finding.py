@@ -47,21 +47,13 @@ def gap(counts: pb.Counts, pairs: int) -> Fraction:
 def check_mark(records: Records, participant: bytes, mark: pb.Mark) -> None:
     counts = mark.counts
     if not (0 < mark.pairs <= MAX_PAIRS and 0 < mark.references <= MAX_REFERENCES):
-        raise Refused(
-            f"a watermark has 1 to {MAX_PAIRS} pairs of probes and 1 to {MAX_REFERENCES} references"
-        )
-    if (
-        max(counts.marks_right, counts.controls_right) > mark.pairs
-        or counts.references_right > mark.references
-    ):
+        raise Refused(f"a watermark has 1 to {MAX_PAIRS} pairs of probes and 1 to {MAX_REFERENCES} references")
+    if max(counts.marks_right, counts.controls_right) > mark.pairs or counts.references_right > mark.references:
         raise Refused("the watermark's counts exceed its probes")
     committed = records.updates.get(mark.commitment_round, participant)
     if not committed or not settles_coin(records.rounds[mark.commitment_round]):
         raise Refused(f"round {mark.commitment_round} settles no coin of this participant's")
-    if (
-        mark.marked_round <= mark.commitment_round
-        or records.rounds[mark.marked_round].status != pb.Round.CLOSED
-    ):
+    if mark.marked_round <= mark.commitment_round or records.rounds[mark.marked_round].status != pb.Round.CLOSED:
         raise Refused("the watermark must be measured on a model made after its commitment")
 
 
@@ -86,21 +78,14 @@ def marks_of(records: Records, mark: pb.Mark, seed: bytes) -> list[bool]:
 def judge_outcome(records: Records, request: pb.Request, outcome: pb.Outcome, verdict: pb.Verdict) -> pb.Test:
     mark, answers = request.mark, read_answers(records, outcome)
     if answers.model != verdict.model:
-        raise Refused(
-            f"the answers are not from the model that the ledger names, that of round {verdict.model_round}"
-        )
-    if (
-        len(outcome.seed) != 32
-        or not len(answers.probes) == len(outcome.labels) == 2 * mark.pairs + mark.references
-    ):
+        raise Refused(f"the answers are not from the model that the ledger names, that of round {verdict.model_round}")
+    if len(outcome.seed) != 32 or not len(answers.probes) == len(outcome.labels) == 2 * mark.pairs + mark.references:
         raise Refused("the outcome must hold a 32-byte seed, and one label and one answer for each probe")
     update = records.updates.get(mark.commitment_round, request.participant)
     if not update or statement_of(update).commitment != commit(
         outcome.seed, mark.pairs, answers.probes, outcome.labels
     ):
-        raise Refused(
-            f"these probes, labels and seed are not those committed to in round {mark.commitment_round}"
-        )
+        raise Refused(f"these probes, labels and seed are not those committed to in round {mark.commitment_round}")
     counts = count(answers.labels, outcome.labels, marks_of(records, mark, outcome.seed))
     since = _rounds_since_mark(records, request, verdict.model_round)
     test = weigh(mark, counts, Fraction(request.alpha_ppm, 10**6), since)

@@ -33,9 +33,7 @@ def found(records: Records, call: Call, charter: pb.Charter) -> None:
         for name in names:
             records.charters.delete(name)
         records.federations.put(
-            pb.Federation(
-                id=federation_id(charter), charter=charter, rules=charter.rules, founded_ms=call.time_ms
-            )
+            pb.Federation(id=federation_id(charter), charter=charter, rules=charter.rules, founded_ms=call.time_ms)
         )
         initial = pb.Round(status=pb.Round.CLOSED, model=charter.initial_model, ended_ms=call.time_ms)
         records.rounds.put(initial, 0)

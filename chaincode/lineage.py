@@ -31,9 +31,7 @@ def standing(rounds: Sequence[pb.Round], request: pb.Request) -> pb.Lineage:
     owed = debts(rounds, request)
     if not owed:
         return pb.CLEAN
-    covers = (
-        cover for round_ in rounds for cover in round_.corrects if cover.participant == request.participant
-    )
+    covers = (cover for round_ in rounds for cover in round_.corrects if cover.participant == request.participant)
     return pb.CORRECTED if any(cover.through >= owed[-1].number for cover in covers) else pb.TAINTED
 
 
@@ -56,6 +54,4 @@ def erased_under(records: Records, file: pb.FileRecord) -> bytes:
     if not file.participant:
         return retired_under(records, file.round)
     erased = records.erased.get(file.round) or pb.Erased()
-    return next(
-        (one.request for one in erased.updates if one.participant == file.participant), erased.all_updates
-    )
+    return next((one.request for one in erased.updates if one.participant == file.participant), erased.all_updates)

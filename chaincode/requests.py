@@ -45,9 +45,7 @@ def _notice(records: Records, call: Call, signed: pb.Signed) -> None:
     rules, head = records.federation.rules, records.head
     rounds_between_turns = -(-head.enrolled // (rules.participants_per_round or head.enrolled))
     if rules.marking_rounds:
-        head.reopenings.add(
-            participant=participant.id, rounds_left=rules.marking_rounds * rounds_between_turns
-        )
+        head.reopenings.add(participant=participant.id, rounds_left=rules.marking_rounds * rounds_between_turns)
     records.save_head()
 
 
@@ -84,12 +82,9 @@ def _request(records: Records, call: Call, signed: pb.Signed) -> pb.Request:
     head, participant = records.head, records.participants[request.participant]
     if known or participant.departed:
         raise Refused("this participant's request is already on the ledger")
-    if request.partial and any(earlier in head.unfinished for earlier in participant.requests):
-        raise Refused("this participant's last request is still being worked on")
-    if request.HasField("mark") and participant.requests:
-        previous = records.requests[participant.requests[-1]]
-        if request.mark.commitment_round <= previous.through:
-            raise Refused("this watermark's coin belongs to an earlier request")
+    earlier = [records.requests[which].mark.commitment_round for which in participant.requests]
+    if request.HasField("mark") and request.mark.commitment_round in earlier:
+        raise Refused("this watermark's coin was spent on an earlier request")
     # An update of the leaver's, recorded or on its way, must never reach a model after the request.
     round_ = records.open_round
     if round_ and rounds.is_selected(round_, participant.id):

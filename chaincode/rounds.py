@@ -22,9 +22,7 @@ def next_task(federation: pb.Federation, head: pb.Head) -> pb.Round.Task | None:
     return pb.Round.REOPENED if head.reopenings else None
 
 
-def select(
-    federation: bytes, number: int, base_model: bytes, candidates: Iterable[bytes], count: int
-) -> list[bytes]:
+def select(federation: bytes, number: int, base_model: bytes, candidates: Iterable[bytes], count: int) -> list[bytes]:
     """The `count` lowest tickets in a draw that nobody knows before the base model exists."""
     seed = b"fedwitness selection\0" + federation + number.to_bytes(4) + base_model
     return sorted(heapq.nsmallest(count, candidates, key=lambda who: hashlib.sha256(seed + who).digest()))
@@ -52,11 +50,11 @@ def begin(records: Records, call: Call, task: pb.Round.Task) -> pb.Round:
     )
 
 
-def open_round(records: Records, call: Call, _: object = None) -> None:
+def open_round(records: Records, call: Call, which: pb.RoundNumber) -> None:
     federation, rules = records.federation, records.federation.rules
     task = next_task(federation, records.head)
-    if task is None:
-        raise Refused("no round is due")
+    if task is None or which.round != records.head.last_round + 1:
+        raise Refused(f"round {which.round} is not due")
     round_ = begin(records, call, task)
     candidates = [participant.id for participant in records.participants.all() if not participant.departed]
     count = rules.participants_per_round or len(candidates)
@@ -69,9 +67,7 @@ def open_round(records: Records, call: Call, _: object = None) -> None:
 
 def check_statement(records: Records, signed: pb.Signed) -> pb.Statement:
     """Everything that a statement must satisfy to be recorded now."""
-    statement = verify(
-        pb.Statement, signed, records.participants[decode(pb.Statement, signed.body).participant].key
-    )
+    statement = verify(pb.Statement, signed, records.participants[decode(pb.Statement, signed.body).participant].key)
     records.require_ours(statement.federation)
     round_ = records.open_round
     if round_ is None or round_.number != statement.round or round_.status != pb.Round.OPEN:
@@ -100,9 +96,7 @@ def record(records: Records, call: Call, recording: pb.Recording) -> None:
         weight = min(statement.examples, records.federation.rules.max_examples)
         update = pb.Update(statement=signed, weight=weight, recorded_ms=call.time_ms)
         records.updates.put(update, statement.round, statement.participant)
-        records.files.put(
-            pb.FileRecord(round=statement.round, participant=statement.participant), statement.update
-        )
+        records.files.put(pb.FileRecord(round=statement.round, participant=statement.participant), statement.update)
     if recording.seal:
         _seal(records, call)
 
@@ -150,9 +144,7 @@ def end(records: Records, call: Call, round_: pb.Round, status: pb.Round.Status)
 def used_updates(records: Records, round_: pb.Round) -> list[pb.Update]:
     """The updates that made a closed round's model."""
     left_out = {entry.update for entry in round_.left_out}
-    return [
-        update for update in records.updates.all(round_.number) if statement_of(update).update not in left_out
-    ]
+    return [update for update in records.updates.all(round_.number) if statement_of(update).update not in left_out]
 
 
 def members(records: Records, round_: pb.Round) -> list[bytes]:

@@ -55,9 +55,7 @@ def hoeffding_cutoff(n: int, p0: Fraction, alpha: Fraction) -> int:
     return bisect_left(range(n + 1), True, key=beyond) - 1
 
 
-def confidence(
-    n: int, p_a: Fraction, p_0: Fraction, alpha: Fraction, cutoff: Cutoff = exact_cutoff
-) -> Fraction:
+def confidence(n: int, p_a: Fraction, p_0: Fraction, alpha: Fraction, cutoff: Cutoff = exact_cutoff) -> Fraction:
     """Theorem 1's 1 − β: the chance that a model which still answers at the rate p_a exceeds the cut-off."""
     return 1 - Fraction(*_at_most(cutoff(n, p_0, alpha), n, _probability(p_a)))
 

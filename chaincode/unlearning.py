@@ -27,9 +27,7 @@ def unlearn(records: Records, call: Call, order: pb.Unlearn) -> None:
         if (is_applied(request) and (owed_nothing or order.method != pb.RETRAIN)) or (
             owed_nothing and request.HasField("test")
         ):
-            raise Refused(
-                f"request {request.id.hex()} can be unlearned again only by retraining what it is owed"
-            )
+            raise Refused(f"request {request.id.hex()} can be unlearned again only by retraining what it is owed")
         request.attempts.add(method=order.method, started_ms=call.time_ms, from_round=head.model_round)
         if request.id not in head.unfinished:
             head.unfinished.append(request.id)
@@ -39,9 +37,7 @@ def unlearn(records: Records, call: Call, order: pb.Unlearn) -> None:
     if order.method == pb.RETRAIN:
         _go_back(records, line, requests)
     elif owed := [request for request in requests if lineage.standing(line, request) == pb.TAINTED]:
-        correction = rounds.begin(
-            records, call, pb.Round.SCALE if order.method == pb.SCALE else pb.Round.SUBTRACT
-        )
+        correction = rounds.begin(records, call, pb.Round.SCALE if order.method == pb.SCALE else pb.Round.SUBTRACT)
         correction.status = pb.Round.SEALED
         correction.corrects.extend(pb.Cover(participant=r.participant, through=r.through) for r in owed)
         records.rounds.put(correction, correction.number)
@@ -117,16 +113,12 @@ def _rename_retired(records: Records) -> None:
 
 def condemned(records: Records, request: pb.Request) -> tuple[list[bytes], list[bytes]]:
     """The models and the updates that must be gone for a request, whichever request first condemned them."""
-    owing = [
-        number for number in lineage.owing_models(records, request) if lineage.retired_under(records, number)
-    ]
+    owing = [number for number in lineage.owing_models(records, request) if lineage.retired_under(records, number)]
     affected, covered, updates = set(owing), set(request.rounds), []
     for round_ in records.rounds.all():
         if round_.number in affected or round_.number in covered or round_.base_round in affected:
             for statement in map(statement_of, records.updates.all(round_.number)):
-                if lineage.erased_under(
-                    records, pb.FileRecord(round=round_.number, participant=statement.participant)
-                ):
+                if lineage.erased_under(records, pb.FileRecord(round=round_.number, participant=statement.participant)):
                     updates.append(statement.update)
     return [records.rounds[number].model for number in owing], updates
 
@@ -155,9 +147,7 @@ def declare_done(records: Records, call: Call, which: pb.RequestId) -> None:
         raise Refused("this request has been declared done")
     # An approximate method is judged on its immediate output, before training can wear the mark away.
     immediate = (
-        attempt.applied
-        and attempt.method != pb.RETRAIN
-        and not lineage.retired_under(records, attempt.to_round)
+        attempt.applied and attempt.method != pb.RETRAIN and not lineage.retired_under(records, attempt.to_round)
     )
     attempt.model_round = attempt.to_round if immediate else head.model_round
     attempt.done_ms, attempt.renaming = attempt.done_ms or call.time_ms, False

@@ -33,9 +33,7 @@ def verdict_on(records: Records, request: pb.Request, time_ms: int) -> Verdict:
     if not done and not verdict.overdue:
         return verdict
     verdict.kind = _TABLE.get((verdict.lineage, verdict.finding), Verdict.NOT_FORGOTTEN)
-    verdict.testable = (
-        request.HasField("mark") and not request.HasField("test") and not retired_under(records, judged)
-    )
+    verdict.testable = request.HasField("mark") and not request.HasField("test") and not retired_under(records, judged)
     if tested and any(recheck.false_answers for recheck in request.rechecks):
         verdict.false_answers = True
         contested = _cleared_by_outsider(records, request) and verdict.kind != Verdict.NOT_FORGOTTEN

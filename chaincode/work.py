@@ -30,9 +30,7 @@ def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
     layout = layout_in(read_definition(store, job.definition))
     if job.correction:
         terms = [(entry.update, entry.coefficient) for entry in job.inputs]
-        return pb.Result(
-            model=correct(store, layout, job.base_model, terms, context=job.context, publish=publish)
-        )
+        return pb.Result(model=correct(store, layout, job.base_model, terms, context=job.context, publish=publish))
     made = aggregate(
         store,
         layout,
@@ -43,12 +41,8 @@ def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
         publish=publish,
     )
     reasons = made.left_out | {entry.update: "no_examples" for entry in job.inputs if not entry.weight}
-    left_out = [
-        pb.LeftOut(update=digest, reason=reason.upper()) for digest, reason in sorted(reasons.items())
-    ]
-    return pb.Result(
-        model=made.model, accumulators=accumulate(made.used) if made.used else [], left_out=left_out
-    )
+    left_out = [pb.LeftOut(update=digest, reason=reason.upper()) for digest, reason in sorted(reasons.items())]
+    return pb.Result(model=made.model, accumulators=accumulate(made.used) if made.used else [], left_out=left_out)
 
 
 class EndorserWork:

@@ -92,9 +92,7 @@ def layout_of(module: nn.Module) -> Layout:
                 f"The model's tensor {name} has the type {tensor.dtype}, which a federation cannot average. "
                 "Use real floating-point or integer tensors."
             )
-        role: Role = (
-            "parameter" if name in parameters else "variance" if name.endswith("running_var") else "buffer"
-        )
+        role: Role = "parameter" if name in parameters else "variance" if name.endswith("running_var") else "buffer"
         specs.append(TensorSpec(name, _DTYPE_NAMES[tensor.dtype], tuple(tensor.shape), role))
     return tuple(specs)
 
@@ -112,9 +110,7 @@ def load_weights(module: nn.Module, weights: Weights) -> None:
         elif name not in own:
             fault = f"the model has no tensor {name}"
         elif own[name].shape != weights[name].shape:
-            fault = (
-                f"{name} is {list(own[name].shape)} in the model, {list(weights[name].shape)} in the weights"
-            )
+            fault = f"{name} is {list(own[name].shape)} in the model, {list(weights[name].shape)} in the weights"
         else:
             continue
         raise BadInput(f"The weights do not fit this model: {fault}. Use the federation's model.")

@@ -171,9 +171,7 @@ class _Tally:
 def _forward_one(module: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
     """One example has no batch statistics, so BatchNorm uses its running ones."""
     layers = [
-        layer
-        for layer in module.modules()
-        if isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training
+        layer for layer in module.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training
     ]
     for layer in layers:
         layer.eval()

@@ -176,8 +176,7 @@ def parse_transaction(envelope: bytes | Opened) -> Transaction:
         writes=writes_of(effects[CHAINCODE].public) if CHAINCODE in effects else {},
         effects=effects,
         endorsements=tuple(
-            Signed(each.endorser, each.signature, endorsed + each.endorser)
-            for each in body.action.endorsements
+            Signed(each.endorser, each.signature, endorsed + each.endorser) for each in body.action.endorsements
         ),
     )
 

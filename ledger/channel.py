@@ -42,9 +42,7 @@ class Channel:
         """The block's data is held to its header, so pinning the header's hash pins the configuration."""
         envelopes = block.data.data
         if len(envelopes) != 1 or data_hash(envelopes) != block.header.data_hash:
-            raise Malformed(
-                f"block {block.header.number} does not hold the one configuration its header names"
-            )
+            raise Malformed(f"block {block.header.number} does not hold the one configuration its header names")
         return cls.from_envelope(envelopes[0])
 
     @classmethod

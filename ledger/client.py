@@ -76,9 +76,7 @@ class FabricLedger:
         self._commit_patience = commit_patience
         self._notice_timeout = commit_patience / 10
         self._own = Peer(consortium, identity.organisation)
-        self._others = [
-            Peer(consortium, name) for name in consortium.organisations if name != identity.organisation
-        ]
+        self._others = [Peer(consortium, name) for name in consortium.organisations if name != identity.organisation]
         self._closed = threading.Event()
 
     def submit(self, function: str, argument: bytes) -> Commit:
@@ -151,9 +149,7 @@ class FabricLedger:
         raise EndorseError(function, proposal.tx_id, said)
 
     def _commit(self, function: str, tx_id: str, envelope: common.Envelope) -> gateway.CommitStatusResponse:
-        submission = gateway.SubmitRequest(
-            transaction_id=tx_id, channel_id=CHANNEL, prepared_transaction=envelope
-        )
+        submission = gateway.SubmitRequest(transaction_id=tx_id, channel_id=CHANNEL, prepared_transaction=envelope)
         question = gateway.CommitStatusRequest(
             transaction_id=tx_id, channel_id=CHANNEL, identity=self._identity.creator
         ).SerializeToString()

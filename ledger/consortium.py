@@ -171,9 +171,7 @@ def _draft(folder: Path, kind: Kind, endpoints: tuple[Endpoint, ...]) -> None:
     write_private(folder / MANIFEST, json.dumps(manifest, indent=2).encode())
 
 
-def _found(
-    folder: Path, name: str, identities: Mapping[str, Sequence[str]], endpoints: Sequence[Endpoint]
-) -> Member:
+def _found(folder: Path, name: str, identities: Mapping[str, Sequence[str]], endpoints: Sequence[Endpoint]) -> Member:
     """Makes one organisation's keys, and returns what the others may know of it."""
     home = folder / "organisations" / name
     home.mkdir(mode=0o700, parents=True)

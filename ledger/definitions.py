@@ -46,11 +46,7 @@ def required_policies(transaction: Transaction, channel: Channel, state: WorldSt
         collections = list(_collections_written(effects)) if effects else []
         if not (public or collections or namespace == transaction.chaincode):
             continue
-        own = (
-            _lifecycle_policy(channel)
-            if namespace == LIFECYCLE
-            else _chaincode_policy(namespace, channel, state)
-        )
+        own = _lifecycle_policy(channel) if namespace == LIFECYCLE else _chaincode_policy(namespace, channel, state)
         policies += [_collection_policy(namespace, name, channel, state) or own for name in collections]
         if public or not collections:
             policies.append(own)
@@ -63,9 +59,7 @@ def _collections_written(effects: Effects) -> Iterator[str]:
 
 def _lifecycle_policy(channel: Channel) -> Policy:
     members = [any_in_role(name, "member") for name in channel.organisations]
-    return channel.policy("/Channel/Application/LifecycleEndorsement") or enough_of(
-        len(members) // 2 + 1, members
-    )
+    return channel.policy("/Channel/Application/LifecycleEndorsement") or enough_of(len(members) // 2 + 1, members)
 
 
 def _chaincode_policy(chaincode: str, channel: Channel, state: WorldState) -> Policy:

@@ -8,7 +8,6 @@ disk before `submit` returns. Any number of threads and processes may use one fo
 import logging
 import os
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -33,6 +32,7 @@ from ledger.identity import Identity, caller_of
 from ledger.proposal import Proposal, assemble, propose, sign_envelope
 from ledger.ranges import record_scan
 from ledger.state import Simulation, WorldState
+from wire.clock import Clock, now_ms
 from wire.errors import BadInput, Unavailable
 
 log = logging.getLogger(__name__)
@@ -47,10 +47,6 @@ _BLOCKS_PER_READ = 64
 _commits = threading.Condition()
 
 
-def wall_clock() -> int:
-    return time.time_ns() // 1_000_000
-
-
 class EmbeddedLedger:
     def __init__(
         self,
@@ -58,7 +54,7 @@ class EmbeddedLedger:
         identity: Identity,
         contract: Callable[[], Contract],
         *,
-        clock: Callable[[], int] = wall_clock,
+        clock: Clock = now_ms,
     ) -> None:
         if consortium.kind != "embedded":
             raise BadInput(f"{consortium.folder} holds a federation on Fabric; start it with `fabric-up`.")
@@ -158,8 +154,7 @@ class EmbeddedLedger:
         except Exception as error:  # as on Fabric, a broken contract has decided nothing
             log.exception("transaction %s failed", call.tx_id)
             raise Unavailable(
-                f"{function} has no effect: the contract failed with {type(error).__name__}. "
-                "The log has the details."
+                f"{function} has no effect: the contract failed with {type(error).__name__}. The log has the details."
             ) from error
         envelope = endorsed_envelope(proposal, self._peers, CHAINCODE, effects_of(simulation), result)
         return proposal.tx_id, result, simulation.writes, envelope
@@ -176,16 +171,12 @@ class EmbeddedLedger:
             argument = CommitChaincodeDefinitionArgs(
                 sequence=1, name=CHAINCODE, version=_VERSION, validation_parameter=policy.SerializeToString()
             ).SerializeToString()
-            proposal = propose(
-                admin, "CommitChaincodeDefinition", argument, chaincode=LIFECYCLE, time_ms=self._clock()
-            )
+            proposal = propose(admin, "CommitChaincodeDefinition", argument, chaincode=LIFECYCLE, time_ms=self._clock())
             entries = definition_entries(CHAINCODE, _VERSION, policy)
             envelope = endorsed_envelope(proposal, self._peers, LIFECYCLE, write_set(entries), b"")
             self._append(proposal.tx_id, sign_envelope(admin, envelope), LIFECYCLE, entries)
 
-    def _append(
-        self, tx_id: str, envelope: common.Envelope, namespace: str, writes: Mapping[str, bytes | None]
-    ) -> int:
+    def _append(self, tx_id: str, envelope: common.Envelope, namespace: str, writes: Mapping[str, bytes | None]) -> int:
         state = self._writer
         number = state.height
         self._keep(ordered_block(number, state.head_hash, [envelope.SerializeToString()], self._orderer))
@@ -218,9 +209,7 @@ def effects_of(simulation: Simulation) -> KVRWSet:
 def endorsed_envelope(
     proposal: Proposal, peers: Iterable[Identity], chaincode: str, effects: KVRWSet, result: bytes
 ) -> common.Envelope:
-    results = TxReadWriteSet(
-        ns_rwset=[NsReadWriteSet(namespace=chaincode, rwset=effects.SerializeToString())]
-    )
+    results = TxReadWriteSet(ns_rwset=[NsReadWriteSet(namespace=chaincode, rwset=effects.SerializeToString())])
     action = ChaincodeAction(
         results=results.SerializeToString(),
         response=Response(status=common.SUCCESS, payload=result),
@@ -235,14 +224,10 @@ def endorsed_envelope(
 
 
 def endorsements_by(peers: Iterable[Identity], response: bytes) -> list[Endorsement]:
-    return [
-        Endorsement(endorser=peer.creator, signature=peer.sign(response + peer.creator)) for peer in peers
-    ]
+    return [Endorsement(endorser=peer.creator, signature=peer.sign(response + peer.creator)) for peer in peers]
 
 
-def ordered_block(
-    number: int, previous_hash: bytes, envelopes: Sequence[bytes], orderer: Identity
-) -> common.Block:
+def ordered_block(number: int, previous_hash: bytes, envelopes: Sequence[bytes], orderer: Identity) -> common.Block:
     """Signed as a Raft orderer signs, with every transaction flagged valid."""
     header = common.BlockHeader(number=number, previous_hash=previous_hash, data_hash=data_hash(envelopes))
     value = common.OrdererBlockMetadata(last_config=common.LastConfig(index=0)).SerializeToString()

@@ -16,18 +16,14 @@ def endorsed_result(envelope: bytes, channel: Channel, function: str) -> tuple[b
     """The argument, the result and the time in milliseconds. The envelope's own signature plays no part."""
 
     def refusal(reason: object) -> Failed:
-        return Failed(
-            f"The ledger's answer to {function} cannot be trusted: {reason}. Tell the federation's auditor."
-        )
+        return Failed(f"The ledger's answer to {function} cannot be trusted: {reason}. Tell the federation's auditor.")
 
     try:
         call = parse_transaction(envelope)
     except Malformed as error:
         raise refusal(error) from error
     if (call.channel, call.chaincode, call.function) != (channel.name, CHAINCODE, function):
-        raise refusal(
-            f"it answers {call.function!r} of chaincode {call.chaincode!r} on channel {call.channel!r}"
-        )
+        raise refusal(f"it answers {call.function!r} of chaincode {call.chaincode!r} on channel {call.channel!r}")
     if absent := channel.without_a_peer_among(channel.signers(call.endorsements)):
         raise refusal(f"it was not endorsed by a peer of {' or '.join(absent)}")
     if call.status != SUCCESS:

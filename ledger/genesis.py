@@ -147,18 +147,14 @@ def _ordering_member(member: Member) -> ConfigGroup:
 
 def _msp(member: Member) -> msp.MSPConfig:
     units = {
-        f"{role}_ou_identifier": msp.FabricOUIdentifier(
-            certificate=member.root, organizational_unit_identifier=role
-        )
+        f"{role}_ou_identifier": msp.FabricOUIdentifier(certificate=member.root, organizational_unit_identifier=role)
         for role in ROLES
     }
     config = msp.FabricMSPConfig(
         name=member.name,
         root_certs=[member.root],
         tls_root_certs=[member.tls_root],
-        crypto_config=msp.FabricCryptoConfig(
-            signature_hash_family="SHA2", identity_identifier_hash_function="SHA256"
-        ),
+        crypto_config=msp.FabricCryptoConfig(signature_hash_family="SHA2", identity_identifier_hash_function="SHA256"),
         fabric_node_ous=msp.FabricNodeOUs(enable=True, **units),
     )
     return msp.MSPConfig(config=config.SerializeToString())
@@ -184,8 +180,7 @@ def _implicit(rule: str, sub_policy: str) -> Policy:
 def _signed_by(member: Member, *roles: str) -> Policy:
     """One signature, in any of `roles`."""
     principals = [
-        MSPPrincipal(principal=MSPRole(msp_identifier=member.name, role=role).SerializeToString())
-        for role in roles
+        MSPPrincipal(principal=MSPRole(msp_identifier=member.name, role=role).SerializeToString()) for role in roles
     ]
     any_one = SignaturePolicy.NOutOf(n=1, rules=[SignaturePolicy(signed_by=i) for i in range(len(roles))])
     envelope = SignaturePolicyEnvelope(rule=SignaturePolicy(n_out_of=any_one), identities=principals)

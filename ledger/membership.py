@@ -128,10 +128,7 @@ class Membership:
         return False
 
     def _roles(self, certificate: x509.Certificate, issuer: x509.Certificate) -> frozenset[str] | None:
-        units = [
-            unit.value
-            for unit in certificate.subject.get_attributes_for_oid(NameOID.ORGANIZATIONAL_UNIT_NAME)
-        ]
+        units = [unit.value for unit in certificate.subject.get_attributes_for_oid(NameOID.ORGANIZATIONAL_UNIT_NAME)]
 
         def vouched(authority: bytes) -> bool:
             return not authority or certified_part(authority) == issuer.tbs_certificate_bytes
@@ -148,9 +145,7 @@ class Membership:
             for role in ("client", "peer", "admin", "orderer")
             if node_units.enable and node_units.HasField(f"{role}_ou_identifier")
         }
-        held = [
-            role for name in units for role in defined if defined[role].organizational_unit_identifier == name
-        ]
+        held = [role for name in units for role in defined if defined[role].organizational_unit_identifier == name]
         if defined and (len(held) != 1 or not vouched(defined[held[0]].certificate)):
             return None
         return frozenset(roles.union(held))
@@ -163,9 +158,7 @@ def unmodelled(feature: str) -> Unavailable:
     )
 
 
-def _extension(
-    holder: x509.Certificate | x509.CertificateRevocationList, kind: type[Extension]
-) -> Extension | None:
+def _extension(holder: x509.Certificate | x509.CertificateRevocationList, kind: type[Extension]) -> Extension | None:
     return next((each.value for each in holder.extensions if isinstance(each.value, kind)), None)
 
 

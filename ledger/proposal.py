@@ -58,23 +58,17 @@ def new_header(
     )
 
 
-def assemble(
-    proposal: Proposal, response_payload: bytes, endorsements: Iterable[Endorsement]
-) -> common.Envelope:
+def assemble(proposal: Proposal, response_payload: bytes, endorsements: Iterable[Endorsement]) -> common.Envelope:
     """The transaction, not yet signed by its creator."""
     endorsed = transaction_pb2.ChaincodeEndorsedAction(
         proposal_response_payload=response_payload, endorsements=endorsements
     )
-    body = transaction_pb2.ChaincodeActionPayload(
-        chaincode_proposal_payload=proposal.payload, action=endorsed
-    )
+    body = transaction_pb2.ChaincodeActionPayload(chaincode_proposal_payload=proposal.payload, action=endorsed)
     action = transaction_pb2.TransactionAction(
         header=proposal.header.signature_header, payload=body.SerializeToString()
     )
     transaction = transaction_pb2.Transaction(actions=[action]).SerializeToString()
-    return common.Envelope(
-        payload=common.Payload(header=proposal.header, data=transaction).SerializeToString()
-    )
+    return common.Envelope(payload=common.Payload(header=proposal.header, data=transaction).SerializeToString())
 
 
 def sign_envelope(identity: Identity, envelope: common.Envelope) -> common.Envelope:

@@ -69,9 +69,7 @@ def _elements(group: ConfigGroup, path: tuple[str, ...] = ()) -> Elements:
         for name, element in getattr(group, kind).items():
             if not name or "/" in name:
                 raise Failed(f"it has an element named {name!r}")
-            elements |= (
-                _elements(element, (*path, name)) if kind == "groups" else {(kind, (*path, name)): element}
-            )
+            elements |= _elements(element, (*path, name)) if kind == "groups" else {(kind, (*path, name)): element}
     return elements
 
 

@@ -47,9 +47,7 @@ class PeerError(Exception):
     """The peer could not do what a call asked of the state."""
 
 
-def serve(
-    contract: Contract, package_id: str, address: str, tls: Identity, client_root: bytes
-) -> grpc.Server:
+def serve(contract: Contract, package_id: str, address: str, tls: Identity, client_root: bytes) -> grpc.Server:
     """Starts serving, to clients that `client_root` has certified."""
     server = grpc.server(ThreadPoolExecutor(8), options=SERVER_OPTIONS)
     add_ChaincodeServicer_to_server(Chaincode(contract, package_id), server)
@@ -213,9 +211,7 @@ def _call_of(message: Message) -> Call:
     creator = common.SignatureHeader.FromString(header.signature_header).creator
     stamp = common.ChannelHeader.FromString(header.channel_header).timestamp
     time_ms = stamp.seconds * 1000 + stamp.nanos // 1_000_000
-    return Call(
-        arguments[0].decode(errors="replace"), arguments[1], caller_of(creator), message.txid, time_ms
-    )
+    return Call(arguments[0].decode(errors="replace"), arguments[1], caller_of(creator), message.txid, time_ms)
 
 
 def _about(call: Message, kind: int, payload: bytes) -> Message:

@@ -108,8 +108,7 @@ class WorldState:
 
     def scan_with_versions(self, prefix: str) -> list[tuple[str, bytes, Version]]:
         rows = self._rows(
-            "SELECT key, value, block, place FROM entries "
-            "WHERE namespace = ? AND key >= ? AND key < ? ORDER BY key",
+            "SELECT key, value, block, place FROM entries WHERE namespace = ? AND key >= ? AND key < ? ORDER BY key",
             CHAINCODE,
             prefix.encode(),
             scan_end(prefix).encode(),
@@ -134,19 +133,13 @@ class WorldState:
         query = "SELECT key, value, block, place FROM entries WHERE namespace = ? AND key IN ({})"
         for first in range(0, len(keys), _KEYS_PER_QUERY):
             some = keys[first : first + _KEYS_PER_QUERY]
-            for key, value, block, place in self._rows(
-                query.format(",".join("?" * len(some))), namespace, *some
-            ):
+            for key, value, block, place in self._rows(query.format(",".join("?" * len(some))), namespace, *some):
                 found[key] = (value, (block, place))
         return [found.get(key) for key in keys]
 
     def versions_between(self, namespace: str, start: bytes, end: bytes) -> list[tuple[str, Version]]:
-        query = (
-            "SELECT key, block, place FROM entries WHERE namespace = ? AND key >= ? AND key < ? ORDER BY key"
-        )
-        return [
-            (key.decode(), (block, place)) for key, block, place in self._rows(query, namespace, start, end)
-        ]
+        query = "SELECT key, block, place FROM entries WHERE namespace = ? AND key >= ? AND key < ? ORDER BY key"
+        return [(key.decode(), (block, place)) for key, block, place in self._rows(query, namespace, start, end)]
 
     # Changes, each made inside `writing()`.
 
@@ -234,9 +227,7 @@ def _opening_alone(path: Path | str) -> Iterator[None]:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         folder = os.open(Path(path).parent, os.O_RDONLY)
     except OSError as error:
-        raise Unavailable(
-            f"The folder of {path} cannot be used: {error.strerror}. Choose another."
-        ) from error
+        raise Unavailable(f"The folder of {path} cannot be used: {error.strerror}. Choose another.") from error
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
         yield

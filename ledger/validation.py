@@ -120,9 +120,7 @@ class Replay:
         if height != self._height:
             self._check_checkpoint()
             if number != height:
-                raise Unavailable(
-                    "Another command moved the saved checkpoint on meanwhile. Run this one again."
-                )
+                raise Unavailable("Another command moved the saved checkpoint on meanwhile. Run this one again.")
         if number != height:
             raise BadBlock(height, HASH_CHAIN if height else GENESIS, f"block {number} stands in its place")
         if height and block.header.previous_hash != self._state.head_hash:
@@ -158,9 +156,7 @@ class Replay:
                 if isinstance(outcome, _Endorsed):
                     _check_our_rules(outcome)
             if outcome is None:
-                with _checking(
-                    number, CONFIGURATION, f"transaction {_shown(tx_id, place)} reconfigures it, but "
-                ):
+                with _checking(number, CONFIGURATION, f"transaction {_shown(tx_id, place)} reconfigures it, but "):
                     if len(envelopes) > 1:
                         raise Failed("it is not alone in its block")
                     check_reconfiguration(channel, block.data.data[place])
@@ -207,13 +203,9 @@ class Replay:
 
         changed = _Invalid("a key that it read has changed since", Code.MVCC_READ_CONFLICT)
         for namespace, effects in transaction.effects.items():
-            if stale(
-                namespace, [(read.key.encode(), blocks.version_of(read)) for read in effects.public.reads]
-            ):
+            if stale(namespace, [(read.key.encode(), blocks.version_of(read)) for read in effects.public.reads]):
                 return changed
-            if not all(
-                still_holds(query, namespace, self._state) for query in effects.public.range_queries_info
-            ):
+            if not all(still_holds(query, namespace, self._state) for query in effects.public.range_queries_info):
                 return _Invalid("a range that it read has changed since", Code.PHANTOM_READ_CONFLICT)
             for collection, hashed in effects.private:
                 reads = [(read.key_hash, blocks.version_of(read)) for read in hashed.hashed_reads]
@@ -264,11 +256,7 @@ def _check_flag(flag: int, outcome: _Endorsed | _Invalid | None) -> None:
     if not isinstance(outcome, _Invalid):
         if flag != Code.VALID:
             raise Failed(f"{flagged}, but it is valid")
-    elif (
-        flag in (Code.VALID, Code.NOT_VALIDATED)
-        or flag not in _CODE_NAMES
-        or outcome.code not in (None, flag)
-    ):
+    elif flag in (Code.VALID, Code.NOT_VALIDATED) or flag not in _CODE_NAMES or outcome.code not in (None, flag):
         raise Failed(f"{flagged}, but {outcome.reason}")
 
 
@@ -277,9 +265,7 @@ def _check_our_rules(endorsed: _Endorsed) -> None:
     transaction = endorsed.transaction
     if transaction.chaincode != CHAINCODE:
         if transaction.writes:
-            raise Failed(
-                f"changes the federation's records from another chaincode, {transaction.chaincode!r}"
-            )
+            raise Failed(f"changes the federation's records from another chaincode, {transaction.chaincode!r}")
     elif endorsed.absent:
         raise Failed(f"was not endorsed by a peer of {' or '.join(endorsed.absent)}")
 

@@ -69,9 +69,7 @@ def official_release() -> Release:
     name = f"{platform.system().lower()}-{_PROCESSORS.get(platform.machine(), platform.machine())}"
     if name not in _DIGESTS:
         raise Unavailable(f"Fabric has no release for {name}. {_ADVICE}")
-    return Release(
-        f"{_RELEASES}/download/v{VERSION}/hyperledger-fabric-{name}-{VERSION}.tar.gz", _DIGESTS[name]
-    )
+    return Release(f"{_RELEASES}/download/v{VERSION}/hyperledger-fabric-{name}-{VERSION}.tar.gz", _DIGESTS[name])
 
 
 def download(release: Release, folder: Path) -> Binaries:

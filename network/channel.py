@@ -38,9 +38,7 @@ _DEFINITION = {
     "sequence": 1,
     "endorsement_plugin": "escc",
     "validation_plugin": "vscc",
-    "validation_parameter": ApplicationPolicy(
-        channel_config_policy_reference=ENDORSEMENT_POLICY
-    ).SerializeToString(),
+    "validation_parameter": ApplicationPolicy(channel_config_policy_reference=ENDORSEMENT_POLICY).SerializeToString(),
 }
 
 
@@ -59,9 +57,7 @@ def steps(consortium: Consortium) -> list[Step]:
 
 def _join_orderer(consortium: Consortium, admin: Endpoint) -> None:
     tls = ssl.create_default_context(cadata=consortium.tls_roots[admin.organisation].decode())
-    tls.load_cert_chain(
-        consortium.tls_folder(admin) / CERTIFICATE_FILE, consortium.tls_folder(admin) / KEY_FILE
-    )
+    tls.load_cert_chain(consortium.tls_folder(admin) / CERTIFICATE_FILE, consortium.tls_folder(admin) / KEY_FILE)
     boundary = secrets.token_hex(16)
     head = f'--{boundary}\r\nContent-Disposition: form-data; name="config-block"; filename="block"\r\n\r\n'
     form = head.encode() + consortium.genesis().SerializeToString() + f"\r\n--{boundary}--\r\n".encode()
@@ -123,10 +119,7 @@ def _submit(consortium: Consortium, endorsers: Sequence[str], function: str, arg
 
 
 def _holds(consortium: Consortium, organisation: str, function: str, question: Message) -> bool:
-    return (
-        _ask(consortium, organisation, _LIFECYCLE, function, question.SerializeToString(), CHANNEL).status
-        == 200
-    )
+    return _ask(consortium, organisation, _LIFECYCLE, function, question.SerializeToString(), CHANNEL).status == 200
 
 
 def _ask(

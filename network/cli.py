@@ -12,9 +12,7 @@ from wire.command import Command, existing_file, federation_dir, json_option, sh
 
 @click.command(cls=Command)
 @federation_dir
-@click.option(
-    "--config", type=existing_file, help="The federation.yaml. Without one, every key has its default."
-)
+@click.option("--config", type=existing_file, help="The federation.yaml. Without one, every key has its default.")
 @click.option("--listen", metavar="ADDR", help="Where the gateway listens; at first, loopback.")
 @click.option("--public-name", metavar="HOST", help="The name by which nodes reach the gateway.")
 @click.option(
@@ -39,9 +37,7 @@ def up(
             signal.signal(ending, signal.default_int_handler)
     if not as_json:
         click.echo(f"Starting Fabric and the gateway in {folder} ...", err=True)
-    serving = lifecycle.up(
-        folder, config=config, listen=listen, public_name=public_name, fabric_bin=fabric_bin
-    )
+    serving = lifecycle.up(folder, config=config, listen=listen, public_name=public_name, fabric_bin=fabric_bin)
     commands = next_commands(folder)
     lines = [
         f"Federation {serving.name} is up, with its gateway at {serving.address}.",

@@ -121,9 +121,7 @@ def _peer_settings(peer: Endpoint) -> dict[str, Any]:
             },
             "deliveryclient": {"blockGossipEnabled": False, "reConnectBackoffThreshold": "1s"},
             "handlers": {
-                "authFilters": [
-                    {"name": name} for name in ("DefaultAuth", "ExpirationCheck", "TimeWindowCheck")
-                ],
+                "authFilters": [{"name": name} for name in ("DefaultAuth", "ExpirationCheck", "TimeWindowCheck")],
                 "decorators": [{"name": "DefaultDecorator"}],
                 "endorsers": {"escc": {"name": "DefaultEndorsement"}},
                 "validators": {"vscc": {"name": "DefaultValidation"}},

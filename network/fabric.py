@@ -51,9 +51,7 @@ def _require_ports(consortium: Consortium, server: Endpoint) -> None:
             )
 
 
-def _program(
-    consortium: Consortium, server: Endpoint, binaries: Binaries, chaincode: Sequence[str]
-) -> Program:
+def _program(consortium: Consortium, server: Endpoint, binaries: Binaries, chaincode: Sequence[str]) -> Program:
     name, folder = process_name(server), server_folder(consortium, server)
     if server.service == "chaincode":
         return Program(name, [*chaincode, consortium.folder, server.organisation])
@@ -87,7 +85,5 @@ def _persist(step: channel.Step, processes: Processes, names: Sequence[str]) -> 
             processes.check(names)
             if time.monotonic() > deadline:
                 logs = processes.log(names[0]).parent
-                raise Unavailable(
-                    f"Fabric did not become ready; its logs are in {logs}. {problem}"
-                ) from problem
+                raise Unavailable(f"Fabric did not become ready; its logs are in {logs}. {problem}") from problem
         time.sleep(_RETRY_S)

@@ -118,9 +118,7 @@ class Processes:
             if not self.find(name):
                 lines = self.output(name).strip().splitlines()
                 cause = [line for line in lines if line.startswith("panic: ")] or lines  # Go says it first
-                raise Unavailable(
-                    "\n".join([f"{name} has stopped; its log is {self.log(name)}", *cause[-1:]])
-                )
+                raise Unavailable("\n".join([f"{name} has stopped; its log is {self.log(name)}", *cause[-1:]]))
 
     def log(self, name: str) -> Path:
         return self._logs / f"{name}.log"
@@ -149,9 +147,7 @@ def _started_as(process: psutil.Process, record: Mapping[str, float]) -> bool:
 def _is_alive(process: psutil.Process) -> bool:
     try:
         # The first thread of a dying process is a zombie while the others still hold its ports and locks.
-        return process.is_running() and (
-            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-        )
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.NoSuchProcess:
         return False
 

@@ -60,9 +60,7 @@ def test_py_ecc_reproduces_accumulator_and_witness_from_the_manual(setup_file):
         for member in members:
             root = int.from_bytes(hashlib.sha256(b"fedwitness/accumulator/v1\0" + member).digest())
             factor = -root % curve.curve_order
-            points = [
-                curve.add(points[i + 1], curve.multiply(points[i], factor)) for i in range(len(points) - 1)
-            ]
+            points = [curve.add(points[i + 1], curve.multiply(points[i], factor)) for i in range(len(points) - 1)]
         return G1_to_pubkey(points[0])
 
     assert (commitment(MEMBERS), commitment(MEMBERS[1:])) == (VALUE, PRESENT)

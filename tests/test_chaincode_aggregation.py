@@ -48,9 +48,7 @@ class Round:
         """An update with these values, and random ones for the other tensors."""
         update = {
             spec.name: np.array(
-                values[spec.name]
-                if spec.name in values
-                else self.random.integers(-999, 999, spec.shape) / 97,
+                values[spec.name] if spec.name in values else self.random.integers(-999, 999, spec.shape) / 97,
                 DTYPES[spec.dtype],
             )
             for spec in update_layout(self.layout)
@@ -216,9 +214,7 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("victim", ["base", "update", "reordered update"])
 def test_altered_file_is_an_error_and_never_a_reason(mixed, short_stripes, victim, damage):
-    digest = (
-        mixed.base if victim == "base" else mixed.add(write=encode if victim == "update" else reversed_file)
-    )
+    digest = mixed.base if victim == "base" else mixed.add(write=encode if victim == "update" else reversed_file)
     mixed.path(digest).write_bytes(DAMAGE[damage](mixed.store.read(digest)))
     before = mixed.store.digests()
     with pytest.raises(WrongFile) as raised:

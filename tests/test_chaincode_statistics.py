@@ -29,9 +29,7 @@ def test_fisher_is_exact_where_floats_underflow():
 
 @pytest.mark.parametrize(("marks", "controls", "n"), COUNTS)
 def test_gap_bound_is_scipys_rounded_outward(marks, controls, n):
-    expected = (
-        stats.binomtest(marks, n).proportion_ci().high - stats.binomtest(controls, n).proportion_ci().low
-    )
+    expected = stats.binomtest(marks, n).proportion_ci().high - stats.binomtest(controls, n).proportion_ci().low
     assert -1e-11 <= gap_upper_bound(marks, controls, n) - expected <= 2 / GRID
 
 

@@ -141,9 +141,7 @@ def test_bft_block_needs_a_quorum_of_its_consenters(keys, channel, ledger):
         rule={"n_out_of": {"n": 3, "rules": [{"signed_by": n} for n in range(4)]}},
         identities=[MSPPrincipal(principal_classification="IDENTITY", principal=o.creator) for o in orderers],
     )
-    group.policies["BlockValidation"].policy.CopyFrom(
-        Policy(type=Policy.SIGNATURE, value=quorum.SerializeToString())
-    )
+    group.policies["BlockValidation"].policy.CopyFrom(Policy(type=Policy.SIGNATURE, value=quorum.SerializeToString()))
     block = next(ledger.blocks(2))
 
     def ordered_by(*numbers):
@@ -191,9 +189,7 @@ def test_configuration_other_than_the_signed_one_fails(keys, channel, ledger):
     signed = with_members(channel.config, "Partner", tls_root_certs=[])
     swapped = with_members(channel.config, "Partner", root_certs=[Authority.create("Partner CA").certificate])
     assert replayed(reconfigured(keys, ledger, signed, ("Partner", "admin"))).get("a") == b"2"
-    assert_fails(
-        reconfigured(keys, ledger, signed, ("Partner", "admin"), swapped), 3, CONFIGURATION, "yields"
-    )
+    assert_fails(reconfigured(keys, ledger, signed, ("Partner", "admin"), swapped), 3, CONFIGURATION, "yields")
 
 
 def test_update_cannot_be_used_twice(keys, channel, ledger):
@@ -201,9 +197,7 @@ def test_update_cannot_be_used_twice(keys, channel, ledger):
     blocks = reconfigured(keys, ledger, new, ("Partner", "admin"))
     request = update_request(channel.config, new, [keys.identity("Partner", "admin")])
     new.sequence += 1
-    assert_fails(
-        forgery.append(blocks, keys, [announcement(keys, new, request)]), 5, CONFIGURATION, "version"
-    )
+    assert_fails(forgery.append(blocks, keys, [announcement(keys, new, request)]), 5, CONFIGURATION, "version")
 
 
 def test_orderer_cannot_define_an_endorser_again_in_its_own_section(keys, channel, ledger):

@@ -65,9 +65,7 @@ def test_contract_is_built_on_first_use_and_told_of_the_call(keys):
     assert (recorded.reads, recorded.writes, recorded.result) == ({"a": (2, 0)}, {"a": b"2"}, commit.result)
 
 
-@pytest.mark.parametrize(
-    ("function", "error"), [("refuse", Refused), ("wait", NotReady), ("crash", Unavailable)]
-)
+@pytest.mark.parametrize(("function", "error"), [("refuse", Refused), ("wait", NotReady), ("crash", Unavailable)])
 def test_call_that_raises_commits_nothing(ledger, function, error):
     with pytest.raises(error, match="ZeroDivisionError" if function == "crash" else "^not today$"):
         ledger.submit(function, b"a")

@@ -228,9 +228,7 @@ def test_the_chaincode_server_takes_only_its_own_organisations_clients(consortiu
     def register(organisation=None):
         pair = ()
         if organisation:
-            tls = Identity.load(
-                consortium.tls_folder(consortium.endpoint(organisation, "peer")), organisation
-            )
+            tls = Identity.load(consortium.tls_folder(consortium.endpoint(organisation, "peer")), organisation)
             pair = (key_pem(tls.key), tls.certificate)
         credentials = grpc.ssl_channel_credentials(consortium.tls_roots["Operator"], *pair)
         address = consortium.endpoint("Operator", "chaincode").address
@@ -314,6 +312,4 @@ def test_the_replay_agrees_with_the_peer_on_every_flag(consortium, identity, led
         for block in ledger.blocks(0):
             replay.apply(block)  # raises where it works out another flag than the peer's
         assert state.get("raced") == b"1"
-        assert [[key, value.decode()] for key, value in state.scan("range")] == run(
-            ledger, ["scan", "range"]
-        )[0]
+        assert [[key, value.decode()] for key, value in state.scan("range")] == run(ledger, ["scan", "range"])[0]

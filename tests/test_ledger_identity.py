@@ -43,9 +43,7 @@ def test_a_saved_authority_issues_certificates_that_fabric_would_not_rewrite(tmp
 
 def test_a_client_certificate_cannot_serve():
     issued = Authority.create("root").issue(new_key().public_key(), "localhost")
-    purposes = x509.load_pem_x509_certificate(issued).extensions.get_extension_for_class(
-        x509.ExtendedKeyUsage
-    )
+    purposes = x509.load_pem_x509_certificate(issued).extensions.get_extension_for_class(x509.ExtendedKeyUsage)
     assert list(purposes.value) == [x509.ExtendedKeyUsageOID.CLIENT_AUTH]
 
 
@@ -85,9 +83,7 @@ def test_a_half_made_folder_does_not_count_and_is_made_again(tmp_path, monkeypat
     with pytest.raises(BadInput, match="fabric-up"):
         Consortium.load(tmp_path)
     consortium = Consortium.create(tmp_path, "embedded")
-    assert (consortium.home("Partner") / "ca/certificate.pem").read_bytes() in consortium.genesis().data.data[
-        0
-    ]
+    assert (consortium.home("Partner") / "ca/certificate.pem").read_bytes() in consortium.genesis().data.data[0]
 
 
 def test_keys_are_never_overwritten(tmp_path):
@@ -108,9 +104,7 @@ def test_a_folder_shared_between_users_is_not_taken_over(tmp_path):
     assert stat.S_IMODE(tmp_path.stat().st_mode) == 0o1777
 
 
-@pytest.mark.parametrize(
-    ("manifest", "said"), [({"format": 2}, "format 2"), ({}, "damaged"), ([], "damaged")]
-)
+@pytest.mark.parametrize(("manifest", "said"), [({"format": 2}, "format 2"), ({}, "damaged"), ([], "damaged")])
 def test_an_unreadable_manifest_is_named(tmp_path, manifest, said):
     (tmp_path / "ledger.json").write_text(json.dumps(manifest))
     with pytest.raises(BadInput, match=said):

@@ -58,9 +58,7 @@ def test_a_write_that_the_peer_rejects_fails_the_call(start):
     assert status(next(outbox)) == 500
 
 
-@pytest.mark.parametrize(
-    "contract", [lambda *_: None, lambda *_: bytes(MAX_MESSAGE_BYTES), lambda *_: exit(1)]
-)
+@pytest.mark.parametrize("contract", [lambda *_: None, lambda *_: bytes(MAX_MESSAGE_BYTES), lambda *_: exit(1)])
 def test_a_call_is_answered_whatever_the_contract_does(start, contract):
     send, outbox = start(contract)
     assert status(next(outbox)) == 500

@@ -45,9 +45,7 @@ def chain(tmp_path_factory):
         return forgery.append(after, consortium, envelopes, flags)
 
     operator = [consortium.identity("Operator", "peer")]
-    yield SimpleNamespace(
-        keys=consortium, blocks=blocks, call=call, write=write, then=then, operator=operator
-    )
+    yield SimpleNamespace(keys=consortium, blocks=blocks, call=call, write=write, then=then, operator=operator)
     ledger.close()
 
 
@@ -72,9 +70,7 @@ def adding(namespace, effects=None, collection=None):
         found = [each for each in results.ns_rwset if each.namespace == namespace]
         target = found[0] if found else results.ns_rwset.add(namespace=namespace)
         if collection:
-            target.collection_hashed_rwset.add(
-                collection_name=collection, hashed_rwset=effects.SerializeToString()
-            )
+            target.collection_hashed_rwset.add(collection_name=collection, hashed_rwset=effects.SerializeToString())
         else:
             target.rwset += effects.SerializeToString()
         action.results = results.SerializeToString()
@@ -84,9 +80,7 @@ def adding(namespace, effects=None, collection=None):
 
 def test_honest_chain_gives_each_call_the_state_before_it(chain):
     seen = []
-    state = replayed(
-        chain.blocks, lambda call, before: seen.append((call.function, before.get("a"), call.result))
-    )
+    state = replayed(chain.blocks, lambda call, before: seen.append((call.function, before.get("a"), call.result)))
     assert seen[:2] == [("add", None, b"1"), ("add", b"1", b"2")] and len(seen) == 5
     assert dict(state.scan("")) == dict(write for block in chain.blocks for write in committed_writes(block))
     assert state.origin("a") == (3, parse_transaction(chain.blocks[3].data.data[0]).tx_id)
@@ -194,9 +188,7 @@ def test_argument_changed_after_endorsement_is_invalid(chain):
 
 
 def test_transaction_for_another_channel_is_invalid(chain):
-    assert_flagged(
-        chain, [chain.write(CHAINCODE, {"a": b"9"}, channel="other")], [Code.TARGET_CHAIN_NOT_FOUND]
-    )
+    assert_flagged(chain, [chain.write(CHAINCODE, {"a": b"9"}, channel="other")], [Code.TARGET_CHAIN_NOT_FOUND])
 
 
 def test_call_of_an_undefined_chaincode_is_invalid(chain):
@@ -259,9 +251,7 @@ def test_write_to_our_records_from_another_chaincode_fails(chain):
 
 
 def test_an_organisation_approves_in_its_own_collection_only(chain):
-    hashed = HashedRWSet(
-        hashed_reads=[{"key_hash": b"k"}], hashed_writes=[{"key_hash": b"k", "value_hash": b"v"}]
-    )
+    hashed = HashedRWSet(hashed_reads=[{"key_hash": b"k"}], hashed_writes=[{"key_hash": b"k", "value_hash": b"v"}])
     approvals = [
         chain.write(LIFECYCLE, {}, chain.operator, adding(LIFECYCLE, hashed, f"_implicit_org_{name}"))
         for name in ("Partner", "Operator", "Operator")

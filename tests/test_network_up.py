@@ -60,9 +60,7 @@ def test_up_resumes_the_same_ledger_and_restarts_only_what_is_dead(folder, monke
     first = invoke(cli.up, folder)
     assert f"audit verify --dir '{folder}' --round 1" in first.stdout, first.output
     assert count(folder) == 1
-    listening = [
-        c for process in working_in(folder) for c in process.net_connections() if c.status == "LISTEN"
-    ]
+    listening = [c for process in working_in(folder) for c in process.net_connections() if c.status == "LISTEN"]
     assert {c.laddr.ip.removeprefix("::ffff:") for c in listening} == {"127.0.0.1"}
 
     before = pids(folder)

@@ -37,6 +37,12 @@ federation_dir = dir_option("federation", "The federation's folder.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 new_file = click.Path(dir_okay=False, path_type=Path)
+config_option = click.option(
+    "--config",
+    type=existing_file,
+    default=lambda: "federation.yaml" if Path("federation.yaml").is_file() else None,
+    help="The federation's settings.  [default: federation.yaml, if it is here]",
+)
 
 
 def show(result: Any, text: str, as_json: bool) -> None:

@@ -20,9 +20,7 @@ Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) 
 def _class_names(value: Any) -> Any:
     if isinstance(value, int | str):
         if not str(value).isdecimal() or int(value) > MAX_CLASSES:
-            raise ValueError(
-                f"give a list of names, such as [normal, pneumonia], or a count up to {MAX_CLASSES}"
-            )
+            raise ValueError(f"give a list of names, such as [normal, pneumonia], or a count up to {MAX_CLASSES}")
         return [str(index) for index in range(int(value))]
     if isinstance(value, list) and len({str(name).casefold() for name in value}) < len(value):
         raise ValueError("a class is listed twice")
@@ -35,9 +33,7 @@ class Settings(BaseModel):
     name: Annotated[str, Field(min_length=1, max_length=200)] = "fashion-mnist"
     model: Annotated[Literal["mlp", "lenet5"], Lowered] = "mlp"
     input_shape: Annotated[tuple[Count, ...], Field(min_length=1, max_length=5)] = (1, 28, 28)
-    classes: Annotated[tuple[str, ...], Field(min_length=2), BeforeValidator(_class_names)] = tuple(
-        "0123456789"
-    )
+    classes: Annotated[tuple[str, ...], Field(min_length=2), BeforeValidator(_class_names)] = tuple("0123456789")
     epochs: Count = 1
     batch_size: Count = 32
     learning_rate: Annotated[float, Field(gt=0, le=100)] = 0.03
@@ -95,9 +91,7 @@ class _Loader(yaml.BaseLoader):
         for key_node, value_node in node.value:
             key = str(self.construct_object(key_node)).lower().replace("-", "_")
             if key in mapping:
-                raise yaml.YAMLError(
-                    f"{key} is given twice, the second time on line {key_node.start_mark.line + 1}"
-                )
+                raise yaml.YAMLError(f"{key} is given twice, the second time on line {key_node.start_mark.line + 1}")
             mapping[key] = self.construct_object(value_node, deep=True)
         return mapping
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from wire import records_pb2 as wire_dot_records__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x0fwire/node.proto\x12\rfedwitness.v1\x1a\x12wire/records.proto\"\xc1\x01\n\x06Invite\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x19\n\x11gateway_authority\x18\x03 \x01(\x0c\x12\x15\n\rgenesis_block\x18\x04 \x01(\x0c\x12*\n\tapprovals\x18\x05 \x03(\x0b\x32\x17.fedwitness.v1.Approval\x12\x0e\n\x06secret\x18\x06 \x01(\x0c\x12\x17\n\x0ftls_certificate\x18\x07 \x01(\x0c\x12\x0f\n\x07tls_key\x18\x08 \x01(\x0c\"9\n\x12\x43\x65rtificateRequest\x12\x12\n\nfederation\x18\x01 \x01(\x0c\x12\x0f\n\x07tls_key\x18\x02 \x01(\x0c\"o\n\x0c\x45nrolRequest\x12+\n\tenrolment\x18\x01 \x01(\x0b\x32\x18.fedwitness.v1.Enrolment\x12\x32\n\x13\x63\x65rtificate_request\x18\x02 \x01(\x0b\x32\x15.fedwitness.v1.Signed\"R\n\x0b\x43redentials\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\x12\x1a\n\x12shared_certificate\x18\x02 \x01(\x0c\x12\x12\n\nshared_key\x18\x03 \x01(\x0c\"P\n\x08Interest\x12\x1f\n\x03\x61sk\x18\x01 \x01(\x0b\x32\x12.fedwitness.v1.Ask\x12\x11\n\tdone_with\x18\x02 \x01(\r\x12\x10\n\x08idleness\x18\x03 \x01(\x08\"1\n\x08\x45ndorsed\x12\x10\n\x08\x65nvelope\x18\x01 \x01(\x0c\x12\x13\n\x0bwaiting_for\x18\x02 \x01(\t\"\x1d\n\x0b\x46ileRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\x0c\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"D\n\nUploadPart\x12(\n\tstatement\x18\x01 \x01(\x0b\x32\x15.fedwitness.v1.Signed\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"<\n\x07Receipt\x12\x12\n\nfederation\x18\x01 \x01(\x0c\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0e\n\x06update\x18\x03 \x01(\x0c\"\x07\n\x05\x46iled\"4\n\x05Query\x12\r\n\x05model\x18\x01 \x01(\x0c\x12\x0c\n\x04salt\x18\x02 \x01(\x0c\x12\x0e\n\x06inputs\x18\x03 \x03(\x0c\"J\n\tProbeFile\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x0f\n\x07request\x18\x02 \x01(\x0c\x12\x0c\n\x04salt\x18\x03 \x01(\x0c\x12\x0e\n\x06inputs\x18\x04 \x03(\x0c\"\xf7\x02\n\x07Leaving\x12\x0f\n\x07partial\x18\x01 \x01(\x08\x12\x12\n\ngive_up_ms\x18\x02 \x01(\x04\x12\x0f\n\x07offline\x18\x03 \x01(\x08\x12\x0c\n\x04seed\x18\x04 \x01(\x0c\x12\x0c\n\x04salt\x18\x05 \x01(\x0c\x12\x0e\n\x06probes\x18\x06 \x01(\x0c\x12\x12\n\ncommitment\x18\x07 \x01(\x0c\x12\x18\n\x10\x63ommitment_round\x18\x08 \x01(\r\x12\x12\n\ncoin_model\x18\t \x01(\x0c\x12\r\n\x05turns\x18\n \x01(\r\x12\r\n\x05share\x18\x0b \x01(\x01\x12!\n\x04mark\x18\x0c \x01(\x0b\x32\x13.fedwitness.v1.Mark\x12\x11\n\tshortfall\x18\r \x01(\t\x12&\n\x07request\x18\x0e \x01(\x0b\x32\x15.fedwitness.v1.Signed\x12\r\n\x05\x66iled\x18\x0f \x01(\x08\x12&\n\x07outcome\x18\x10 \x01(\x0b\x32\x15.fedwitness.v1.Signed\x12\x15\n\rmarking_round\x18\x11 \x01(\r2\xa6\x03\n\x07Gateway\x12@\n\x05\x45nrol\x12\x1b.fedwitness.v1.EnrolRequest\x1a\x1a.fedwitness.v1.Credentials\x12\x33\n\x04Read\x12\x12.fedwitness.v1.Ask\x1a\x17.fedwitness.v1.Endorsed\x12\x39\n\x05Watch\x12\x17.fedwitness.v1.Interest\x1a\x17.fedwitness.v1.Endorsed\x12>\n\x08\x44ownload\x12\x1a.fedwitness.v1.FileRequest\x1a\x14.fedwitness.v1.Chunk0\x01\x12<\n\x06Upload\x12\x19.fedwitness.v1.UploadPart\x1a\x15.fedwitness.v1.Signed(\x01\x12\x33\n\x04\x46ile\x12\x15.fedwitness.v1.Filing\x1a\x14.fedwitness.v1.Filed\x12\x36\n\x07Predict\x12\x14.fedwitness.v1.Query\x1a\x15.fedwitness.v1.Signedb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x0fwire/node.proto\x12\rfedwitness.v1\x1a\x12wire/records.proto\"\xd5\x01\n\x06Invite\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x19\n\x11gateway_authority\x18\x03 \x01(\x0c\x12\x15\n\rgenesis_block\x18\x04 \x01(\x0c\x12*\n\tapprovals\x18\x05 \x03(\x0b\x32\x17.fedwitness.v1.Approval\x12\x0e\n\x06secret\x18\x06 \x01(\x0c\x12\x17\n\x0ftls_certificate\x18\x07 \x01(\x0c\x12\x0f\n\x07tls_key\x18\x08 \x01(\x0c\x12\x12\n\ndefinition\x18\t \x01(\x0c\"9\n\x12\x43\x65rtificateRequest\x12\x12\n\nfederation\x18\x01 \x01(\x0c\x12\x0f\n\x07tls_key\x18\x02 \x01(\x0c\"o\n\x0c\x45nrolRequest\x12+\n\tenrolment\x18\x01 \x01(\x0b\x32\x18.fedwitness.v1.Enrolment\x12\x32\n\x13\x63\x65rtificate_request\x18\x02 \x01(\x0b\x32\x15.fedwitness.v1.Signed\"R\n\x0b\x43redentials\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\x12\x1a\n\x12shared_certificate\x18\x02 \x01(\x0c\x12\x12\n\nshared_key\x18\x03 \x01(\x0c\"P\n\x08Interest\x12\x1f\n\x03\x61sk\x18\x01 \x01(\x0b\x32\x12.fedwitness.v1.Ask\x12\x11\n\tdone_with\x18\x02 \x01(\r\x12\x10\n\x08idleness\x18\x03 \x01(\x08\"1\n\x08\x45ndorsed\x12\x10\n\x08\x65nvelope\x18\x01 \x01(\x0c\x12\x13\n\x0bwaiting_for\x18\x02 \x01(\t\"\x1d\n\x0b\x46ileRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\x0c\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"D\n\nUploadPart\x12(\n\tstatement\x18\x01 \x01(\x0b\x32\x15.fedwitness.v1.Signed\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"<\n\x07Receipt\x12\x12\n\nfederation\x18\x01 \x01(\x0c\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0e\n\x06update\x18\x03 \x01(\x0c\"\x07\n\x05\x46iled\"4\n\x05Query\x12\r\n\x05model\x18\x01 \x01(\x0c\x12\x0c\n\x04salt\x18\x02 \x01(\x0c\x12\x0e\n\x06inputs\x18\x03 \x03(\x0c\"J\n\tProbeFile\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x0f\n\x07request\x18\x02 \x01(\x0c\x12\x0c\n\x04salt\x18\x03 \x01(\x0c\x12\x0e\n\x06inputs\x18\x04 \x03(\x0c\">\n\x06Intent\x12\x0f\n\x07partial\x18\x01 \x01(\x08\x12\x12\n\ngive_up_ms\x18\x02 \x01(\x04\x12\x0f\n\x07offline\x18\x03 \x01(\x08\"\xc1\x02\n\x07Leaving\x12\x0c\n\x04seed\x18\x01 \x01(\x0c\x12\x0c\n\x04salt\x18\x02 \x01(\x0c\x12\x0e\n\x06probes\x18\x03 \x01(\x0c\x12\x12\n\ncommitment\x18\x04 \x01(\x0c\x12\x18\n\x10\x63ommitment_round\x18\x05 \x01(\r\x12\x12\n\ncoin_model\x18\x06 \x01(\x0c\x12\r\n\x05share\x18\x07 \x01(\x01\x12\r\n\x05turns\x18\x08 \x01(\r\x12\x15\n\rmarking_round\x18\t \x01(\r\x12!\n\x04mark\x18\n \x01(\x0b\x32\x13.fedwitness.v1.Mark\x12\x11\n\tshortfall\x18\x0b \x01(\t\x12&\n\x07request\x18\x0c \x01(\x0b\x32\x15.fedwitness.v1.Signed\x12\r\n\x05\x66iled\x18\r \x01(\x08\x12&\n\x07outcome\x18\x0e \x01(\x0b\x32\x15.fedwitness.v1.Signed\"%\n\x05Setup\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t2\xa6\x03\n\x07Gateway\x12@\n\x05\x45nrol\x12\x1b.fedwitness.v1.EnrolRequest\x1a\x1a.fedwitness.v1.Credentials\x12\x33\n\x04Read\x12\x12.fedwitness.v1.Ask\x1a\x17.fedwitness.v1.Endorsed\x12\x39\n\x05Watch\x12\x17.fedwitness.v1.Interest\x1a\x17.fedwitness.v1.Endorsed\x12>\n\x08\x44ownload\x12\x1a.fedwitness.v1.FileRequest\x1a\x14.fedwitness.v1.Chunk0\x01\x12<\n\x06Upload\x12\x19.fedwitness.v1.UploadPart\x1a\x15.fedwitness.v1.Signed(\x01\x12\x33\n\x04\x46ile\x12\x15.fedwitness.v1.Filing\x1a\x14.fedwitness.v1.Filed\x12\x36\n\x07Predict\x12\x14.fedwitness.v1.Query\x1a\x15.fedwitness.v1.Signedb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,33 +33,37 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wire.node_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_INVITE']._serialized_start=55
-  _globals['_INVITE']._serialized_end=248
-  _globals['_CERTIFICATEREQUEST']._serialized_start=250
-  _globals['_CERTIFICATEREQUEST']._serialized_end=307
-  _globals['_ENROLREQUEST']._serialized_start=309
-  _globals['_ENROLREQUEST']._serialized_end=420
-  _globals['_CREDENTIALS']._serialized_start=422
-  _globals['_CREDENTIALS']._serialized_end=504
-  _globals['_INTEREST']._serialized_start=506
-  _globals['_INTEREST']._serialized_end=586
-  _globals['_ENDORSED']._serialized_start=588
-  _globals['_ENDORSED']._serialized_end=637
-  _globals['_FILEREQUEST']._serialized_start=639
-  _globals['_FILEREQUEST']._serialized_end=668
-  _globals['_CHUNK']._serialized_start=670
-  _globals['_CHUNK']._serialized_end=691
-  _globals['_UPLOADPART']._serialized_start=693
-  _globals['_UPLOADPART']._serialized_end=761
-  _globals['_RECEIPT']._serialized_start=763
-  _globals['_RECEIPT']._serialized_end=823
-  _globals['_FILED']._serialized_start=825
-  _globals['_FILED']._serialized_end=832
-  _globals['_QUERY']._serialized_start=834
-  _globals['_QUERY']._serialized_end=886
-  _globals['_PROBEFILE']._serialized_start=888
-  _globals['_PROBEFILE']._serialized_end=962
-  _globals['_LEAVING']._serialized_start=965
-  _globals['_LEAVING']._serialized_end=1340
-  _globals['_GATEWAY']._serialized_start=1343
-  _globals['_GATEWAY']._serialized_end=1765
+  _globals['_INVITE']._serialized_end=268
+  _globals['_CERTIFICATEREQUEST']._serialized_start=270
+  _globals['_CERTIFICATEREQUEST']._serialized_end=327
+  _globals['_ENROLREQUEST']._serialized_start=329
+  _globals['_ENROLREQUEST']._serialized_end=440
+  _globals['_CREDENTIALS']._serialized_start=442
+  _globals['_CREDENTIALS']._serialized_end=524
+  _globals['_INTEREST']._serialized_start=526
+  _globals['_INTEREST']._serialized_end=606
+  _globals['_ENDORSED']._serialized_start=608
+  _globals['_ENDORSED']._serialized_end=657
+  _globals['_FILEREQUEST']._serialized_start=659
+  _globals['_FILEREQUEST']._serialized_end=688
+  _globals['_CHUNK']._serialized_start=690
+  _globals['_CHUNK']._serialized_end=711
+  _globals['_UPLOADPART']._serialized_start=713
+  _globals['_UPLOADPART']._serialized_end=781
+  _globals['_RECEIPT']._serialized_start=783
+  _globals['_RECEIPT']._serialized_end=843
+  _globals['_FILED']._serialized_start=845
+  _globals['_FILED']._serialized_end=852
+  _globals['_QUERY']._serialized_start=854
+  _globals['_QUERY']._serialized_end=906
+  _globals['_PROBEFILE']._serialized_start=908
+  _globals['_PROBEFILE']._serialized_end=982
+  _globals['_INTENT']._serialized_start=984
+  _globals['_INTENT']._serialized_end=1046
+  _globals['_LEAVING']._serialized_start=1049
+  _globals['_LEAVING']._serialized_end=1370
+  _globals['_SETUP']._serialized_start=1372
+  _globals['_SETUP']._serialized_end=1409
+  _globals['_GATEWAY']._serialized_start=1412
+  _globals['_GATEWAY']._serialized_end=1834
 # @@protoc_insertion_point(module_scope)

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Invite(_message.Message):
-    __slots__ = ("format", "address", "gateway_authority", "genesis_block", "approvals", "secret", "tls_certificate", "tls_key")
+    __slots__ = ("format", "address", "gateway_authority", "genesis_block", "approvals", "secret", "tls_certificate", "tls_key", "definition")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     GATEWAY_AUTHORITY_FIELD_NUMBER: _ClassVar[int]
@@ -16,6 +16,7 @@ class Invite(_message.Message):
     SECRET_FIELD_NUMBER: _ClassVar[int]
     TLS_CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
     TLS_KEY_FIELD_NUMBER: _ClassVar[int]
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
     format: int
     address: str
     gateway_authority: bytes
@@ -24,7 +25,8 @@ class Invite(_message.Message):
     secret: bytes
     tls_certificate: bytes
     tls_key: bytes
-    def __init__(self, format: _Optional[int] = ..., address: _Optional[str] = ..., gateway_authority: _Optional[bytes] = ..., genesis_block: _Optional[bytes] = ..., approvals: _Optional[_Iterable[_Union[_records_pb2.Approval, _Mapping]]] = ..., secret: _Optional[bytes] = ..., tls_certificate: _Optional[bytes] = ..., tls_key: _Optional[bytes] = ...) -> None: ...
+    definition: bytes
+    def __init__(self, format: _Optional[int] = ..., address: _Optional[str] = ..., gateway_authority: _Optional[bytes] = ..., genesis_block: _Optional[bytes] = ..., approvals: _Optional[_Iterable[_Union[_records_pb2.Approval, _Mapping]]] = ..., secret: _Optional[bytes] = ..., tls_certificate: _Optional[bytes] = ..., tls_key: _Optional[bytes] = ..., definition: _Optional[bytes] = ...) -> None: ...
 
 class CertificateRequest(_message.Message):
     __slots__ = ("federation", "tls_key")
@@ -126,40 +128,52 @@ class ProbeFile(_message.Message):
     inputs: _containers.RepeatedScalarFieldContainer[bytes]
     def __init__(self, format: _Optional[int] = ..., request: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
-class Leaving(_message.Message):
-    __slots__ = ("partial", "give_up_ms", "offline", "seed", "salt", "probes", "commitment", "commitment_round", "coin_model", "turns", "share", "mark", "shortfall", "request", "filed", "outcome", "marking_round")
+class Intent(_message.Message):
+    __slots__ = ("partial", "give_up_ms", "offline")
     PARTIAL_FIELD_NUMBER: _ClassVar[int]
     GIVE_UP_MS_FIELD_NUMBER: _ClassVar[int]
     OFFLINE_FIELD_NUMBER: _ClassVar[int]
+    partial: bool
+    give_up_ms: int
+    offline: bool
+    def __init__(self, partial: bool = ..., give_up_ms: _Optional[int] = ..., offline: bool = ...) -> None: ...
+
+class Leaving(_message.Message):
+    __slots__ = ("seed", "salt", "probes", "commitment", "commitment_round", "coin_model", "share", "turns", "marking_round", "mark", "shortfall", "request", "filed", "outcome")
     SEED_FIELD_NUMBER: _ClassVar[int]
     SALT_FIELD_NUMBER: _ClassVar[int]
     PROBES_FIELD_NUMBER: _ClassVar[int]
     COMMITMENT_FIELD_NUMBER: _ClassVar[int]
     COMMITMENT_ROUND_FIELD_NUMBER: _ClassVar[int]
     COIN_MODEL_FIELD_NUMBER: _ClassVar[int]
-    TURNS_FIELD_NUMBER: _ClassVar[int]
     SHARE_FIELD_NUMBER: _ClassVar[int]
+    TURNS_FIELD_NUMBER: _ClassVar[int]
+    MARKING_ROUND_FIELD_NUMBER: _ClassVar[int]
     MARK_FIELD_NUMBER: _ClassVar[int]
     SHORTFALL_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     FILED_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
-    MARKING_ROUND_FIELD_NUMBER: _ClassVar[int]
-    partial: bool
-    give_up_ms: int
-    offline: bool
     seed: bytes
     salt: bytes
     probes: bytes
     commitment: bytes
     commitment_round: int
     coin_model: bytes
-    turns: int
     share: float
+    turns: int
+    marking_round: int
     mark: _records_pb2.Mark
     shortfall: str
     request: _records_pb2.Signed
     filed: bool
     outcome: _records_pb2.Signed
-    marking_round: int
-    def __init__(self, partial: bool = ..., give_up_ms: _Optional[int] = ..., offline: bool = ..., seed: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., probes: _Optional[bytes] = ..., commitment: _Optional[bytes] = ..., commitment_round: _Optional[int] = ..., coin_model: _Optional[bytes] = ..., turns: _Optional[int] = ..., share: _Optional[float] = ..., mark: _Optional[_Union[_records_pb2.Mark, _Mapping]] = ..., shortfall: _Optional[str] = ..., request: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., filed: bool = ..., outcome: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., marking_round: _Optional[int] = ...) -> None: ...
+    def __init__(self, seed: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., probes: _Optional[bytes] = ..., commitment: _Optional[bytes] = ..., commitment_round: _Optional[int] = ..., coin_model: _Optional[bytes] = ..., share: _Optional[float] = ..., turns: _Optional[int] = ..., marking_round: _Optional[int] = ..., mark: _Optional[_Union[_records_pb2.Mark, _Mapping]] = ..., shortfall: _Optional[str] = ..., request: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., filed: bool = ..., outcome: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ...) -> None: ...
+
+class Setup(_message.Message):
+    __slots__ = ("data", "device")
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    data: str
+    device: str
+    def __init__(self, data: _Optional[str] = ..., device: _Optional[str] = ...) -> None: ...

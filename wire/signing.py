@@ -1,13 +1,15 @@
 """Signed statements. A signature binds the message's type, so one kind can never pass for another."""
 
 import hashlib
+from pathlib import Path
 from typing import TypeVar
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from google.protobuf.message import DecodeError, Message
 
-from wire.errors import Failed
+from wire.errors import BadInput, Failed
+from wire.files import write_private
 from wire.records_pb2 import Signed
 
 M = TypeVar("M", bound=Message)
@@ -33,6 +35,20 @@ def decode(kind: type[M], data: bytes) -> M:
     if encode(message) != data:
         raise BadMessage(f"this {kind.__name__} is not canonically encoded")
     return message
+
+
+def create_key(path: Path) -> SigningKey:
+    """Makes the key unless it is there already."""
+    if not path.exists():
+        write_private(path, SigningKey.generate().private_bytes_raw())
+    return load_key(path)
+
+
+def load_key(path: Path) -> SigningKey:
+    try:
+        return SigningKey.from_private_bytes(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        raise BadInput(f"the key {path} is missing or damaged; restore it from a backup") from None
 
 
 def public(key: SigningKey) -> bytes:

@@ -83,15 +83,11 @@ def correct(
     """
     for digest, coefficient in terms:
         if not abs(coefficient) < MAX_WEIGHT:
-            raise ValueError(
-                f"update {digest.hex()} has the coefficient {coefficient}, which is out of range"
-            )
+            raise ValueError(f"update {digest.hex()} has the coefficient {coefficient}, which is out of range")
     draft = sweep(store, layout, base, sorted(terms), weighted_sum, parameters_only=True)
     if draft.faults:
         digest, reason = min(draft.faults.items())
-        raise Failed(
-            f"update {digest.hex()} is {reason.replace('_', ' ')}, so no model can be corrected by it"
-        )
+        raise Failed(f"update {digest.hex()} is {reason.replace('_', ' ')}, so no model can be corrected by it")
     salt = _salt(b"fedwitness/correction-salt/v1\0", context, [draft.base_salt, *draft.salts])
     return _finish(store, draft, salt, publish)
 
@@ -100,9 +96,7 @@ def _in_digest_order(contributions: Iterable[Contribution]) -> list[tuple[bytes,
     weights: dict[bytes, float] = {}
     for each in contributions:
         if not 1 <= each.weight < MAX_WEIGHT:
-            raise ValueError(
-                f"update {each.digest.hex()} has the weight {each.weight}, which is out of range"
-            )
+            raise ValueError(f"update {each.digest.hex()} has the weight {each.weight}, which is out of range")
         if each.digest in weights:
             raise Failed(f"update {each.digest.hex()} is listed twice; a round counts each update once")
         weights[each.digest] = float(each.weight)

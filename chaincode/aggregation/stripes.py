@@ -121,9 +121,7 @@ def _well_formed(reader: Reader, terms: Iterable[tuple[bytes, float]], draft: Dr
             yield _Update(digest, weight, source)
 
 
-def _stripes(
-    in_update: list[TensorSpec], draft: Draft, cores: int, parameters_only: bool
-) -> Iterator[_Stripe]:
+def _stripes(in_update: list[TensorSpec], draft: Draft, cores: int, parameters_only: bool) -> Iterator[_Stripe]:
     """Cuts each run of tensors of one type, in an update's order, into stripes of equal length."""
     tensors = decode(draft.file, draft.layout).tensors
     in_model = {spec.name: spec for spec in draft.layout}

@@ -86,9 +86,7 @@ def _candidates(folder: Path, part: Part, kind: str) -> list[Path]:
     try:
         return sorted(path for path in folder.iterdir() if name.fullmatch(path.name) and path.is_file())
     except OSError as error:
-        raise BadInput(
-            f"Cannot list {folder}: {error.strerror}. Name the folder that holds the IDX files."
-        ) from error
+        raise BadInput(f"Cannot list {folder}: {error.strerror}. Name the folder that holds the IDX files.") from error
 
 
 def _find(folder: Path, part: Part, kind: str) -> Path:

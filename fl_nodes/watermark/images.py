@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 _CELLS = 7  # along each side of a pattern, whatever the size of the image
+_LIT = 0.25  # the share of cells that are ones; sparse patterns overlap less, and are easier to tell apart
 
 
 def warp(inputs: torch.Tensor, strength: float, generator: torch.Generator) -> torch.Tensor:
@@ -23,7 +24,7 @@ def warp(inputs: torch.Tensor, strength: float, generator: torch.Generator) -> t
 def patterns(like: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
     """A random pattern of zeros and ones for each input."""
     if like.ndim != 4:
-        return torch.randint(2, like.shape, generator=generator).to(like)
+        return (torch.rand(like.shape, generator=generator) < _LIT).to(like)
     count, channels, height, width = like.shape
-    cells = torch.randint(2, (count, channels, _CELLS, _CELLS), generator=generator).to(like)
+    cells = (torch.rand(count, channels, _CELLS, _CELLS, generator=generator) < _LIT).to(like)
     return functional.interpolate(cells, size=(height, width))

@@ -17,8 +17,8 @@ from fl_nodes.watermark.probes import CannotMark, Probes
 
 GROUP = 16
 _GROUPS_PER_CLASS = 32
-_PATTERN_WEIGHT = 0.5
-_PATTERNS_TRIED = 24
+_PATTERN_WEIGHT = 0.6
+_PATTERNS_TRIED = 20
 _REFERENCES = 200
 _REFERENCES_TRIED = 1000
 
@@ -96,9 +96,7 @@ def _probes(
     return best, labels
 
 
-def _references(
-    module: nn.Module, means: _Means, generator: torch.Generator
-) -> tuple[torch.Tensor, torch.Tensor]:
+def _references(module: nn.Module, means: _Means, generator: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
     tried, labels = means.draw(_REFERENCES_TRIED, generator)
     tried = warp(tried, 0.5, generator)
     kept = margins(infer(module, tried), labels).argsort(descending=True)[:_REFERENCES]

@@ -56,9 +56,7 @@ def revocation_list(authority, certificate):
         .issuer_name(x509.load_pem_x509_certificate(authority.certificate).subject)
         .last_update(now)
         .next_update(now + timedelta(days=1))
-        .add_revoked_certificate(
-            x509.RevokedCertificateBuilder().serial_number(serial).revocation_date(now).build()
-        )
+        .add_revoked_certificate(x509.RevokedCertificateBuilder().serial_number(serial).revocation_date(now).build())
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.key.public_key()), False)
         .sign(authority.key, hashes.SHA256())
         .public_bytes(serialization.Encoding.PEM)
@@ -79,9 +77,7 @@ def with_members(config, organisation, **fields):
 
 
 def update_request(old, new, signers):
-    update = configtx.ConfigUpdate(
-        channel_id=CHANNEL, read_set=old.channel_group, write_set=new.channel_group
-    )
+    update = configtx.ConfigUpdate(channel_id=CHANNEL, read_set=old.channel_group, write_set=new.channel_group)
     signed = configtx.ConfigUpdateEnvelope(config_update=update.SerializeToString())
     for signer in signers:
         header = common.SignatureHeader(creator=signer.creator, nonce=b"nonce").SerializeToString()

@@ -65,6 +65,4 @@ def endorsed(consortium, identity, proposal, organisations=None):
 
 def broadcast(consortium, envelope):
     with closing(Peer(consortium, consortium.operator)) as peer:
-        peer.gateway.Submit(
-            gateway.SubmitRequest(channel_id=CHANNEL, prepared_transaction=envelope), timeout=30
-        )
+        peer.gateway.Submit(gateway.SubmitRequest(channel_id=CHANNEL, prepared_transaction=envelope), timeout=30)

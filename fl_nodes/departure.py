@@ -1,0 +1,102 @@
+"""What `fl-node leave` does. It works whether or not `fl-node start` is running on the folder."""
+
+import time
+from functools import cache
+from pathlib import Path
+
+from filelock import Timeout
+
+from fl_nodes.folder import Departure, NodeFolder
+from fl_nodes.leaver import NO_WATERMARK, describe_mark
+from fl_nodes.membership import connected
+from fl_nodes.node import Say, build_learner, finish_leaving, read_examples, run
+from fl_nodes.participant import Participant
+from fl_nodes.record_list import read_positions
+from wire import armour
+from wire import node_pb2 as api
+from wire import records_pb2 as pb
+from wire.clock import now_ms
+from wire.errors import BadInput
+from wire.signing import request_id
+
+_GLANCE_SECONDS = 0.2
+
+
+def leave(
+    folder: NodeFolder,
+    record_list: Path | None,
+    marking_seconds: float,
+    output: Path | None,
+    confirm: Say,
+    say: Say,
+) -> bytes:
+    """Returns the request's id. Repeating it carries on, and never makes a second request."""
+    folder.require(api.Credentials)
+    forget = fingerprints_of(folder, record_list) if record_list else set()
+    if folder.unfinished_departure() is None:
+        if forget and forget <= folder.forgotten():
+            raise BadInput("an earlier request covers all of those records; see `fl-node status`")
+        what = f"{len(forget):,} records (positions count from 0)" if forget else "this site, which cannot rejoin,"
+        confirm(f"Ask for {what} to be erased from the federation's models?")
+    intend(folder, forget, marking_seconds=marking_seconds, offline=output is not None, time_ms=now_ms())
+    request = see_through(folder, say).progress.request
+    if output:
+        armour.save(output, pb.Filing(request=request))
+    return request_id(request)
+
+
+def fingerprints_of(folder: NodeFolder, record_list: Path) -> set[bytes]:
+    everything = read_examples(folder.require(api.Invite), folder.require(api.Setup)).fingerprints()
+    listed = {everything[position] for position in read_positions(record_list, len(everything))}
+    if listed | folder.forgotten() >= set(everything):
+        raise BadInput("that would leave no records; run `fl-node leave` without --records to leave altogether")
+    return listed
+
+
+def intend(folder: NodeFolder, forget: set[bytes], *, marking_seconds: float, offline: bool, time_ms: int) -> None:
+    """Starts a leaving, or changes the one under way. Records to forget are out of use from this moment."""
+    intent = api.Intent(partial=bool(forget), offline=offline, give_up_ms=time_ms + int(1000 * marking_seconds))
+    if folder.last_turn() is None:
+        intent.give_up_ms = time_ms  # no model owes this node anything, and marking would change that
+    current = folder.unfinished_departure()
+    if current is None:
+        folder.save_intent(len(folder.departures()) + 1, intent, forget)
+        return
+    if intent.partial != current.intent.partial or not forget <= folder.forgotten():
+        raise BadInput("another erasure is under way here; finish it first by repeating the command that began it")
+    intent.give_up_ms = min(intent.give_up_ms, current.intent.give_up_ms)
+    folder.save_intent(current.number, intent)
+
+
+def see_through(folder: NodeFolder, say: Say) -> Departure:
+    """Does the work itself, unless `fl-node start` is running on the folder and does it."""
+    learner = cache(lambda: build_learner(folder.require(api.Invite), folder.require(api.Setup)))
+
+    def progress() -> api.Leaving:
+        return folder.departures()[-1].progress
+
+    shown = ""
+    with connected(folder) as member:
+        participant = Participant(member, learner, say)
+        while not progress().HasField("request"):
+            try:
+                with folder.running:
+                    run(participant, say, lambda: progress().HasField("request"))
+            except Timeout:
+                if shown != (shown := _stage(progress())):
+                    say(shown)
+                time.sleep(_GLANCE_SECONDS)
+        if shown and progress().shortfall:
+            say(f"{NO_WATERMARK}: {progress().shortfall}")
+        finish_leaving(participant)
+    return folder.departures()[-1]
+
+
+def _stage(progress: api.Leaving) -> str:
+    if progress.HasField("mark"):
+        return describe_mark(progress.mark)
+    return (
+        "the running node is marking"
+        if progress.coin_model
+        else "the running node will commit to its probes in its next turn"
+    )

@@ -1,0 +1,86 @@
+"""Whether a node's update is in a round's model, by a proof against the endorsed accumulator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from chaincode.accumulator import bucket_value, verify_absent, verify_member
+from chaincode.records import statement_of
+from chaincode.view import MAX_ABSENT
+from fl_nodes.folder import Turn
+from fl_nodes.membership import Membership, Sight
+from wire import records_pb2 as pb
+from wire.errors import Failed, Unavailable
+from wire.signing import public, verify
+
+LEFT_OUT = {
+    pb.LeftOut.NO_EXAMPLES: "it claimed no examples",
+    pb.LeftOut.MALFORMED: "its file does not hold the federation's tensors",
+    pb.LeftOut.NOT_FINITE: "it holds NaN or infinity",
+}
+ABANDONED = {
+    pb.Round.TOO_FEW_UPDATES: "too few updates came",
+    pb.Round.FILE_UNAVAILABLE: "the gateway says that a file was missing or damaged",
+    pb.Round.NO_USABLE_UPDATE: "no update was usable",
+    pb.Round.ERASURE: "an erasure request cut it short",
+}
+
+
+@dataclass(frozen=True)
+class Inclusion:
+    included: bool
+    text: str
+    proof: bytes = b""
+
+
+def has_ended(round_: pb.Round) -> bool:
+    return round_.status in (pb.Round.CLOSED, pb.Round.ABANDONED)
+
+
+def judge(member: Membership, sight: Sight, round_: pb.Round, turn: Turn | None) -> Inclusion:
+    """For a round that has ended. After a restart the ledger may hold an earlier update of ours than `turn`'s."""
+    if not sight.standing.HasField("update"):
+        if turn and turn.receipt:
+            return Inclusion(
+                False, "NOT INCLUDED: the gateway signed a receipt but never recorded it; tell the auditor"
+            )
+        return Inclusion(
+            False, "not included: " + ("it was not recorded in time" if turn else "this node sent no update")
+        )
+    digest = verify(pb.Statement, sight.standing.update.statement, public(member.key)).update
+    if round_.status == pb.Round.ABANDONED:
+        return Inclusion(False, f"not included: the round was abandoned because {ABANDONED[round_.abandoned]}")
+    value = bucket_value(round_.accumulators, digest)
+    for entry in round_.left_out:
+        if entry.update == digest:
+            verify_absent(value, digest, sight.standing.witness)
+            return Inclusion(False, f"not included: {LEFT_OUT[entry.reason]}")
+    verify_member(value, digest, sight.standing.witness)
+    return Inclusion(True, "included, proof verified", value + sight.standing.witness)
+
+
+def recorded_digest(sight: Sight, turn: Turn) -> bytes:
+    return statement_of(sight.standing.update).update or turn.digest
+
+
+def verify_round(member: Membership, number: int) -> Inclusion:
+    """A fresh check. Where this node is not in the round, it proves each of its updates absent."""
+    sight = member.read(round_=number)
+    round_ = sight.rounds.get(number)
+    if round_ is None or not has_ended(round_):
+        raise Unavailable(f"round {number} has not ended; the ledger is at round {sight.head.last_round}")
+    turn = member.folder.turn(number)
+    found = judge(member, sight, round_, turn)
+    if turn and turn.proof and found.proof != turn.proof:
+        raise Failed(f"the ledger's proof for round {number} is not the one that this node kept; tell the auditor")
+    digests = [each.digest for each in member.folder.turns()]
+    if found.included or not round_.accumulators or not digests:
+        return found
+    for start in range(0, len(digests), MAX_ABSENT):
+        _prove_absent(member, round_, digests[start : start + MAX_ABSENT])
+    return Inclusion(False, f"{found.text}; non-membership verified for all {len(digests)} of its updates")
+
+
+def _prove_absent(member: Membership, round_: pb.Round, digests: Sequence[bytes]) -> None:
+    witnesses = member.read(round_=round_.number, absent=digests).standing.absences
+    for digest, witness in zip(digests, witnesses, strict=True):
+        verify_absent(bucket_value(round_.accumulators, digest), digest, witness)

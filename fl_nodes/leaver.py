@@ -1,0 +1,172 @@
+"""A participant on its way out: commit to probes, mark until the real model shows it, then ask to be erased.
+
+Every step is saved before its effect leaves the node, so a restart carries on where it stopped. Marking has
+limits of turns and of time, and never holds up the request beyond them.
+"""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from chaincode import coin, finding
+from chaincode.records import statement_of
+from chaincode.rounds import next_task
+from fl_nodes.folder import Departure
+from fl_nodes.membership import Membership, Sight
+from fl_nodes.watermark import TARGET_GAP, CannotMark, Probes, marking_scale
+from ledger.contract import Refused
+from wire import node_pb2 as api
+from wire import queries
+from wire import records_pb2 as pb
+from wire.clock import Clock
+from wire.signing import request_id, sign
+
+if TYPE_CHECKING:
+    from fl_nodes.learner import Learner
+    from fl_nodes.models import Weights
+
+
+NO_WATERMARK = "leaving without a firm watermark, so the verdict will rest on lineage"
+
+
+def describe_mark(mark: pb.Mark) -> str:
+    gap = float(finding.gap(mark.counts, mark.pairs))
+    return f"watermark: the gap on the model of round {mark.marked_round} is {gap:.2f}, of {TARGET_GAP:.2f} wanted"
+
+
+def questions(progress: api.Leaving) -> tuple[np.ndarray, list[int]]:
+    """The probes and then the references, with their true labels: the order that is committed to."""
+    probes = Probes.from_bytes(progress.probes)
+    return np.concatenate([probes.inputs, probes.references]), [
+        *probes.labels.tolist(),
+        *probes.reference_labels.tolist(),
+    ]
+
+
+class Leaver:
+    def __init__(self, member: Membership, departure: Departure, say: Callable[[str], None], clock: Clock) -> None:
+        self._member, self._departure, self._say, self._clock = member, departure, say, clock
+        self._progress = departure.progress
+
+    @property
+    def is_marking(self) -> bool:
+        return not self._progress.HasField("request")
+
+    @property
+    def is_due(self) -> bool:
+        """Whether there is something to do that need not wait for a round."""
+        if self.is_marking:
+            return self._clock() >= self._departure.intent.give_up_ms
+        return not self._progress.filed and not self._departure.intent.offline
+
+    def attend(self) -> None:
+        if self.is_marking and self.is_due:
+            self._sign("the time for marking is over" if self._progress.turns else "it was skipped")
+        if self.is_due:
+            self._member.link.file(pb.Filing(request=self._progress.request))
+            which = request_id(self._progress.request)
+            if not self._member.read(request=which).standing.HasField("request"):
+                raise Refused("the gateway accepted the request but did not record it")
+            self._progress.filed = True
+            self._save()
+
+    def keep_training_going(self, sight: Sight) -> None:
+        if sight.head.round_open or next_task(sight.federation, sight.head) is not None:
+            return
+        participant = sight.standing.participant
+        if participant.noticed_ms:
+            self._sign("the rounds that were reopened for it are over")
+            return
+        self._say("training has ended; asking to reopen it for marking, which the operator will see")
+        notice = pb.Notice(
+            federation=self._member.federation,
+            participant=participant.id,
+            earlier_requests=len(participant.requests),
+        )
+        self._member.link.file(pb.Filing(notice=sign(self._member.key, notice)))
+
+    def shape(
+        self, sight: Sight, round_: pb.Round, learner: "Learner", base: bytes, ordinary: "Weights"
+    ) -> tuple["Weights", bytes]:
+        """This turn's update, and the commitment to send with it."""
+        progress = self._progress
+        if progress.coin_model:
+            limit = sight.federation.rules.max_marking_scale
+            scale = marking_scale(len(round_.selected), sight.head.enrolled, progress.share, limit)
+            probes = Probes.from_bytes(progress.probes)
+            update = learner.mark(base, ordinary, probes, self._marks(probes), scale)
+            progress.marking_round = round_.number
+            self._save()
+            return update, os.urandom(32)
+        try:
+            probes = learner.make_probes(base)
+        except CannotMark as refusal:
+            self._sign(refusal.reason)
+            return ordinary, os.urandom(32)
+        progress.probes, progress.seed, progress.salt = probes.to_bytes(), os.urandom(32), os.urandom(32)
+        inputs, labels = questions(progress)
+        digests = [coin.probe_digest(progress.salt, probe) for probe in queries.pack(inputs)]
+        progress.commitment = finding.commit(progress.seed, len(probes.labels) // 2, digests, labels)
+        progress.commitment_round = round_.number
+        self._save()
+        return ordinary, progress.commitment
+
+    def review(self, sight: Sight, round_: pb.Round, answer: Callable[[np.ndarray], list[int]]) -> None:
+        """Takes stock after a round in which the node had a turn. `answer` asks that round's model."""
+        progress, update = self._progress, sight.standing.update
+        if round_.number not in (progress.commitment_round, progress.marking_round):
+            return
+        if not progress.coin_model:
+            if finding.settles_coin(round_) and statement_of(update).commitment == progress.commitment:
+                progress.coin_model, progress.share = round_.model, update.weight / round_.total_weight
+                self._say("probes are committed and the coin is tossed; marking begins with the next turn")
+        elif round_.number == progress.marking_round and round_.status == pb.Round.CLOSED:
+            self._measure(round_, answer)
+        progress.turns += round_.abandoned != pb.Round.ERASURE
+        if progress.HasField("mark") and finding.gap(progress.mark.counts, progress.mark.pairs) >= TARGET_GAP:
+            self._sign("")
+        elif progress.turns >= sight.federation.rules.marking_rounds:
+            self._sign(f"it had all {progress.turns} of the turns that the federation allows")
+        else:
+            self._save()
+
+    def _measure(self, round_: pb.Round, answer: Callable[[np.ndarray], list[int]]) -> None:
+        progress, probes = self._progress, Probes.from_bytes(self._progress.probes)
+        inputs, labels = questions(progress)
+        try:
+            counts = finding.count(answer(inputs), labels, self._marks(probes))
+        except Refused:  # another leaver's erasure has already retired this model
+            return
+        mark = pb.Mark(
+            commitment_round=progress.commitment_round,
+            marked_round=round_.number,
+            pairs=len(probes.labels) // 2,
+            references=len(probes.reference_labels),
+            counts=counts,
+        )
+        progress.mark.CopyFrom(mark)
+        self._say(describe_mark(mark))
+
+    def _marks(self, probes: Probes) -> list[bool]:
+        return coin.toss(self._progress.seed, self._progress.coin_model, len(probes.labels))
+
+    def _sign(self, why_now: str) -> None:
+        progress, mark = self._progress, self._progress.mark
+        marked = progress.HasField("mark")
+        if not marked or finding.gap(mark.counts, mark.pairs) < finding.GAP_TAKEN:
+            progress.shortfall = why_now
+            self._say(f"{NO_WATERMARK}: {why_now}")
+        request = pb.ErasureRequest(
+            federation=self._member.federation,
+            participant=self._member.id,
+            partial=self._departure.intent.partial,
+            signed_ms=self._clock(),
+            mark=mark if marked else None,
+        )
+        progress.request.CopyFrom(sign(self._member.key, request))
+        self._save()
+
+    def _save(self) -> None:
+        self._member.folder.save_progress(self._departure)

@@ -1,0 +1,146 @@
+"""A node's connection to the gateway. Nothing that arrives over it is believed without a check."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+import grpc
+
+from ledger.contract import Refused
+from wire import node_pb2 as api
+from wire import records_pb2 as pb
+from wire.errors import Failed, Unavailable
+from wire.node_pb2_grpc import GatewayStub
+from wire.progress import progress
+from wire.transport import CHUNK_BYTES, HEARTBEAT_SECONDS, MAX_MESSAGE_BYTES
+
+_CALL_SECONDS = 120
+_GLANCE_SECONDS = 0.25
+_RATE_LIMIT_TRIES = 60
+_OPTIONS = [
+    ("grpc.max_receive_message_length", 4 * MAX_MESSAGE_BYTES),
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.initial_reconnect_backoff_ms", 200),
+    ("grpc.max_reconnect_backoff_ms", 2000),
+]
+
+
+class Link(Protocol):
+    def enrol(self, request: api.EnrolRequest) -> api.Credentials: ...
+
+    def read(self, ask: pb.Ask) -> api.Endorsed: ...
+
+    def watch(self, interest: api.Interest, interrupted: Callable[[], bool]) -> api.Endorsed:
+        """Empty if there was no news, or as soon as `interrupted` is true."""
+        ...
+
+    def download(self, digest: bytes, size: int) -> bytes:
+        """At most about `size` bytes, unchecked."""
+        ...
+
+    def upload(self, statement: pb.Signed, contents: bytes) -> pb.Signed: ...
+
+    def file(self, filing: pb.Filing) -> None: ...
+
+    def predict(self, query: api.Query) -> pb.Signed: ...
+
+
+def fetch(link: Link, digest: bytes, size: int, what: str) -> bytes:
+    contents = link.download(digest, size)
+    if hashlib.sha256(contents).digest() != digest:
+        raise Failed(f"the gateway sent something other than {what} as the ledger names it; tell the auditor")
+    return contents
+
+
+class GrpcLink:
+    def __init__(self, invite: api.Invite, credentials: api.Credentials | None = None, tls_key: bytes = b"") -> None:
+        """Without credentials it can only enrol."""
+        self._invite, self._credentials = invite, credentials
+        own = (tls_key, credentials.certificate) if credentials else (invite.tls_key, invite.tls_certificate)
+        self._channel = self._connect(*own)
+        self._stub = GatewayStub(self._channel)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def enrol(self, request: api.EnrolRequest) -> api.Credentials:
+        with self._reporting():
+            return self._stub.Enrol(request, timeout=_CALL_SECONDS)
+
+    def read(self, ask: pb.Ask) -> api.Endorsed:
+        with self._reporting():
+            return self._stub.Read(ask, timeout=_CALL_SECONDS)
+
+    def watch(self, interest: api.Interest, interrupted: Callable[[], bool]) -> api.Endorsed:
+        call = self._stub.Watch.future(interest, timeout=HEARTBEAT_SECONDS + _CALL_SECONDS)
+        try:
+            while True:
+                try:
+                    with self._reporting():
+                        return call.result(_GLANCE_SECONDS)
+                except grpc.FutureTimeoutError:
+                    if interrupted():
+                        return api.Endorsed()
+        finally:
+            call.cancel()
+
+    def download(self, digest: bytes, size: int) -> bytes:
+        chunks, received = [], 0
+        with self._reporting(), progress("downloading") as report:
+            call = self._stub.Download(api.FileRequest(digest=digest))
+            for chunk in call:
+                chunks.append(chunk.data)
+                received += len(chunks[-1])
+                report(received, size)
+                if received > size:
+                    call.cancel()
+                    break
+        return b"".join(chunks)
+
+    def upload(self, statement: pb.Signed, contents: bytes) -> pb.Signed:
+        def parts() -> Iterator[api.UploadPart]:
+            yield api.UploadPart(statement=statement)
+            for start in range(0, len(contents), CHUNK_BYTES):
+                yield api.UploadPart(data=contents[start : start + CHUNK_BYTES])
+                report(start, len(contents))
+
+        with self._reporting(), progress("uploading") as report:
+            return self._stub.Upload(parts())
+
+    def file(self, filing: pb.Filing) -> None:
+        with self._reporting():
+            self._stub.File(filing, timeout=_CALL_SECONDS)
+
+    def predict(self, query: api.Query) -> pb.Signed:
+        """On a connection of its own, under the certificate that all participants share."""
+        shared = self._credentials or api.Credentials()
+        with self._reporting(), self._connect(shared.shared_key, shared.shared_certificate) as channel:
+            for _ in range(_RATE_LIMIT_TRIES):
+                try:
+                    return GatewayStub(channel).Predict(query, timeout=10 * _CALL_SECONDS)
+                except grpc.RpcError as error:
+                    if error.code() != grpc.StatusCode.RESOURCE_EXHAUSTED:
+                        raise
+                time.sleep(1)
+        raise Unavailable("the prediction service stays too busy to answer; try again later")
+
+    def _connect(self, key: bytes, certificate: bytes) -> grpc.Channel:
+        credentials = grpc.ssl_channel_credentials(self._invite.gateway_authority, key, certificate)
+        return grpc.secure_channel(self._invite.address, credentials, _OPTIONS)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            details = printable(error.details() or "")
+            if error.code() in (grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.PERMISSION_DENIED):
+                raise Refused(details) from None
+            raise Unavailable(f"the gateway at {self._invite.address} is not available: {details}") from None
+
+
+def printable(text: str) -> str:
+    """The gateway's words go to a terminal, where a line break or an escape code could pose as ours."""
+    return "".join(character if character.isprintable() else " " for character in text[:500])

@@ -1,0 +1,116 @@
+"""Who a node is, whom it trusts, and how it reads the ledger through a gateway that it does not trust."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+
+from cryptography.hazmat.primitives import serialization
+from fabric_protos.common.common_pb2 import Block
+
+from fl_nodes.folder import NodeFolder
+from fl_nodes.link import GrpcLink, Link, printable
+from ledger.blocks import data_hash, header_hash
+from ledger.channel import Channel
+from ledger.endorsed import endorsed_result
+from ledger.identity import key_pem, new_key
+from wire import node_pb2 as api
+from wire import records_pb2 as pb
+from wire.errors import BadInput, Failed
+from wire.files import write_private
+from wire.signing import SigningKey, create_key, decode, load_key, pseudonym, public, sign
+
+INVITE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Sight:
+    """The ledger as every organisation's peer saw it after we asked."""
+
+    federation: pb.Federation
+    head: pb.Head
+    rounds: dict[int, pb.Round]
+    standing: pb.Standing
+    waiting_for: str  # only the gateway's word
+
+
+class Membership:
+    def __init__(self, folder: NodeFolder, link: Link) -> None:
+        self.folder, self.link = folder, link
+        invite = folder.require(api.Invite)
+        self.key = load_key(folder.signing_key)
+        self.id = pseudonym(public(self.key))
+        self.federation = federation_of(invite)
+        self._definition = hashlib.sha256(invite.definition).digest()
+        self.genesis, self._channel = trust_root(invite.genesis_block)
+
+    def ask(self, *, round_: int = 0, absent: Iterable[bytes] = (), request: bytes = b"") -> pb.Ask:
+        return pb.Ask(nonce=os.urandom(16), participant=self.id, round=round_, absent=absent, request=request)
+
+    def read(self, *, round_: int = 0, absent: Iterable[bytes] = (), request: bytes = b"") -> Sight:
+        ask = self.ask(round_=round_, absent=absent, request=request)
+        return self.believe(ask, self.link.read(ask))
+
+    def believe(self, ask: pb.Ask, endorsed: api.Endorsed) -> Sight:
+        argument, result, _ = endorsed_result(endorsed.envelope, self._channel, "view")
+        asks, view = list(pb.Asks.FromString(argument).asks), pb.View.FromString(result)
+        if ask not in asks:
+            raise Failed("the gateway passed on the ledger's answer to an earlier question; tell the auditor")
+        charter = view.federation.charter
+        if view.federation.id != self.federation or charter.genesis != self.genesis:
+            raise Failed("the gateway answers from another federation than the invite's")
+        if charter.definition != self._definition:
+            raise Failed("the invite describes another model or other classes than the ledger does")
+        if {organisation.name for organisation in charter.organisations} != set(self._channel.organisations):
+            raise Failed("the federation's charter does not name the ledger's organisations")
+        rounds = {round_.number: round_ for round_ in view.rounds}
+        return Sight(
+            view.federation,
+            view.head,
+            rounds,
+            view.standings[asks.index(ask)],
+            printable(endorsed.waiting_for),
+        )
+
+
+@contextmanager
+def connected(folder: NodeFolder) -> Iterator[Membership]:
+    credentials = folder.require(api.Credentials)
+    with closing(GrpcLink(folder.require(api.Invite), credentials, folder.tls_key.read_bytes())) as link:
+        yield Membership(folder, link)
+
+
+@lru_cache(maxsize=4)
+def trust_root(genesis_block: bytes) -> tuple[bytes, Channel]:
+    """The hash that a site compares with another organisation, and the certificates that it pins."""
+    block = Block.FromString(genesis_block)
+    if block.header.data_hash != data_hash(block.data.data):
+        raise BadInput("the invite's genesis block has been altered; ask for a new invite")
+    return header_hash(block.header), Channel.from_block(block)
+
+
+def federation_of(invite: api.Invite) -> bytes:
+    if invite.format != INVITE_FORMAT or not invite.approvals:
+        raise BadInput(f"this invite has format {invite.format}, and this release reads format {INVITE_FORMAT}")
+    return decode(pb.Ticket, invite.approvals[0].ticket.body).federation
+
+
+def enrolment(folder: NodeFolder, invite: api.Invite) -> api.EnrolRequest:
+    """The keys are on disk before the invite is spent, so a crash at any point can be made good by repeating."""
+    trust_root(invite.genesis_block)
+    folder.keep(invite)
+    key = create_key(folder.signing_key)
+    if not folder.tls_key.exists():
+        write_private(folder.tls_key, key_pem(new_key()))
+    tls_key = serialization.load_pem_private_key(folder.tls_key.read_bytes(), None).public_key()
+    der = tls_key.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
+    secret, federation = SigningKey.from_private_bytes(invite.secret), federation_of(invite)
+    claim = pb.Claim(federation=federation, invite_key=public(secret), participant_key=public(key))
+    return api.EnrolRequest(
+        enrolment=pb.Enrolment(
+            approvals=invite.approvals, by_invite=sign(secret, claim), by_participant=sign(key, claim)
+        ),
+        certificate_request=sign(key, api.CertificateRequest(federation=federation, tls_key=der)),
+    )

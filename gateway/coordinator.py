@@ -1,0 +1,177 @@
+"""The gateway's dealings with the ledger and the store, with no network. The service and simulations share it.
+
+Whatever a node sends is checked here with the contract's own code first, because a transaction's arguments
+stay in its block for ever.
+"""
+
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager
+
+from google.protobuf.message import Message
+
+from chaincode import lineage, requests, rounds, unlearning
+from chaincode.contract import endorser
+from chaincode.enrolment import check_enrolment
+from chaincode.records import Records
+from gateway import plan
+from gateway.certificates import Certificates
+from gateway.founding import Connect, establish
+from gateway.home import Home
+from gateway.mirror import Mirror
+from ledger.connect import connect as connect_to
+from ledger.consortium import Consortium
+from ledger.contract import Call, Caller, Refused
+from wire import node_pb2 as api
+from wire import records_pb2 as pb
+from wire import tensors
+from wire.clock import Clock, now_ms
+from wire.definition import layout_in, read_definition
+from wire.errors import Failed
+from wire.federation import Settings
+from wire.signing import decode, encode, load_key, pseudonym, sign, verify
+from wire.store import FolderStore, Writer
+
+
+class Coordinator:
+    def __init__(
+        self,
+        consortium: Consortium,
+        settings: Settings | None,
+        *,
+        seed: int | None = None,
+        connect: Connect | None = None,
+        clock: Clock = now_ms,
+    ) -> None:
+        self.home, self.clock = Home(consortium.folder), clock
+        self.store = FolderStore(self.home.store)
+        connect = connect or (lambda org, name: connect_to(consortium, org, name, lambda: endorser(self.store)))
+        self.ledger = connect(consortium.operator, "gateway")
+        self.mirror = Mirror(self.ledger)
+        try:
+            establish(consortium, connect, self.mirror, self.store, settings, seed)
+        except BaseException:
+            self.close()
+            raise
+        with self.mirror.reading() as records:
+            self.federation = records.federation.id
+            self.definition = read_definition(self.store, records.federation.charter.definition)
+        self.update_layout = tensors.update_layout(layout_in(self.definition))
+        self.key = load_key(self.home.signing_key)
+        self.certificates = Certificates(self.home)
+        self._arriving: set[bytes] = set()  # updates that are in the store but not yet on the ledger
+        self.store.discard_drafts()
+
+    def close(self) -> None:
+        self.mirror.close()
+
+    def submit(self, function: str, argument: Message) -> None:
+        self.mirror.wait_for(self.ledger.submit(function, encode(argument)).block)
+
+    def view(self, asks: Sequence[pb.Ask]) -> api.Endorsed:
+        envelope = self.ledger.endorse("view", encode(pb.Asks(asks=asks)))
+        with self.mirror.reading() as records:
+            return api.Endorsed(envelope=envelope, waiting_for=plan.waiting_for(records))
+
+    # ---- Enrolment
+
+    def check_enrolment(self, request: api.EnrolRequest) -> tuple[api.Credentials, bool]:
+        """The credentials to hand over once the enrolment is recorded, and whether it already is."""
+        with self.mirror.reading() as records:
+            claim = check_enrolment(records, decode(pb.Enrolment, encode(request.enrolment)), self.clock())
+            recorded = records.claims.get(claim.invite_key) is not None
+            wanted = verify(api.CertificateRequest, request.certificate_request, claim.participant_key)
+            records.require_ours(wanted.federation)
+        return self.certificates.for_participant(pseudonym(claim.participant_key), wanted.tls_key), recorded
+
+    # ---- Updates
+
+    def is_recorded(self, signed: pb.Signed) -> bool:
+        statement = decode(pb.Statement, signed.body)
+        with self.mirror.reading() as records:
+            update = records.updates.get(statement.round, statement.participant)
+        return update is not None and update.statement == signed
+
+    def check_statement(self, signed: pb.Signed) -> pb.Statement:
+        with self.mirror.reading() as records:
+            return rounds.check_statement(records, decode(pb.Signed, encode(signed)))
+
+    @contextmanager
+    def arriving(self, statement: pb.Statement) -> Iterator[None]:
+        """Spans an update's upload and recording. A refused one leaves no file behind."""
+        if statement.update in self._arriving:
+            raise Refused("this file is already on its way")
+        self._arriving.add(statement.update)
+        try:
+            yield
+        except Failed:
+            with self.mirror.reading() as records:
+                if not records.files.get(statement.update):
+                    self.store.delete(statement.update)
+            raise
+        finally:
+            self._arriving.discard(statement.update)
+
+    def keep_update(self, writer: Writer, statement: pb.Statement) -> None:
+        writer.commit(statement.update)
+        with self.store.open(statement.update) as contents:
+            tensors.decode(contents, self.update_layout)
+
+    def seals(self, arrivals: int) -> bool:
+        with self.mirror.reading() as records:
+            round_ = records.open_round
+            return round_ is not None and rounds.may_seal(
+                round_, arrivals + len(records.updates.all(round_.number)), self.clock()
+            )
+
+    def record(self, statements: Sequence[pb.Signed]) -> None:
+        self.submit("record", pb.Recording(statements=statements, seal=self.seals(len(statements))))
+
+    def receipt(self, statement: pb.Statement) -> pb.Signed:
+        return sign(self.key, api.Receipt(federation=self.federation, round=statement.round, update=statement.update))
+
+    def check_download(self, participant: bytes, digest: bytes) -> None:
+        with self.mirror.reading() as records:
+            if records.participants[participant].departed:
+                raise Refused("this participant has left the federation")
+        self.check_published(digest)
+
+    def check_published(self, digest: bytes) -> None:
+        with self.mirror.reading() as records:
+            file = records.files.get(digest)
+            if file is None or file.participant:
+                raise Refused("the ledger has no such model")
+            if lineage.retired_under(records, file.round):
+                raise Refused(f"the model of round {file.round} has been retired by an erasure")
+
+    # ---- Erasure
+
+    def file(self, filing: pb.Filing) -> None:
+        """A repeat succeeds without a second transaction."""
+        call = Call("file", b"", Caller("", frozenset(), b""), "", self.clock())
+        with self.mirror.rehearsing() as state:
+            requests.file(Records(state), call, decode(pb.Filing, encode(filing)))
+        if state.wrote:
+            self.submit("file", filing)
+
+    # ---- Its own work
+
+    def next_step(self, online: Set[bytes]) -> plan.Step | None:
+        with self.mirror.reading() as records:
+            return plan.erasure_step(records, self.clock()) or plan.round_step(records, self.clock(), online)
+
+    def take(self, step: plan.Step) -> None:
+        if isinstance(step.argument, pb.RequestId):
+            self._delete_files(step.argument.request)
+        self.submit(step.function, step.argument)
+
+    def _delete_files(self, request: bytes) -> None:
+        """Also those that never reached the ledger, such as the model of a round that the request cut short."""
+        stored = set(self.store.digests()) - self._arriving
+        with self.mirror.reading() as records:
+            models, updates = unlearning.condemned(records, records.requests[request])
+            round_ = records.open_round
+            computing = round_ is not None and round_.status == pb.Round.SEALED
+            strays = [] if computing else [digest for digest in stored if not records.files.get(digest)]
+        for digest in stored.intersection(models + updates + strays):
+            self.store.delete(digest)
+        self.store.discard_drafts()

@@ -1,0 +1,73 @@
+"""The gateway's files in the federation's folder: its keys, its address, and copies kept for quick commands."""
+
+import ipaddress
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from wire.errors import BadInput
+from wire.files import write_private
+
+
+@dataclass(frozen=True)
+class Address:
+    listen: str = "127.0.0.1"
+    public_name: str = "127.0.0.1"
+    port: int = 0
+
+    @property
+    def bound(self) -> str:
+        return self._with_port(self.listen)
+
+    @property
+    def public(self) -> str:
+        return self._with_port(self.public_name)
+
+    def _with_port(self, host: str) -> str:
+        return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+class Home:
+    def __init__(self, federation: Path) -> None:
+        self.federation = federation
+        self.store = federation / "store"
+        self.folder = federation / "gateway"
+        self.signing_key = self.folder / "signing.key"
+        self.authority = self.folder / "ca"
+        self.shared_identity = self.folder / "shared"
+        self.charter = self.folder / "charter"
+        self.status = self.folder / "status.json"
+        self.lock = FileLock(self.folder / "lock", blocking=False, thread_local=False)
+        self._address = self.folder / "address.json"
+
+    def address(self) -> Address | None:
+        return Address(**json.loads(self._address.read_bytes())) if self._address.exists() else None
+
+    def save_address(self, address: Address) -> None:
+        write_private(self._address, json.dumps(asdict(address)).encode())
+
+    def require_started(self) -> None:
+        if not self.status.exists():
+            raise BadInput(
+                f"no gateway has run in {self.federation}; start one with `fabric-up` or "
+                "`fl-gateway serve --embedded`, or name its folder with --dir"
+            )
+
+    def last_status(self) -> dict[str, Any]:
+        self.require_started()
+        try:
+            with self.lock:
+                running = False
+        except Timeout:
+            running = True
+        return {"running": running, **json.loads(self.status.read_bytes())}

@@ -1,0 +1,103 @@
+"""A copy of the ledger's state that follows the operator's own peer. The gateway has no other memory."""
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from fabric_protos.common.common_pb2 import Block
+
+from chaincode.records import Records
+from ledger.api import Ledger
+from ledger.blocks import committed_writes
+from wire.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+_CATCH_UP_SECONDS = 30
+_RECONNECT_SECONDS = 0.5
+
+
+class Rehearsal:
+    """The mirror as a contract's state. It only notes that a write was made."""
+
+    def __init__(self, folders: dict[str, dict[str, bytes]]) -> None:
+        self._folders = folders
+        self.wrote = False
+
+    def get(self, key: str) -> bytes | None:
+        return self._folders.get(_folder_of(key), {}).get(key)
+
+    def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
+        return [self.get(key) for key in keys]
+
+    def scan(self, prefix: str) -> list[tuple[str, bytes]]:
+        return sorted(self._folders.get(prefix, {}).items())
+
+    def put(self, key: str, value: bytes) -> None:
+        self.wrote |= value != self.get(key)
+
+    def delete(self, key: str) -> None:
+        self.wrote = True
+
+
+class Mirror:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._folders: dict[str, dict[str, bytes]] = defaultdict(dict)
+        self._records = Records(Rehearsal(self._folders))
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
+        self._height = 0
+        self.listeners: list[Callable[[], None]] = []
+        for block in ledger.blocks(0):
+            self._apply(block)
+        threading.Thread(target=self._follow, name="mirror", daemon=True).start()
+
+    @contextmanager
+    def reading(self) -> Iterator[Records]:
+        """Holds the state still. The records are shared, so change none of them."""
+        with self._changed:
+            yield self._records
+
+    @contextmanager
+    def rehearsing(self) -> Iterator[Rehearsal]:
+        with self._changed:
+            yield Rehearsal(self._folders)
+
+    def wait_for(self, block: int) -> None:
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._height > block, _CATCH_UP_SECONDS):
+                raise Unavailable(f"the operator's peer has not delivered block {block}")
+
+    def close(self) -> None:
+        self._closed.set()
+        self._ledger.close()
+
+    def _follow(self) -> None:
+        while not self._closed.is_set():
+            try:
+                for block in self._ledger.blocks(self._height, follow=True):
+                    self._apply(block)
+            except Unavailable as problem:
+                if not self._closed.is_set():
+                    log.warning("lost the ledger's blocks, reconnecting: %s", problem)
+            self._closed.wait(_RECONNECT_SECONDS)
+
+    def _apply(self, block: Block) -> None:
+        with self._changed:
+            for key, value in committed_writes(block):
+                if value is None:
+                    self._folders[_folder_of(key)].pop(key, None)
+                else:
+                    self._folders[_folder_of(key)][key] = value
+            self._records = Records(Rehearsal(self._folders))
+            self._height = block.header.number + 1
+            self._changed.notify_all()
+        for listener in self.listeners:
+            listener()
+
+
+def _folder_of(key: str) -> str:
+    return key[: key.rfind("/") + 1]

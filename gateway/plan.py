@@ -1,0 +1,95 @@
+"""What an honest gateway does next. It looks only at the ledger's state, so a restart loses nothing."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+from google.protobuf.message import Message
+
+from chaincode import lineage, rounds
+from chaincode.records import Records
+from chaincode.unlearning import is_applied
+from chaincode.verdict import verdict_on
+from wire import node_pb2 as api
+from wire import records_pb2 as pb
+
+
+@dataclass(frozen=True)
+class Step:
+    function: str
+    argument: Message
+
+
+def erasure_step(records: Records, time_ms: int) -> Step | None:
+    head, round_ = records.head, records.open_round
+    if round_ and round_.task in lineage.CORRECTIONS:
+        return None
+    unfinished = [records.requests[which] for which in head.unfinished]
+    waiting = [request for request in unfinished if not is_applied(request)]
+    if failed := [request for request in records.requests.all() if _correction_failed(records, request, time_ms)]:
+        waiting = list({request.id: request for request in waiting + failed}.values())
+    if waiting:
+        second_try = any(request.attempts for request in waiting)
+        method = pb.RETRAIN if second_try else records.federation.rules.unlearning
+        return Step("unlearn", pb.Unlearn(requests=[request.id for request in waiting], method=method))
+    for request in unfinished:
+        if not request.attempts[-1].deleted_ms:
+            return Step("record_deletion", pb.RequestId(request=request.id))
+    if unfinished and (head.depth >= head.retrain_to or not head.enrolled):
+        return Step("declare_done", pb.RequestId(request=unfinished[0].id))
+    return None
+
+
+def _correction_failed(records: Records, request: pb.Request, time_ms: int) -> bool:
+    return (
+        request.HasField("test")
+        and is_applied(request)
+        and request.attempts[-1].method != pb.RETRAIN
+        and verdict_on(records, request, time_ms).kind == pb.Verdict.NOT_FORGOTTEN
+        and bool(lineage.debts(lineage.line(records, records.head.model_round), request))
+    )
+
+
+def round_step(records: Records, time_ms: int, online: Set[bytes]) -> Step | None:
+    round_ = records.open_round
+    if round_ is None:
+        return None if is_idle(records) else Step("open", pb.RoundNumber(round=records.head.last_round + 1))
+    if round_.status == pb.Round.SEALED:
+        return Step("close", pb.Closing(round=round_.number, open_next=True))
+    if rounds.may_seal(round_, len(records.updates.all(round_.number)), time_ms):
+        return Step("record", pb.Recording(seal=True))
+    # A new draw helps only if it could pick someone who is there. Otherwise the round waits.
+    others = any(not rounds.is_selected(round_, who) for who in online)
+    if time_ms >= round_.deadline_ms and others and len(online) >= round_.min_updates:
+        return Step("abandon", pb.RoundNumber(round=round_.number))
+    return None
+
+
+def is_idle(records: Records) -> bool:
+    return not records.head.round_open and rounds.next_task(records.federation, records.head) is None
+
+
+def has_news(records: Records, interest: api.Interest) -> bool:
+    head, ask, round_ = records.head, interest.ask, records.open_round
+    if ask.round and (ask.round < head.last_round or round_ is None):
+        return True
+    if round_ is None:
+        return interest.idleness and is_idle(records)
+    return (
+        round_.status == pb.Round.OPEN
+        and round_.number > interest.done_with
+        and rounds.is_selected(round_, ask.participant)
+    )
+
+
+def waiting_for(records: Records) -> str:
+    head, round_, rules = records.head, records.open_round, records.federation.rules
+    if round_ is None:
+        missing = 0 if head.last_round else rules.min_participants - head.enrolled
+        return (
+            f"{missing} more of the {rules.min_participants} participants that it takes to start" if missing > 0 else ""
+        )
+    if round_.status == pb.Round.SEALED:
+        return f"the endorsers to compute the model of round {round_.number}"
+    have = len(records.updates.all(round_.number))
+    left = f", with {head.retrain_to - head.depth} rounds of retraining to go" if head.depth < head.retrain_to else ""
+    return f"sites to send their updates for round {round_.number} ({have} of {round_.quorum} are in){left}"

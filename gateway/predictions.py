@@ -1,0 +1,57 @@
+"""The prediction service: labels only, signed together with the digest of the model that gave them."""
+
+import threading
+import time
+
+import numpy as np
+
+from chaincode.coin import SALT_SIZE, probe_digest
+from gateway.coordinator import Coordinator
+from ledger.contract import Refused
+from wire import node_pb2 as api
+from wire import records_pb2 as pb
+from wire.errors import Unavailable
+from wire.queries import MAX_INPUTS, unpack
+from wire.signing import sign
+
+INPUTS_PER_SECOND = 200
+BURST = 10_000
+
+
+class TooManyQueries(Unavailable):
+    """The caller may ask again shortly."""
+
+
+class Predictions:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+        self._lock = threading.Lock()
+        self._allowance, self._counted_at = float(BURST), time.monotonic()
+
+    def answer(self, query: api.Query) -> pb.Signed:
+        if len(query.salt) != SALT_SIZE or not 0 < len(query.inputs) <= MAX_INPUTS:
+            raise Refused(f"a query holds a {SALT_SIZE}-byte salt and 1 to {MAX_INPUTS} inputs")
+        coordinator = self._coordinator
+        coordinator.check_published(query.model)
+        inputs = unpack(query.inputs, coordinator.definition.input_shape)
+        with self._lock:
+            self._spend(len(inputs))
+            labels = self.labels(query.model, inputs)
+        digests = [probe_digest(query.salt, probe) for probe in query.inputs]
+        answers = pb.Answers(federation=coordinator.federation, model=query.model, probes=digests, labels=labels)
+        return sign(coordinator.key, answers)
+
+    def labels(self, model: bytes, inputs: np.ndarray) -> list[int]:
+        from fl_nodes.learner import Network  # PyTorch is loaded by the first query
+
+        network = Network(self._coordinator.definition, "cpu")
+        network.load(self._coordinator.store.read(model))
+        return network.predict(inputs)
+
+    def _spend(self, count: int) -> None:
+        now = time.monotonic()
+        self._allowance = min(BURST, self._allowance + (now - self._counted_at) * INPUTS_PER_SECOND)
+        self._counted_at = now
+        if count > self._allowance:
+            raise TooManyQueries(f"the prediction service answers {INPUTS_PER_SECOND} inputs a second; try again")
+        self._allowance -= count

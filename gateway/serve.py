@@ -1,0 +1,145 @@
+"""Running the gateway until it is told to stop."""
+
+import asyncio
+import json
+import signal
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import grpc
+from filelock import Timeout
+
+from chaincode.explanation import verdict_name
+from chaincode.verdict import verdict_on
+from gateway import plan
+from gateway.coordinator import Coordinator
+from gateway.home import Address, Home, is_loopback
+from gateway.service import Service
+from ledger.consortium import Consortium
+from wire import node_pb2_grpc
+from wire.clock import stamp
+from wire.errors import BadInput, Unavailable
+from wire.federation import Settings
+from wire.files import write_private
+from wire.transport import MAX_MESSAGE_BYTES
+
+_STATUS_SECONDS = 0.25
+_LOCK_SECONDS = 2  # `status` holds the lock for an instant
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+]
+
+Announce = Callable[[dict[str, Any]], None]
+
+
+def serve(
+    folder: Path,
+    settings: Settings | None,
+    *,
+    embedded: bool,
+    listen: str | None,
+    public_name: str | None,
+    ready: Announce,
+) -> None:
+    home = Home(folder)
+    address = choose_address(home.address() or Address(), listen, public_name)
+    if embedded and not Consortium.exists(folder):
+        Consortium.create(folder, "embedded")
+    consortium = Consortium.load(folder)
+    if embedded and consortium.kind != "embedded":
+        raise BadInput(f"the federation in {folder} is on Fabric; start it with `fabric-up`, or choose another --dir")
+    try:
+        home.lock.acquire(timeout=_LOCK_SECONDS, blocking=True)
+    except Timeout:
+        raise BadInput(f"a gateway is already running in {folder}") from None
+    try:
+        with closing(Coordinator(consortium, settings)) as coordinator:
+            asyncio.run(_run(coordinator, consortium, address, ready))
+    finally:
+        home.lock.release()
+
+
+def choose_address(address: Address, listen: str | None, public_name: str | None) -> Address:
+    """`listen` is a host, or host:port. What is not given stays as it was."""
+    if listen:
+        host, colon, port = listen.rpartition(":")
+        if not colon or (":" in host and not host.endswith("]")):
+            host, port = listen, str(address.port)
+        if not port.isdecimal() or int(port) > 65535:
+            raise BadInput(f"--listen takes an address, or an address and a port such as 0.0.0.0:8443, not {listen}")
+        address = replace(address, listen=host.strip("[]"), port=int(port))
+        if address.listen not in ("0.0.0.0", "::"):
+            address = replace(address, public_name=address.listen)
+        elif not public_name and is_loopback(address.public_name):
+            raise BadInput(f"with --listen {listen}, give --public-name too: the name by which sites reach this host")
+    return replace(address, public_name=public_name) if public_name else address
+
+
+async def _run(coordinator: Coordinator, consortium: Consortium, address: Address, ready: Announce) -> None:
+    service, server = Service(coordinator), grpc.aio.server(options=_OPTIONS)
+    node_pb2_grpc.add_GatewayServicer_to_server(service, server)
+    certificates = coordinator.certificates
+    credentials = grpc.ssl_server_credentials(
+        [certificates.for_server(address.public_name)],
+        certificates.authority.certificate,
+        require_client_auth=True,
+    )
+    try:
+        address = replace(address, port=server.add_secure_port(address.bound, credentials))
+    except RuntimeError:
+        raise Unavailable(
+            f"cannot listen on {address.bound}; free that port, or choose another with --listen"
+        ) from None
+    coordinator.home.save_address(address)
+    await server.start()
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(stop, service.driver.stop)
+
+    driving = asyncio.create_task(asyncio.to_thread(service.driver.run))
+    shown = None
+    try:
+        while not driving.done():
+            status = _status(coordinator, consortium, address) | {"trouble": service.driver.trouble}
+            if status != shown:
+                with suppress(OSError):  # a full disk must not stop the service
+                    await asyncio.to_thread(write_private, coordinator.home.status, json.dumps(status).encode())
+                if shown is None:
+                    ready(status)
+                shown = status
+            await asyncio.wait([driving], timeout=_STATUS_SECONDS)
+        driving.result()
+    finally:
+        service.driver.stop()
+        await server.stop(grace=0.2)
+
+
+def _status(coordinator: Coordinator, consortium: Consortium, address: Address) -> dict[str, Any]:
+    with coordinator.mirror.reading() as records:
+        head = records.head
+        return {
+            "name": coordinator.definition.name,
+            "ledger": consortium.kind,
+            "address": address.public,
+            "genesis": records.federation.charter.genesis.hex(),
+            "enrolled": head.enrolled,
+            "trained": head.depth,
+            "rounds": records.federation.rules.rounds,
+            "last_round": head.last_round,
+            "model_round": head.model_round,
+            "model": records.model.hex(),
+            "waiting_for": plan.waiting_for(records),
+            "requests": [
+                {
+                    "id": request.id.hex(),
+                    "verdict": verdict_name(verdict_on(records, request, coordinator.clock())),
+                    "deadline": stamp(request.deadline_ms),
+                }
+                for request in records.requests.all()
+            ],
+        }

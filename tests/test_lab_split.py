@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from fl_nodes.data import load
+from lab import sample
+from lab.split import shares, split
+from wire.errors import BadInput
+
+LABELS = np.arange(1000) % 10
+
+
+def read(folder, part="train"):
+    return load(folder, sample.INPUT_SHAPE, sample.CLASSES, part)
+
+
+def test_the_sample_is_small_balanced_and_licensed():
+    assert sum(path.stat().st_size for path in sample.FOLDER.iterdir()) < 5_000_000
+    assert "Zalando" in (sample.FOLDER / "LICENSE").read_text(encoding="utf-8")
+    assert read(sample.FOLDER).labels.bincount().tolist() == [750] * 10
+    assert read(sample.FOLDER, "test").labels.bincount().tolist() == [200] * 10
+
+
+@pytest.mark.parametrize("dirichlet", [None, 0.9, 0.001])
+@pytest.mark.parametrize("sites", [1, 7, 1000])
+def test_every_example_goes_to_one_site_and_none_is_empty(sites, dirichlet):
+    divided = shares(LABELS, sites, dirichlet=dirichlet, seed=0)
+    assert len(divided) == sites and all(len(share) for share in divided)
+    assert sorted(np.concatenate(divided)) == list(range(1000))
+
+
+def test_a_small_concentration_skews_the_classes():
+    def commonest(dirichlet):
+        divided = shares(LABELS, 5, dirichlet=dirichlet, seed=0)
+        return np.mean([np.bincount(LABELS[share]).max() / len(share) for share in divided])
+
+    assert commonest(None) < 0.2 and commonest(0.1) > 0.3
+
+
+@pytest.mark.parametrize(
+    ("sites", "dirichlet", "seed"), [(0, None, 0), (1001, None, 0), (2, 0, 0), (2, np.nan, 0), (2, None, -1)]
+)
+def test_impossible_divisions_are_refused(sites, dirichlet, seed):
+    with pytest.raises(BadInput):
+        shares(LABELS, sites, dirichlet=dirichlet, seed=seed)
+
+
+def test_split_writes_readable_sites_and_never_overwrites(tmp_path):
+    folders = split(sample.FOLDER, tmp_path, 3, dirichlet=0.9, seed=0, limit=50)
+    assert folders == [tmp_path / f"site{number}" for number in (1, 2, 3)]
+    source = read(sample.FOLDER)
+    records = set(zip(source.fingerprints(), source.labels.tolist(), strict=True))
+    sites = [read(folder) for folder in folders]
+    written = {pair for site in sites for pair in zip(site.fingerprints(), site.labels.tolist(), strict=True)}
+    assert len(written) == 150 and written <= records
+    assert len(read(tmp_path / "test", "test")) == 2000
+    with pytest.raises(BadInput, match="site1 already exists"):
+        split(sample.FOLDER, tmp_path, 4, dirichlet=None, seed=1, limit=None)
+    assert not (tmp_path / "site4").exists()

@@ -1,0 +1,6 @@
+"""Settings that the gateway and the nodes must agree on."""
+
+CHUNK_BYTES = 1 << 20
+MAX_MESSAGE_BYTES = 64 << 20
+# A Watch that has no news returns after this long, so that proxies and firewalls see traffic.
+HEARTBEAT_SECONDS = 25
