@@ -184,10 +184,7 @@ def _forward_one(module: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
 @contextmanager
 def _seeded_dropout(device: torch.device, seed: int) -> Iterator[None]:
     """Dropout draws from the process's own generator, which is seeded here and put back afterwards."""
-    if device.type == "cuda":
-        generator = torch.cuda.default_generators[device.index]
-    else:
-        generator = torch.default_generator
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
     before = generator.get_state()
     generator.manual_seed(seed % 2**64)
     try:

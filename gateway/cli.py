@@ -98,8 +98,8 @@ def invite(folder: Path, output: Path, days: float) -> None:
 def export_model(folder: Path, output: Path) -> None:
     """Write the current model."""
     from gateway.home import Home
-    from wire.store import FolderStore
+    from wire.store import open_store
 
     found = Home(folder).last_status()
-    write_private(output, FolderStore(Home(folder).store).read(bytes.fromhex(found["model"])))
+    write_private(output, open_store(folder).read(bytes.fromhex(found["model"])))
     click.echo(f"Wrote the model of round {found['model_round']} to {output}.")

@@ -29,7 +29,7 @@ from wire.definition import layout_in, read_definition
 from wire.errors import Failed
 from wire.federation import Settings
 from wire.signing import decode, encode, load_key, pseudonym, sign, verify
-from wire.store import FolderStore, Writer
+from wire.store import Writer, open_store
 
 
 class Coordinator:
@@ -43,7 +43,7 @@ class Coordinator:
         clock: Clock = now_ms,
     ) -> None:
         self.home, self.clock = Home(consortium.folder), clock
-        self.store = FolderStore(self.home.store)
+        self.store = open_store(consortium.folder)
         connect = connect or (lambda org, name: connect_to(consortium, org, name, lambda: endorser(self.store)))
         self.ledger = connect(consortium.operator, "gateway")
         self.mirror = Mirror(self.ledger)

@@ -40,7 +40,6 @@ def is_loopback(host: str) -> bool:
 class Home:
     def __init__(self, federation: Path) -> None:
         self.federation = federation
-        self.store = federation / "store"
         self.folder = federation / "gateway"
         self.signing_key = self.folder / "signing.key"
         self.authority = self.folder / "ca"

@@ -9,7 +9,7 @@ from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire.clock import now_ms
 from wire.signing import SigningKey, decode, load_key, public, sign
-from wire.store import FolderStore
+from wire.store import open_store
 
 FORMAT = 1
 DAY_MS = 86_400_000
@@ -19,7 +19,7 @@ def make_invites(consortium: Consortium, count: int, days: float) -> list[api.In
     home = Home(consortium.folder)
     certificates = Certificates(home)
     charter = decode(pb.Charter, home.charter.read_bytes())
-    federation, definition = federation_id(charter), FolderStore(home.store).read(charter.definition)
+    federation, definition = federation_id(charter), open_store(consortium.folder).read(charter.definition)
     signers = {name: load_key(organisation_key(consortium, name)) for name in consortium.organisations}
 
     def invite() -> api.Invite:

@@ -139,7 +139,8 @@ class Service(node_pb2_grpc.GatewayServicer):
         while self._asks:
             batch, self._asks = self._asks[:MAX_ASKS], self._asks[MAX_ASKS:]
             reading = asyncio.create_task(asyncio.to_thread(self._coordinator.view, [ask for ask, _ in batch]))
-            await asyncio.wait({reading})
+            with suppress(Exception):  # each asker is handed it below
+                await reading
             for answer in (answer for _, answer in batch if not answer.done()):
                 if problem := reading.exception():
                     answer.set_exception(problem)

@@ -20,7 +20,6 @@ from fl_nodes.membership import Membership, enrolment
 from fl_nodes.participant import Participant
 from gateway import plan
 from gateway.coordinator import Coordinator
-from gateway.home import Home
 from gateway.invites import make_invites
 from lab.local_link import LocalLink
 from ledger.api import Ledger
@@ -31,7 +30,7 @@ from ledger.embedded import EmbeddedLedger
 from wire import records_pb2 as pb
 from wire.clock import now_ms
 from wire.federation import Settings
-from wire.store import FolderStore
+from wire.store import open_store
 
 _ENOUGH_TIME_TO_MARK = 30 * 86_400
 _OPEN_JOURNALS = 100  # beyond this many sites, each closes its journal between turns
@@ -72,7 +71,7 @@ class Simulation:
         return now_ms() + self.ahead_ms
 
     def connect(self, organisation: str, name: str) -> Ledger:
-        contract = partial(endorser, FolderStore(Home(self.folder).store))
+        contract = partial(endorser, open_store(self.folder))
         if self.consortium.kind == "fabric":
             return connect(self.consortium, organisation, name, contract)
         return EmbeddedLedger(self.consortium, self.consortium.identity(organisation, name), contract, clock=self.clock)

@@ -26,9 +26,9 @@ def main(contract: Callable[[Path], Contract]) -> None:
 
 def _endorser(folder: Path) -> Contract:
     from chaincode.contract import endorser
-    from wire.store import FolderStore
+    from wire.store import open_store
 
-    return endorser(FolderStore(folder / "store"))
+    return endorser(open_store(folder))
 
 
 if __name__ == "__main__":

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
-from wire.command import Command, existing_file, federation_dir, json_option, show
+from wire.command import Command, config_option, federation_dir, json_option, show
 
 
 @click.command(cls=Command)
 @federation_dir
-@click.option("--config", type=existing_file, help="The federation.yaml. Without one, every key has its default.")
+@config_option
 @click.option("--listen", metavar="ADDR", help="Where the gateway listens; at first, loopback.")
 @click.option("--public-name", metavar="HOST", help="The name by which nodes reach the gateway.")
 @click.option(

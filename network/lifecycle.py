@@ -18,7 +18,7 @@ from wire.files import write_private
 
 _LOCK = "network.lock"
 _FABRIC_BIN = "run/fabric-bin"
-_WORKING_FILES = ("store", "gateway", "audit", "logs", "run")  # what a federation adds to its consortium's
+_WORKING_FILES = ("store", "gateway", "audit", "sites", "logs", "run")  # what a federation adds to its consortium's
 
 
 def up(

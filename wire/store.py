@@ -88,6 +88,11 @@ class Store(Protocol):
         ...
 
 
+def open_store(federation: Path) -> Store:
+    """The store that a federation's or an organisation's folder uses."""
+    return FolderStore(federation / "store")
+
+
 class FolderStore:
     """The folder is made by the first write, so a reader needs no right to write."""
 

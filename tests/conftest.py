@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+from network import binaries
+from wire.errors import Unavailable
+
+# The suite runs many small processes on few cores, where PyTorch's threads only get in each other's way.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+NO_FABRIC = pytest.StashKey[str]()
+
+
+def pytest_collection_modifyitems(config, items):
+    needing = [item for item in items if item.get_closest_marker("fabric")]
+    if not needing:
+        return
+    try:
+        binaries.obtain(None)
+    except Unavailable as problem:
+        config.stash[NO_FABRIC] = f"{len(needing)} tests on real Fabric were SKIPPED: {' '.join(str(problem).split())}"
+        for item in needing:
+            item.add_marker(pytest.mark.skip(reason="Fabric cannot be had"))
+
+
+def pytest_unconfigure(config):
+    if NO_FABRIC in config.stash:
+        print(config.stash[NO_FABRIC])
