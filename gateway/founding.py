@@ -1,6 +1,5 @@
 """Putting federation.yaml on the ledger, where one folder holds every organisation's keys."""
 
-import os
 from collections.abc import Callable
 from contextlib import closing
 
@@ -8,14 +7,14 @@ from google.protobuf.message import Message
 
 from chaincode.records import FORMAT
 from gateway.home import Home
+from gateway.initial_model import store_initial
 from gateway.mirror import Mirror
 from ledger.api import Ledger
 from ledger.blocks import header_hash
 from ledger.consortium import Consortium
 from ledger.keys import organisation_key
 from wire import records_pb2 as pb
-from wire import tensors
-from wire.definition import read_definition, tensors_of
+from wire.definition import read_definition
 from wire.errors import BadInput
 from wire.federation import FIXED_KEYS, Settings
 from wire.files import write_private
@@ -64,12 +63,7 @@ def _refuse_changes(founded: pb.Definition, wanted: pb.Definition) -> None:
 
 
 def _draft_charter(consortium: Consortium, store: Store, settings: Settings, seed: int | None) -> pb.Charter:
-    from fl_nodes import models  # PyTorch takes seconds to load, and a restart does not need it
-
-    module = models.build(settings.model, settings.input_shape, len(settings.classes), seed)
-    definition = settings.definition()
-    definition.salt = os.urandom(32)
-    definition.tensors.extend(tensors_of(models.layout_of(module)))
+    definition, initial_model = store_initial(consortium.folder, store, settings, seed)
     return pb.Charter(
         format=FORMAT,
         genesis=header_hash(consortium.genesis().header),
@@ -78,8 +72,8 @@ def _draft_charter(consortium: Consortium, store: Store, settings: Settings, see
             for name in consortium.organisations
         ],
         gateway_key=public(create_key(Home(consortium.folder).signing_key)),
-        definition=store.put(encode(definition)),
-        initial_model=store.put(tensors.encode(models.weights_of(module), os.urandom(32))),
+        definition=definition,
+        initial_model=initial_model,
         rules=settings.rules(),
         single_party=True,
     )
