@@ -171,9 +171,31 @@ class Leaving(_message.Message):
     def __init__(self, seed: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., probes: _Optional[bytes] = ..., commitment: _Optional[bytes] = ..., commitment_round: _Optional[int] = ..., coin_model: _Optional[bytes] = ..., share: _Optional[float] = ..., turns: _Optional[int] = ..., marking_round: _Optional[int] = ..., mark: _Optional[_Union[_records_pb2.Mark, _Mapping]] = ..., shortfall: _Optional[str] = ..., request: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., filed: bool = ..., outcome: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ...) -> None: ...
 
 class Setup(_message.Message):
-    __slots__ = ("data", "device")
+    __slots__ = ("data", "device", "precision", "model", "step", "optimiser", "dataset", "label_column", "label_pattern", "id_column", "decimal", "skip_other_classes", "renames")
     DATA_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    OPTIMISER_FIELD_NUMBER: _ClassVar[int]
+    DATASET_FIELD_NUMBER: _ClassVar[int]
+    LABEL_COLUMN_FIELD_NUMBER: _ClassVar[int]
+    LABEL_PATTERN_FIELD_NUMBER: _ClassVar[int]
+    ID_COLUMN_FIELD_NUMBER: _ClassVar[int]
+    DECIMAL_FIELD_NUMBER: _ClassVar[int]
+    SKIP_OTHER_CLASSES_FIELD_NUMBER: _ClassVar[int]
+    RENAMES_FIELD_NUMBER: _ClassVar[int]
     data: str
     device: str
-    def __init__(self, data: _Optional[str] = ..., device: _Optional[str] = ...) -> None: ...
+    precision: str
+    model: str
+    step: str
+    optimiser: str
+    dataset: str
+    label_column: str
+    label_pattern: str
+    id_column: str
+    decimal: str
+    skip_other_classes: bool
+    renames: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, data: _Optional[str] = ..., device: _Optional[str] = ..., precision: _Optional[str] = ..., model: _Optional[str] = ..., step: _Optional[str] = ..., optimiser: _Optional[str] = ..., dataset: _Optional[str] = ..., label_column: _Optional[str] = ..., label_pattern: _Optional[str] = ..., id_column: _Optional[str] = ..., decimal: _Optional[str] = ..., skip_other_classes: bool = ..., renames: _Optional[_Iterable[str]] = ...) -> None: ...

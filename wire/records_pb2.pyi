@@ -119,18 +119,20 @@ class Federation(_message.Message):
     def __init__(self, id: _Optional[bytes] = ..., charter: _Optional[_Union[Charter, _Mapping]] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., founded_ms: _Optional[int] = ...) -> None: ...
 
 class Definition(_message.Message):
-    __slots__ = ("salt", "name", "model", "input_shape", "classes", "tensors", "epochs", "batch_size", "learning_rate", "momentum")
+    __slots__ = ("salt", "name", "model", "input_shape", "classes", "tensors", "epochs", "batch_size", "learning_rate", "momentum", "mean", "std", "columns", "label_column", "sample_rate", "clip_seconds")
     class Tensor(_message.Message):
-        __slots__ = ("name", "dtype", "shape", "role")
+        __slots__ = ("name", "dtype", "shape", "role", "tied_to")
         NAME_FIELD_NUMBER: _ClassVar[int]
         DTYPE_FIELD_NUMBER: _ClassVar[int]
         SHAPE_FIELD_NUMBER: _ClassVar[int]
         ROLE_FIELD_NUMBER: _ClassVar[int]
+        TIED_TO_FIELD_NUMBER: _ClassVar[int]
         name: str
         dtype: str
         shape: _containers.RepeatedScalarFieldContainer[int]
         role: str
-        def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., role: _Optional[str] = ...) -> None: ...
+        tied_to: str
+        def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., role: _Optional[str] = ..., tied_to: _Optional[str] = ...) -> None: ...
     SALT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -141,6 +143,12 @@ class Definition(_message.Message):
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     LEARNING_RATE_FIELD_NUMBER: _ClassVar[int]
     MOMENTUM_FIELD_NUMBER: _ClassVar[int]
+    MEAN_FIELD_NUMBER: _ClassVar[int]
+    STD_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    LABEL_COLUMN_FIELD_NUMBER: _ClassVar[int]
+    SAMPLE_RATE_FIELD_NUMBER: _ClassVar[int]
+    CLIP_SECONDS_FIELD_NUMBER: _ClassVar[int]
     salt: bytes
     name: str
     model: str
@@ -151,7 +159,13 @@ class Definition(_message.Message):
     batch_size: int
     learning_rate: float
     momentum: float
-    def __init__(self, salt: _Optional[bytes] = ..., name: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[Definition.Tensor, _Mapping]]] = ..., epochs: _Optional[int] = ..., batch_size: _Optional[int] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ...) -> None: ...
+    mean: _containers.RepeatedScalarFieldContainer[float]
+    std: _containers.RepeatedScalarFieldContainer[float]
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    label_column: str
+    sample_rate: int
+    clip_seconds: float
+    def __init__(self, salt: _Optional[bytes] = ..., name: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[Definition.Tensor, _Mapping]]] = ..., epochs: _Optional[int] = ..., batch_size: _Optional[int] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., columns: _Optional[_Iterable[str]] = ..., label_column: _Optional[str] = ..., sample_rate: _Optional[int] = ..., clip_seconds: _Optional[float] = ...) -> None: ...
 
 class Head(_message.Message):
     __slots__ = ("last_round", "round_open", "model_round", "depth", "retrain_to", "enrolled", "reopenings", "unfinished")
