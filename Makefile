@@ -1,7 +1,7 @@
 PYTHON ?= python3
 LEDGER ?= embedded
 BIN := .venv/bin
-PROTOS := proto/wire/records.proto proto/wire/node.proto
+PROTOS := proto/wire/records.proto proto/wire/node.proto proto/wire/audit.proto
 
 .PHONY: install demo test lint bench proto
 
@@ -29,4 +29,4 @@ bench: install
 
 proto: install
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=. --pyi_out=. $(PROTOS)
-	$(BIN)/python -m grpc_tools.protoc -Iproto --grpc_python_out=. proto/wire/node.proto
+	$(BIN)/python -m grpc_tools.protoc -Iproto --grpc_python_out=. proto/wire/node.proto proto/wire/audit.proto

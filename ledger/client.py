@@ -57,7 +57,10 @@ class CommitError(TransactionError):
 
 
 class FabricLedger:
-    """In seconds, a peer may be away for `patience` and a commit may take `commit_patience`."""
+    """In seconds, a peer may be away for `patience` and a commit may take `commit_patience`.
+
+    `through` names the organisation whose peer is used, if not the identity's own.
+    """
 
     def __init__(
         self,
@@ -66,6 +69,7 @@ class FabricLedger:
         *,
         chaincode: str = CHAINCODE,
         endorsers: Sequence[str] | None = None,
+        through: str | None = None,
         patience: float = 3,
         commit_patience: float = 60,
     ) -> None:
@@ -75,8 +79,8 @@ class FabricLedger:
         self._patience = patience
         self._commit_patience = commit_patience
         self._notice_timeout = commit_patience / 10
-        self._own = Peer(consortium, identity.organisation)
-        self._others = [Peer(consortium, name) for name in consortium.organisations if name != identity.organisation]
+        self._own = Peer(consortium, through or identity.organisation)
+        self._others = [Peer(consortium, name) for name in consortium.organisations if name != self._own.organisation]
         self._closed = threading.Event()
 
     def submit(self, function: str, argument: bytes) -> Commit:
