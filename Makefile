@@ -1,7 +1,7 @@
 PYTHON ?= python3
 LEDGER ?= embedded
 BIN := .venv/bin
-PROTOS := proto/wire/records.proto proto/wire/node.proto proto/wire/audit.proto
+PROTOS := proto/wire/records.proto proto/wire/node.proto proto/wire/audit.proto proto/wire/organisations.proto
 
 .PHONY: install demo test lint bench proto
 

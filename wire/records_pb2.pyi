@@ -87,7 +87,7 @@ class Organisation(_message.Message):
     def __init__(self, name: _Optional[str] = ..., key: _Optional[bytes] = ...) -> None: ...
 
 class Charter(_message.Message):
-    __slots__ = ("format", "genesis", "organisations", "gateway_key", "definition", "initial_model", "rules", "single_party")
+    __slots__ = ("format", "genesis", "organisations", "gateway_key", "definition", "initial_model", "rules", "single_party", "configuration")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     GENESIS_FIELD_NUMBER: _ClassVar[int]
     ORGANISATIONS_FIELD_NUMBER: _ClassVar[int]
@@ -96,6 +96,7 @@ class Charter(_message.Message):
     INITIAL_MODEL_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
     SINGLE_PARTY_FIELD_NUMBER: _ClassVar[int]
+    CONFIGURATION_FIELD_NUMBER: _ClassVar[int]
     format: int
     genesis: bytes
     organisations: _containers.RepeatedCompositeFieldContainer[Organisation]
@@ -104,7 +105,8 @@ class Charter(_message.Message):
     initial_model: bytes
     rules: Rules
     single_party: bool
-    def __init__(self, format: _Optional[int] = ..., genesis: _Optional[bytes] = ..., organisations: _Optional[_Iterable[_Union[Organisation, _Mapping]]] = ..., gateway_key: _Optional[bytes] = ..., definition: _Optional[bytes] = ..., initial_model: _Optional[bytes] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., single_party: bool = ...) -> None: ...
+    configuration: bytes
+    def __init__(self, format: _Optional[int] = ..., genesis: _Optional[bytes] = ..., organisations: _Optional[_Iterable[_Union[Organisation, _Mapping]]] = ..., gateway_key: _Optional[bytes] = ..., definition: _Optional[bytes] = ..., initial_model: _Optional[bytes] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., single_party: bool = ..., configuration: _Optional[bytes] = ...) -> None: ...
 
 class Federation(_message.Message):
     __slots__ = ("id", "charter", "rules", "founded_ms")
@@ -239,20 +241,36 @@ class Enrolments(_message.Message):
     def __init__(self, enrolments: _Optional[_Iterable[_Union[Enrolment, _Mapping]]] = ...) -> None: ...
 
 class Participant(_message.Message):
-    __slots__ = ("id", "key", "enrolled_ms", "departed", "noticed_ms", "requests")
+    __slots__ = ("id", "key", "enrolled_ms", "departed", "noticed_ms", "requests", "revoked_ms")
     ID_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     ENROLLED_MS_FIELD_NUMBER: _ClassVar[int]
     DEPARTED_FIELD_NUMBER: _ClassVar[int]
     NOTICED_MS_FIELD_NUMBER: _ClassVar[int]
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    REVOKED_MS_FIELD_NUMBER: _ClassVar[int]
     id: bytes
     key: bytes
     enrolled_ms: int
     departed: bool
     noticed_ms: int
     requests: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, id: _Optional[bytes] = ..., key: _Optional[bytes] = ..., enrolled_ms: _Optional[int] = ..., departed: bool = ..., noticed_ms: _Optional[int] = ..., requests: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    revoked_ms: int
+    def __init__(self, id: _Optional[bytes] = ..., key: _Optional[bytes] = ..., enrolled_ms: _Optional[int] = ..., departed: bool = ..., noticed_ms: _Optional[int] = ..., requests: _Optional[_Iterable[bytes]] = ..., revoked_ms: _Optional[int] = ...) -> None: ...
+
+class Revocation(_message.Message):
+    __slots__ = ("participant",)
+    PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
+    participant: bytes
+    def __init__(self, participant: _Optional[bytes] = ...) -> None: ...
+
+class Motion(_message.Message):
+    __slots__ = ("participant", "organisations")
+    PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
+    ORGANISATIONS_FIELD_NUMBER: _ClassVar[int]
+    participant: bytes
+    organisations: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, participant: _Optional[bytes] = ..., organisations: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Statement(_message.Message):
     __slots__ = ("federation", "participant", "round", "base_model", "update", "examples", "loss_milli", "accuracy_ppm", "commitment")
@@ -351,11 +369,13 @@ class Round(_message.Message):
         FILE_UNAVAILABLE: _ClassVar[Round.Abandoned]
         NO_USABLE_UPDATE: _ClassVar[Round.Abandoned]
         ERASURE: _ClassVar[Round.Abandoned]
+        REVOCATION: _ClassVar[Round.Abandoned]
     NOT_ABANDONED: Round.Abandoned
     TOO_FEW_UPDATES: Round.Abandoned
     FILE_UNAVAILABLE: Round.Abandoned
     NO_USABLE_UPDATE: Round.Abandoned
     ERASURE: Round.Abandoned
+    REVOCATION: Round.Abandoned
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
