@@ -1,13 +1,15 @@
 """The federation's model on this machine, and a site's training of it. This is where a node meets PyTorch."""
 
 import secrets
-from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fl_nodes import models, training, watermark
+from fl_nodes import devices, models, own_code, training, watermark
 from fl_nodes.data import Examples
+from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire import tensors
 from wire.definition import layout_in
@@ -16,12 +18,25 @@ from wire.progress import progress
 
 
 class Network:
-    def __init__(self, definition: pb.Definition, device: str) -> None:
+    def __init__(self, definition: pb.Definition, device: str, model: str = "") -> None:
+        """`model` is this machine's own file.py:function. The definition can name only a built-in model."""
         self.definition, self.layout = definition, layout_in(definition)
-        self.device = training.pick_device(device)
-        self.module = models.build(definition.model, definition.input_shape, len(definition.classes)).to(self.device)
-        if models.layout_of(self.module) != self.layout:
-            raise BadInput(f"this release's {definition.model} does not have the federation's tensors")
+        self.device = devices.pick_device(device)
+        if not model and not definition.model:
+            raise BadInput(
+                "this federation's model is not built in. Get its code from the operator, read it, "
+                "and name it with --model file.py:function"
+            )
+        build = models.build_own if model else models.build
+        module = build(model or definition.model, definition.input_shape, len(definition.classes))
+        models.require_tensors(module, definition, model or f"this release's {definition.model}")
+        with self.running("moving the model to its device"):
+            self.module = module.to(self.device)
+
+    @contextmanager
+    def running(self, doing: str) -> Iterator[None]:
+        with own_code.blamed(doing), devices.room_on(self.device):
+            yield
 
     def load(self, model: bytes) -> models.Weights:
         weights = tensors.decode(model, self.layout).tensors
@@ -29,10 +44,11 @@ class Network:
         return weights
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
-        return training.logits(self.module, inputs)
+        with self.running("running the model"):
+            return training.logits(self.module, inputs)
 
     def predict(self, inputs: np.ndarray) -> list[int]:
-        return training.predict(self.module, inputs).tolist()
+        return self.logits(inputs).argmax(axis=1).tolist()
 
 
 @dataclass(frozen=True)
@@ -45,9 +61,19 @@ class Trained:
 class Learner:
     """Several learners may share one network, as each call begins by loading its model."""
 
-    def __init__(self, network: Network, examples: Examples) -> None:
+    def __init__(self, network: Network, examples: Examples, setup: api.Setup | None = None) -> None:
+        definition, setup = network.definition, setup or api.Setup()
         self.network = network
-        self.examples = examples.to(network.device)
+        self.examples = devices.place(examples, network.device)
+        self.recipe = training.Recipe(
+            definition.epochs,
+            definition.batch_size,
+            definition.learning_rate,
+            definition.momentum,
+            cast=devices.pick_precision(setup.precision or "auto", network.device),
+            step=own_code.load(setup.step) if setup.step else None,
+            optimiser=own_code.load(setup.optimiser) if setup.optimiser else None,
+        )
         self._forgotten: Set[bytes] = frozenset()
 
     def forget(self, fingerprints: Set[bytes]) -> None:
@@ -57,14 +83,17 @@ class Learner:
                 raise BadInput("every record in the data has been erased; give other --data, or run `fl-node leave`")
             self.examples, self._forgotten = self.examples.subset(kept), fingerprints
 
+    def try_step(self) -> training.Metrics:
+        """One batch, on whatever weights the network holds."""
+        batch = self.examples.subset(slice(0, self.recipe.batch_size))
+        with self.network.running("a training step"):
+            return training.train(self.network.module, batch, replace(self.recipe, epochs=1), seed=0)
+
     def train(self, base: bytes) -> Trained:
-        network, definition = self.network, self.network.definition
+        network = self.network
         before = network.load(base)
-        recipe = training.Recipe(
-            definition.epochs, definition.batch_size, definition.learning_rate, definition.momentum
-        )
-        with progress("training") as report:
-            metrics = training.train(network.module, self.examples, recipe, seed=_seed(), progress=report)
+        with network.running("a training step"), progress("training") as report:
+            metrics = training.train(network.module, self.examples, self.recipe, seed=_seed(), progress=report)
         update = tensors.difference(models.weights_of(network.module), before, network.layout)
         return Trained(update, len(self.examples), metrics)
 

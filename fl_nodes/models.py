@@ -1,19 +1,24 @@
-"""The built-in models, and the passage of any module's tensors to and from named arrays.
+"""Making a model, built in or the user's own, and the passage of any module's tensors to and from named arrays.
 
 Tensors keep their type and shape both ways. Tied weights are listed under each of their names, and stay
 tied because loading copies into the module's own storage.
 """
 
-import math
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
 
 import ml_dtypes
 import numpy as np
 import torch
 from torch import nn
 
+from fl_nodes import own_code
+from fl_nodes.architectures import BUILT_IN, LeNet5, Mlp
 from wire.errors import BadInput
 from wire.layout import Layout, Role, TensorSpec
+from wire.records_pb2 import Definition
 
 Weights = dict[str, np.ndarray]
 
@@ -31,65 +36,112 @@ _DTYPE_NAMES = {
 }
 
 
-class Mlp(nn.Module):
-    def __init__(self, input_shape: Sequence[int], classes: int) -> None:
-        super().__init__()
-        self.hidden = nn.Linear(math.prod(input_shape), 128)
-        self.head = nn.Linear(128, classes)
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return self.head(self.hidden(inputs.flatten(1)).relu())
-
-
-class LeNet5(nn.Module):
-    """LeCun et al. (1998), with ReLU and max-pooling."""
-
-    def __init__(self, input_shape: Sequence[int], classes: int) -> None:
-        super().__init__()
-        if len(input_shape) != 3 or min(input_shape[1:]) < 12:
-            raise BadInput(
-                f"lenet5 takes images of at least 12x12, as [channels, height, width], but input_shape is "
-                f"{list(input_shape)}. Change input_shape, or use the model mlp."
-            )
-        channels, *sides = input_shape
-        self.conv1 = nn.Conv2d(channels, 6, 5, padding=2)
-        self.conv2 = nn.Conv2d(6, 16, 5)
-        self.hidden1 = nn.Linear(16 * math.prod((side // 2 - 4) // 2 for side in sides), 120)
-        self.hidden2 = nn.Linear(120, 84)
-        self.head = nn.Linear(84, classes)
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        # PyTorch's CPU convolution and pooling are much faster with the channels innermost.
-        features = inputs.to(memory_format=torch.channels_last)
-        features = nn.functional.max_pool2d(self.conv1(features), 2).relu()
-        features = nn.functional.max_pool2d(self.conv2(features), 2).relu()
-        return self.head(self.hidden2(self.hidden1(features.flatten(1)).relu()).relu())
-
-
-BUILT_IN: dict[str, Callable[[Sequence[int], int], nn.Module]] = {"mlp": Mlp, "lenet5": LeNet5}
-
-
 def build(name: str, input_shape: Sequence[int], classes: int, seed: int | None = None) -> nn.Module:
-    """A built-in model on the CPU, with He's initialisation. The same seed gives the same weights."""
+    """A built-in model, and never any other code. The same seed gives the same weights."""
     if name not in BUILT_IN:
-        raise BadInput(f"There is no built-in model named {name!r}. Choose one of: {', '.join(BUILT_IN)}.")
-    module = BUILT_IN[name](input_shape, classes)
-    generator = None if seed is None else torch.Generator().manual_seed(seed % 2**64)
-    for layer in module.modules():
-        if isinstance(layer, nn.Linear | nn.Conv2d):
-            nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu", generator=generator)
-            if layer.bias is not None:
-                nn.init.zeros_(layer.bias)
+        raise BadInput(
+            f"There is no built-in model named {name!r:.80}. Choose one of: {', '.join(BUILT_IN)}; "
+            "or upgrade fedwitness, if the federation's is newer."
+        )
+    with seeded(torch.device("cpu"), seed):
+        module = BUILT_IN[name](input_shape, classes)
+    if isinstance(module, Mlp | LeNet5):  # with no BatchNorm, they learn much sooner from He's initialisation
+        generator = None if seed is None else torch.Generator().manual_seed(seed % 2**64)
+        for layer in module.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu", generator=generator)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
     return module
+
+
+def build_own(code: str, input_shape: Sequence[int], classes: int, seed: int | None = None) -> nn.Module:
+    """From this machine's file.py:function, which is given whichever of these arguments it names."""
+    function = own_code.load(code)
+    offered = {"input_shape": tuple(input_shape), "classes": classes, "num_classes": classes}
+    with own_code.blamed(f"calling {code}"), seeded(torch.device("cpu"), seed):
+        named = inspect.signature(function).parameters
+        module = function(**{name: value for name, value in offered.items() if name in named})
+    if not isinstance(module, nn.Module):
+        raise BadInput(f"{code} returned {type(module).__name__}. It should return a torch.nn.Module.")
+    first = next(module.parameters(), None)
+    if first is None:
+        raise BadInput(f"The model from {code} has no parameters, so it cannot learn.")
+    # This also gives lazy layers their shapes.
+    running = own_code.blamed(f"running the model on inputs of shape {[2, *input_shape]}")
+    with running, torch.no_grad(), mode(module, training=False), seeded(first.device, seed):
+        outputs = module(torch.zeros(2, *input_shape, device=first.device, dtype=first.dtype))
+    found = list(outputs.shape) if isinstance(outputs, torch.Tensor) else type(outputs).__name__
+    if found != [2, classes]:
+        raise BadInput(
+            f"For two inputs the model from {code} returns {found}. It should return a tensor of shape "
+            f"{[2, classes]}: a logit for each of the federation's classes."
+        )
+    return module
+
+
+@contextmanager
+def seeded(device: torch.device, seed: int | None) -> Iterator[None]:
+    """Initialisers and dropout draw from the process's own generator, which is seeded here and put back afterwards."""
+    if seed is None:
+        yield
+        return
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    before = generator.get_state()
+    generator.manual_seed(seed % 2**64)
+    try:
+        yield
+    finally:
+        generator.set_state(before)
+
+
+@contextmanager
+def mode(module: nn.Module, *, training: bool) -> Iterator[None]:
+    before = [(layer, layer.training) for layer in module.modules()]
+    module.train(training)
+    try:
+        yield
+    finally:
+        for layer, was_training in before:
+            layer.training = was_training
+
+
+def tensors_of(module: nn.Module) -> list[Definition.Tensor]:
+    state = module.state_dict(keep_vars=True)
+    first_names: dict[int, str] = {}
+    described = []
+    for spec in layout_of(module):
+        first = first_names.setdefault(id(state[spec.name]), spec.name)
+        described.append(Definition.Tensor(**asdict(spec), tied_to="" if first == spec.name else first))
+    return described
+
+
+def require_tensors(module: nn.Module, definition: Definition, source: str) -> None:
+    """The module must have exactly the federation's tensors, in any order."""
+    own, wanted = ({each.name: _describe(each) for each in side} for side in (tensors_of(module), definition.tensors))
+    faults = [
+        f"{name} is {own.get(name, 'absent')} here but {wanted.get(name, 'absent')} in the federation"
+        for name in sorted(own.keys() | wanted.keys())
+        if own.get(name) != wanted.get(name)
+    ]
+    if faults:
+        more = f"; and {len(faults) - 3} more" if len(faults) > 3 else ""
+        raise BadInput(f"{source} does not have the federation's tensors: {'; '.join(faults[:3])}{more}")
+
+
+def _describe(tensor: Definition.Tensor) -> str:
+    tie = f" tied to {tensor.tied_to}" if tensor.tied_to else ""
+    return f"a {tensor.role} {tensor.dtype}{list(tensor.shape)}{tie}"
 
 
 def layout_of(module: nn.Module) -> Layout:
     parameters = dict(module.named_parameters(remove_duplicate=False))
     specs = []
     for name, tensor in sorted(module.state_dict().items()):
-        if tensor.dtype not in _DTYPE_NAMES:
+        kind = getattr(tensor, "dtype", type(tensor).__name__)
+        if kind not in _DTYPE_NAMES:
             raise BadInput(
-                f"The model's tensor {name} has the type {tensor.dtype}, which a federation cannot average. "
+                f"The model's tensor {name} has the type {kind}, which a federation cannot average. "
                 "Use real floating-point or integer tensors."
             )
         role: Role = "parameter" if name in parameters else "variance" if name.endswith("running_var") else "buffer"

@@ -5,10 +5,10 @@ seed. A federation that rolls back therefore leaves no trace of a retired model 
 """
 
 import math
-import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from fl_nodes.data import Examples
-from fl_nodes.models import to_tensor
+from fl_nodes.models import mode, seeded, to_tensor
 from wire.errors import BadInput
 
 Progress = Callable[[int, int], None]  # steps done, steps in all
@@ -30,6 +30,10 @@ class Recipe:
     batch_size: int
     learning_rate: float
     momentum: float
+    cast: torch.dtype | None = None  # for mixed precision
+    # A site's own: from the model, inputs and labels to a loss; and from the model to an optimiser.
+    step: Callable[[nn.Module, torch.Tensor, torch.Tensor], torch.Tensor] | None = None
+    optimiser: Callable[[nn.Module], torch.optim.Optimizer] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,9 +46,7 @@ class Sgd:
     """SGD with momentum. The first use of torch.optim imports the compiler, which takes seconds."""
 
     def __init__(self, module: nn.Module, momentum: float) -> None:
-        self.parameters: list[torch.Tensor] = [each for each in module.parameters() if each.requires_grad]
-        if not self.parameters:
-            raise BadInput("Every layer of the model is frozen. Unfreeze at least one, so that it can train.")
+        self.parameters = _trainable(module)
         self._momentum = momentum
         self._velocity = [torch.zeros_like(each) for each in self.parameters] if momentum else []
 
@@ -65,21 +67,6 @@ def norm(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     return torch.stack([each.float().norm() for each in tensors]).norm()
 
 
-def pick_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if name == "cpu":
-        return torch.device("cpu")
-    card = re.fullmatch(r"cuda(?::(0|[1-9][0-9]*))?", name)
-    if not card:
-        raise BadInput(f"{name!r} is not a device. Use auto, cpu, cuda, or cuda:N for card N.")
-    present = torch.cuda.device_count()
-    if int(card[1] or 0) >= present:
-        cards = ", ".join(f"cuda:{index}" for index in range(present)) or "no CUDA card"
-        raise BadInput(f"The device {name} is absent: PyTorch sees {cards} here. Use --device auto or cpu.")
-    return torch.device(name)
-
-
 def device_of(module: nn.Module) -> torch.device:
     return next(module.parameters()).device
 
@@ -90,42 +77,88 @@ def forward(module: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
     return module(inputs.to(first.device, first.dtype)).float()
 
 
-@contextmanager
-def mode(module: nn.Module, *, training: bool) -> Iterator[None]:
-    before = [(layer, layer.training) for layer in module.modules()]
-    module.train(training)
-    try:
-        yield
-    finally:
-        for layer, was_training in before:
-            layer.training = was_training
-
-
 def train(
     module: nn.Module, examples: Examples, recipe: Recipe, *, seed: int, progress: Progress | None = None
 ) -> Metrics:
-    """Train in place. The metrics are over the last epoch's batches, each taken before its step."""
-    device = device_of(module)
-    optimiser = Sgd(module, recipe.momentum)
+    """Train in place. The metrics are over the last epoch's batches, each taken before its step.
+
+    A site's own step yields only a loss, so there they are the trained model's on all the examples.
+    """
+    tally = take_steps(module, examples, recipe, seed=seed, progress=progress)
+    return evaluate(module, examples) if recipe.step else tally.metrics()
+
+
+def take_steps(
+    module: nn.Module, examples: Examples, recipe: Recipe, *, seed: int, progress: Progress | None = None
+) -> "_Tally":
+    """Nothing here waits for the device, unless the loss is being scaled."""
+    first = next(module.parameters())
+    cast = recipe.cast if first.dtype == torch.float32 else None
+    descend = _descent(module, recipe, scaled=cast == torch.float16)
     shuffler = np.random.default_rng(seed)
     per_epoch = math.ceil(len(examples) / recipe.batch_size)
     tally = _Tally()
-    with mode(module, training=True), _seeded_dropout(device, seed):
+    with mode(module, training=True), seeded(first.device, seed):
         for epoch in range(recipe.epochs):
             tally = _Tally()
             order = torch.from_numpy(shuffler.permutation(len(examples))).to(examples.inputs.device)
             for step, rows in enumerate(order.split(recipe.batch_size), start=epoch * per_epoch + 1):
                 inputs, labels = examples.batch(rows)
-                labels = labels.to(device)
-                outputs = forward(module, inputs) if len(rows) > 1 else _forward_one(module, inputs)
-                loss = cross_entropy(outputs, labels)
+                inputs, labels = inputs.to(first.device, first.dtype), labels.to(first.device)
+                with (
+                    torch.autocast(first.device.type, cast) if cast else nullcontext(),
+                    _running_statistics(module) if len(rows) == 1 else nullcontext(),
+                ):
+                    if recipe.step:
+                        loss = _own_loss(recipe.step(module, inputs, labels))
+                    else:
+                        loss = tally.add(forward(module, inputs), labels)
                 # Every example weighs the same: at the full rate, a last batch of a few would jolt the model.
                 share = len(rows) / min(recipe.batch_size, len(examples))
-                optimiser.step(loss if share == 1 else loss * share, recipe.learning_rate)
-                tally.add(outputs, labels)
+                descend(loss if share == 1 else loss * share)
                 if progress:
                     progress(step, recipe.epochs * per_epoch)
-    return tally.metrics()
+    return tally
+
+
+def _own_loss(loss: object) -> torch.Tensor:
+    if not isinstance(loss, torch.Tensor) or loss.numel() != 1 or not loss.requires_grad:
+        raise BadInput(
+            "The training step must return the batch's loss: a tensor of one number, computed from the model, "
+            "without .item(), .detach() or .backward()."
+        )
+    return loss
+
+
+def _descent(module: nn.Module, recipe: Recipe, *, scaled: bool) -> Callable[[torch.Tensor], None]:
+    """Float16 gradients underflow unless the loss is `scaled`."""
+    if not recipe.optimiser and not scaled:
+        return partial(Sgd(module, recipe.momentum).step, rate=recipe.learning_rate)
+    parameters = _trainable(module)
+    optimiser = (
+        recipe.optimiser(module)
+        if recipe.optimiser
+        else torch.optim.SGD(parameters, recipe.learning_rate, recipe.momentum)
+    )
+    if not isinstance(optimiser, torch.optim.Optimizer):
+        raise BadInput(f"--optimiser returned {type(optimiser).__name__}. It should return a torch.optim.Optimizer.")
+    # The scaler starts afresh each round, and from its usual 65536 it would skip all of a small site's steps.
+    scaler = torch.amp.GradScaler(device_of(module).type, init_scale=1024, enabled=scaled)
+
+    def descend(loss: torch.Tensor) -> None:
+        scaler.scale(loss).backward()
+        scaler.step(optimiser)
+        scaler.update()
+        module.zero_grad()
+
+    return descend
+
+
+def _trainable(module: nn.Module) -> list[torch.Tensor]:
+    parameters: list[torch.Tensor] = [each for each in module.parameters() if each.requires_grad]
+    if not parameters:
+        raise BadInput("Every layer of the model is frozen. Unfreeze at least one, so that it can train.")
+    return parameters
 
 
 def evaluate(module: nn.Module, examples: Examples) -> Metrics:
@@ -159,35 +192,22 @@ class _Tally:
         self._losses: list[torch.Tensor] = []
         self._right: list[torch.Tensor] = []
 
-    def add(self, outputs: torch.Tensor, labels: torch.Tensor) -> None:
+    def add(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Returns the batch's loss."""
         self._losses.append(cross_entropy(outputs.detach(), labels, reduction="none"))
         self._right.append(outputs.argmax(dim=1) == labels)
+        return cross_entropy(outputs, labels)
 
     def metrics(self) -> Metrics:
         right = torch.cat(self._right)
         return Metrics(torch.cat(self._losses).mean().item(), int(right.sum()) / len(right))
 
 
-def _forward_one(module: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
-    """One example has no batch statistics, so BatchNorm uses its running ones."""
-    layers = [
-        layer for layer in module.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training
-    ]
-    for layer in layers:
-        layer.eval()
-    outputs = forward(module, inputs)
-    for layer in layers:
-        layer.train()
-    return outputs
-
-
 @contextmanager
-def _seeded_dropout(device: torch.device, seed: int) -> Iterator[None]:
-    """Dropout draws from the process's own generator, which is seeded here and put back afterwards."""
-    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-    before = generator.get_state()
-    generator.manual_seed(seed % 2**64)
-    try:
+def _running_statistics(module: nn.Module) -> Iterator[None]:
+    """One example has no batch statistics, so BatchNorm uses its running ones."""
+    with ExitStack() as stack:
+        for layer in module.modules():
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+                stack.enter_context(mode(layer, training=False))
         yield
-    finally:
-        generator.set_state(before)

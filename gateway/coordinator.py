@@ -17,6 +17,7 @@ from gateway import plan
 from gateway.certificates import Certificates
 from gateway.founding import Connect, establish
 from gateway.home import Home
+from gateway.initial_model import follow_own_model
 from gateway.mirror import Mirror
 from ledger.connect import connect as connect_to
 from ledger.consortium import Consortium
@@ -55,6 +56,7 @@ class Coordinator:
         with self.mirror.reading() as records:
             self.federation = records.federation.id
             self.definition = read_definition(self.store, records.federation.charter.definition)
+        follow_own_model(consortium.folder, self.definition, settings)
         self.update_layout = tensors.update_layout(layout_in(self.definition))
         self.key = load_key(self.home.signing_key)
         self.certificates = Certificates(self.home)

@@ -1,11 +1,18 @@
-"""The federation's definition and its first model, made once at the founding."""
+"""The federation's definition and its first model, made once at the founding.
+
+Where the model is the operator's own, the place of its code stays in the gateway's folder and in nothing it sends.
+"""
 
 import os
 from pathlib import Path
 
+from gateway.home import Home
 from wire import tensors
-from wire.definition import tensors_of
+from wire.code_name import parts_of
+from wire.errors import BadInput
 from wire.federation import Settings
+from wire.files import write_private
+from wire.records_pb2 import Definition
 from wire.signing import encode
 from wire.store import Store
 
@@ -14,8 +21,36 @@ def store_initial(folder: Path, store: Store, settings: Settings, seed: int | No
     """The digests of the definition and of the initial model. `folder` is the federation's."""
     from fl_nodes import models  # PyTorch takes seconds to load, and a restart does not need it
 
-    module = models.build(settings.model, settings.input_shape, len(settings.classes), seed)
+    build = models.build_own if settings.code else models.build
+    module = build(settings.model, settings.input_shape, len(settings.classes), seed)
     definition = settings.definition()
     definition.salt = os.urandom(32)
-    definition.tensors.extend(tensors_of(models.layout_of(module)))
+    definition.tensors.extend(models.tensors_of(module))
+    write_private(_note(folder), os.fsencode(settings.code))
     return store.put(encode(definition)), store.put(tensors.encode(models.weights_of(module), os.urandom(32)))
+
+
+def own_model(folder: Path) -> str:
+    """The operator's file.py:function, or nothing for a built-in model."""
+    return os.fsdecode(_note(folder).read_bytes()) if _note(folder).exists() else ""
+
+
+def follow_own_model(folder: Path, definition: Definition, settings: Settings | None) -> None:
+    """The code may move between starts, if it still makes the federation's tensors."""
+    if definition.model:
+        return
+    if settings and settings.code != own_model(folder):
+        from fl_nodes.learner import Network
+
+        Network(definition, "cpu", settings.code)
+        write_private(_note(folder), os.fsencode(settings.code))
+    code = own_model(folder)
+    if not code or not parts_of(code)[0].is_file():
+        raise BadInput(
+            f"the prediction service needs the model's code, which is no longer at {code or 'hand'}; "
+            "put it back, or give its new place as `model` in federation.yaml"
+        )
+
+
+def _note(folder: Path) -> Path:
+    return Home(folder).folder / "model-code"

@@ -1,18 +1,25 @@
 """The prediction service: labels only, signed together with the digest of the model that gave them."""
 
+import logging
 import threading
 import time
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from chaincode.coin import SALT_SIZE, probe_digest
 from gateway.coordinator import Coordinator
+from gateway.initial_model import own_model
 from ledger.contract import Refused
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
-from wire.errors import Unavailable
+from wire.errors import BadInput, Unavailable
 from wire.queries import MAX_INPUTS, unpack
 from wire.signing import sign
+
+if TYPE_CHECKING:
+    from fl_nodes.learner import Network
 
 INPUTS_PER_SECOND = 200
 BURST = 10_000
@@ -42,11 +49,20 @@ class Predictions:
         return sign(coordinator.key, answers)
 
     def labels(self, model: bytes, inputs: np.ndarray) -> list[int]:
+        try:
+            self._network.load(self._coordinator.store.read(model))
+            return self._network.predict(inputs)
+        except BadInput as problem:
+            # The caller is not told the operator's paths, and has done nothing wrong.
+            logging.getLogger(__name__).error("the prediction service cannot run the model: %s", problem)
+            raise Unavailable("the prediction service cannot run the model; its operator's log says why") from None
+
+    @cached_property
+    def _network(self) -> "Network":
         from fl_nodes.learner import Network  # PyTorch is loaded by the first query
 
-        network = Network(self._coordinator.definition, "cpu")
-        network.load(self._coordinator.store.read(model))
-        return network.predict(inputs)
+        # A card's shortcuts in float32 could put an honest answer outside the margin that an auditor allows.
+        return Network(self._coordinator.definition, "cpu", own_model(self._coordinator.home.federation))
 
     def _spend(self, count: int) -> None:
         now = time.monotonic()

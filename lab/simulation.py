@@ -20,6 +20,7 @@ from fl_nodes.membership import Membership, enrolment
 from fl_nodes.participant import Participant
 from gateway import plan
 from gateway.coordinator import Coordinator
+from gateway.initial_model import own_model
 from gateway.invites import make_invites
 from lab.local_link import LocalLink
 from ledger.api import Ledger
@@ -55,7 +56,7 @@ class Simulation:
         )
         self.gateway = Coordinator(self.consortium, settings, seed=seed, connect=self.connect, clock=self.clock)
         self.link = LocalLink(self.gateway)
-        self.network = Network(self.gateway.definition, device)
+        self.network = Network(self.gateway.definition, device, own_model(folder))
         self.learners = [Learner(self.network, examples) for examples in sites]
         self._say = say
         self.nodes = [self._join(site) for site in range(len(sites))]

@@ -4,8 +4,9 @@ import torch
 from torch import nn
 
 from fl_nodes.data import Examples, load
+from fl_nodes.devices import pick_device
 from fl_nodes.models import build, weights_of
-from fl_nodes.training import Recipe, Sgd, evaluate, logits, pick_device, predict, train
+from fl_nodes.training import Recipe, Sgd, evaluate, logits, predict, train
 from lab import sample
 from wire.errors import BadInput
 

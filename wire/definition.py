@@ -14,7 +14,3 @@ def read_definition(store: Store, digest: bytes) -> Definition:
 
 def layout_in(definition: Definition) -> Layout:
     return tuple(TensorSpec(t.name, t.dtype, tuple(t.shape), cast(Role, t.role)) for t in definition.tensors)
-
-
-def tensors_of(layout: Layout) -> list[Definition.Tensor]:
-    return [Definition.Tensor(name=t.name, dtype=t.dtype, shape=t.shape, role=t.role) for t in layout]

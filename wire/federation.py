@@ -1,6 +1,8 @@
 """federation.yaml: its keys, their defaults and limits. A mistake is refused by key."""
 
 import difflib
+import math
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -8,13 +10,62 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from wire.code_name import anchored, is_code, parts_of
 from wire.errors import BadInput
 from wire.records_pb2 import Definition, Rules
+from wire.spelling import folded
 
 MAX_BYTES = 1 << 20
 MAX_CLASSES = 100_000
-Count = Annotated[int, Field(ge=1, le=1_000_000)]
-Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+MAX_INPUT_VALUES = 1 << 24
+MODELS = ("mlp", "lenet5", "lstm", "mobilenet_v2", "resnet18", "resnet34", "vgg13")
+_NOTHING = ("", "null", "Null", "NULL", "~")
+_CURLY_QUOTES = "“”„‘’"
+
+
+def _whole(value: Any) -> Any:
+    """Pydantic would read 100.000 as 100, where half the world means 100000."""
+    if isinstance(value, str) and re.fullmatch(r"\d{1,3}(\.\d{3})+", value):
+        raise ValueError(f"{value} can be read in two ways; write a whole number without a point")
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}([,'’\s]\d{3})+", value):
+        return re.sub(r"\D", "", value)
+    return value
+
+
+def _fraction(value: Any) -> Any:
+    return re.sub("^0,", "0.", value).replace("−", "-") if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _model(value: Any) -> Any:
+    if isinstance(value, str) and is_code(value):
+        try:
+            parts_of(value)
+        except BadInput as problem:
+            raise ValueError(str(problem)) from None
+        return value
+    for name in MODELS:
+        if folded(name).replace(" ", "") == folded(str(value)).replace(" ", ""):
+            return name
+    raise ValueError(f"give one of {', '.join(MODELS)}, or your own as file.py:function")
+
+
+def _names(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        if len({folded(str(name)) for name in value}) < len(value):
+            raise ValueError("a name is listed twice")
+        for name in map(str, value):
+            if not name.strip() or name[0] in _CURLY_QUOTES:
+                raise ValueError(f"{name!r:.60} is no name; write them as [first, second], with any quotes straight")
+    return value
+
+
+Whole, Fraction = BeforeValidator(_whole), BeforeValidator(_fraction)
+Count = Annotated[int, Field(ge=1, le=1_000_000), Whole]
+Lowered = BeforeValidator(lambda value: folded(value).replace(" ", "_") if isinstance(value, str) else value)
 
 
 def _class_names(value: Any) -> Any:
@@ -22,22 +73,26 @@ def _class_names(value: Any) -> Any:
         if not str(value).isdecimal() or int(value) > MAX_CLASSES:
             raise ValueError(f"give a list of names, such as [normal, pneumonia], or a count up to {MAX_CLASSES}")
         return [str(index) for index in range(int(value))]
-    if isinstance(value, list) and len({str(name).casefold() for name in value}) < len(value):
-        raise ValueError("a class is listed twice")
-    return value
+    return _names(value)
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
 
     name: Annotated[str, Field(min_length=1, max_length=200)] = "fashion-mnist"
-    model: Annotated[Literal["mlp", "lenet5"], Lowered] = "mlp"
+    model: Annotated[str, BeforeValidator(_model)] = "mlp"
     input_shape: Annotated[tuple[Count, ...], Field(min_length=1, max_length=5)] = (1, 28, 28)
     classes: Annotated[tuple[str, ...], Field(min_length=2), BeforeValidator(_class_names)] = tuple("0123456789")
     epochs: Count = 1
     batch_size: Count = 32
-    learning_rate: Annotated[float, Field(gt=0, le=100)] = 0.03
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    learning_rate: Annotated[float, Field(gt=0, le=100), Fraction] = 0.03
+    momentum: Annotated[float, Field(ge=0, lt=1), Fraction] = 0.9
+    mean: Annotated[tuple[Annotated[float, Fraction], ...], BeforeValidator(_listed)] = ()
+    std: Annotated[tuple[Annotated[float, Field(gt=0), Fraction], ...], BeforeValidator(_listed)] = ()
+    columns: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+    label_column: Annotated[str, Field(min_length=1, max_length=200)] = "label"
+    sample_rate: Annotated[int, Field(ge=4000, le=192_000), Whole] = 16_000
+    clip_seconds: Annotated[float, Field(ge=0.1, le=60), Fraction] = 1.0
 
     rounds: Count = 10
     participants_per_round: Count | None = None
@@ -45,12 +100,32 @@ class Settings(BaseModel):
     quorum: Count | None = None
     min_updates: Count = 2
     round_seconds: Count = 300
-    max_examples: Annotated[int, Field(ge=1, lt=2**29)] = 100_000
+    max_examples: Annotated[int, Field(ge=1, lt=2**29), Whole] = 100_000
     aggregation: Annotated[Literal["fedavg"], Lowered] = "fedavg"
     unlearning: Annotated[Literal["retrain", "scale", "subtract"], Lowered] = "retrain"
-    alpha: Annotated[float, Field(ge=1e-6, le=0.05)] = 0.001
-    marking_rounds: Annotated[int, Field(ge=2, le=1000)] = 8
-    max_marking_scale: Annotated[int, Field(ge=1, le=1000)] = 16
+    alpha: Annotated[float, Field(ge=1e-6, le=0.05), Fraction] = 0.001
+    marking_rounds: Annotated[int, Field(ge=2, le=1000), Whole] = 8
+    max_marking_scale: Annotated[int, Field(ge=1, le=1000), Whole] = 16
+
+    @model_validator(mode="before")
+    @classmethod
+    def _columns_give_the_shape(cls, given: dict[str, Any]) -> dict[str, Any]:
+        columns = given.get("columns")
+        return {"input_shape": [len(columns)], **given} if columns and isinstance(columns, list | tuple) else given
+
+    @model_validator(mode="after")
+    def _inputs_agree(self) -> Self:
+        size, first = math.prod(self.input_shape), self.input_shape[0]
+        if size > MAX_INPUT_VALUES:
+            raise ValueError(f"input_shape: an input may hold {MAX_INPUT_VALUES:,} values, not {size:,}")
+        if self.columns and len(self.columns) != size:
+            raise ValueError(f"columns: {len(self.columns)} are listed, but input_shape holds {size} values")
+        if folded(self.label_column) in map(folded, self.columns):
+            raise ValueError(f"columns: {self.label_column} is the label_column, so it cannot be an input too")
+        for key, values in (("mean", self.mean), ("std", self.std)):
+            if len(values) not in (0, 1, first):
+                raise ValueError(f"{key}: give one number, or one for each of the {first} channels or columns")
+        return self
 
     @model_validator(mode="after")
     def _quorum_can_be_met(self) -> Self:
@@ -75,21 +150,56 @@ class Settings(BaseModel):
         )
 
     def definition(self) -> Definition:
-        """Without the salt and the tensors, which come from the model."""
-        return Definition(**self.model_dump(include=set(FIXED_KEYS)))
+        """Without the salt and the tensors, which come from the model. It never names the operator's code."""
+        return Definition(**self.model_dump(include=set(FIXED_KEYS)) | {"model": "" if self.code else self.model})
+
+    @property
+    def code(self) -> str:
+        """The operator's own file.py:function, or nothing for a built-in model."""
+        return self.model if is_code(self.model) else ""
 
 
 # These are fixed at the founding. The rest are rules, which every organisation together may amend.
 FIXED_KEYS = [field.name for field in Definition.DESCRIPTOR.fields if field.name in Settings.model_fields]
 
 
+_KINDS = {
+    "integer": "a whole number",
+    "number": "a number",
+    "string": "text",
+    "boolean": "true or false",
+    "array": "a list in square brackets",
+}
+_LIMITS = {
+    "minimum": "of at least {}",
+    "exclusiveMinimum": "above {}",
+    "maximum": "at most {}",
+    "exclusiveMaximum": "below {}",
+    "minItems": "of at least {}",
+    "maxItems": "at most {}",
+    "maxLength": "of at most {} characters",
+}
+
+
 class _Loader(yaml.BaseLoader):
     """Leaves every scalar as text, so that a class called `no` or `010` keeps its name."""
+
+    def peek(self, index: int = 0) -> str:
+        """Tabs, and the no-break spaces of text copied from a page, look like spaces and count as spaces."""
+        character = super().peek(index)
+        return " " if character in "\t\xa0" else character
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent) and not isinstance(
+            self.anchors.get(self.peek_event().anchor), yaml.ScalarNode
+        ):
+            raise yaml.YAMLError("an alias may stand only for a single value")  # or a few lines could fill the memory
+        return super().compose_node(parent, index)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = {}
         for key_node, value_node in node.value:
-            key = str(self.construct_object(key_node)).lower().replace("-", "_")
+            key = folded(str(self.construct_object(key_node))).replace(" ", "_")
             if key in mapping:
                 raise yaml.YAMLError(f"{key} is given twice, the second time on line {key_node.start_mark.line + 1}")
             mapping[key] = self.construct_object(value_node, deep=True)
@@ -107,16 +217,33 @@ def load(path: Path) -> Settings:
     if not isinstance(given, dict):
         raise BadInput(f"{path} should hold lines such as `rounds: 20`, with a space after the colon")
     try:
-        return Settings(**{key: value for key, value in given.items() if value not in ("", "null", "~")})
+        settings = Settings.model_validate({key: value for key, value in given.items() if value not in _NOTHING})
     except ValidationError as error:
-        raise BadInput(f"{path}: " + "; ".join(map(_explain, error.errors()))) from None
+        # A list whose items are wrong is also reported as too short.
+        first_for_key = {each["loc"][:1]: each for each in reversed(error.errors())}
+        raise BadInput(f"{path}: " + "; ".join(map(_explain, reversed(first_for_key.values())))) from None
+    return settings.model_copy(update={"model": anchored(settings.code, path.parent)}) if settings.code else settings
 
 
 def _explain(error: ErrorDetails) -> str:
-    key = ".".join(map(str, error["loc"]))
+    key = str(error["loc"][0]) if error["loc"] else ""
     if error["type"] == "extra_forbidden":
         close = difflib.get_close_matches(key, Settings.model_fields, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(Settings.model_fields)}"
         return f"{key} is not a key ({hint})"
-    message = error["msg"].removeprefix("Value error, ").replace("valid tuple", "list in square brackets")
+    message = error["msg"].removeprefix("Value error, ")
+    if key and error["type"] != "value_error":
+        message = (
+            f"{error['input']!r:.60} is not allowed; give {_allowed(Settings.model_json_schema()['properties'][key])}"
+        )
     return f"{key}: {message}" if key else message
+
+
+def _allowed(schema: dict[str, Any]) -> str:
+    """From the key's own schema, so that the message cannot drift from the check."""
+    schema = schema.get("anyOf", [schema])[0]
+    if choices := schema.get("enum") or ("const" in schema and [schema["const"]]):
+        return "one of " + ", ".join(choices)
+    limits = " and ".join(words.format(schema[limit]) for limit, words in _LIMITS.items() if limit in schema)
+    kind = f"{_KINDS[schema['type']]} {limits}".strip()
+    return f"{kind}, each {_allowed(schema['items'])}" if "items" in schema else kind

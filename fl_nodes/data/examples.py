@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -12,34 +12,54 @@ Part = Literal["train", "test"]
 Indices = Sequence[int] | np.ndarray | torch.Tensor | slice
 
 
+def fingerprint(contents: bytes) -> bytes:
+    return hashlib.sha256(b"fedwitness record\0" + contents).digest()
+
+
 @dataclass(frozen=True, eq=False)
 class Examples:
-    # [count, *input_shape]: uint8 pixels, which take a quarter of the memory, or floats ready for the model
+    # [count, *input_shape]: uint8 pixels, which take a quarter of the memory, or floats
     inputs: torch.Tensor
     labels: torch.Tensor  # [count], int64: positions in the federation's class list
+    # The federation's mean and standard deviation, which `batch` applies: [2, 1 or channels, 1, ...]
+    normalisation: torch.Tensor | None = None
+    # [count] fingerprints, where the inputs are computed from the records and may round differently next time
+    origins: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def subset(self, indices: Indices) -> "Examples":
-        if isinstance(indices, slice):
-            return Examples(self.inputs[indices], self.labels[indices])
-        if not isinstance(indices, torch.Tensor):
-            indices = torch.from_numpy(np.array(indices, dtype=np.int64))
-        rows = indices.to(self.inputs.device)
-        return Examples(self.inputs.index_select(0, rows), self.labels.index_select(0, rows))
+        inputs, labels = self._rows(indices)
+        if self.origins is None:
+            return replace(self, inputs=inputs, labels=labels)
+        rows = indices if isinstance(indices, slice) else _as_tensor(indices).cpu().numpy()
+        return replace(self, inputs=inputs, labels=labels, origins=self.origins[rows])
 
     def to(self, device: torch.device | str) -> "Examples":
-        return Examples(self.inputs.to(device), self.labels.to(device))
+        normalisation = None if self.normalisation is None else self.normalisation.to(device)
+        return Examples(self.inputs.to(device), self.labels.to(device), normalisation, self.origins)
 
     def batch(self, indices: Indices) -> tuple[torch.Tensor, torch.Tensor]:
-        """Float32 inputs as the model takes them, with pixels in [0, 1], and their labels."""
-        chosen = self.subset(indices)
-        if chosen.inputs.dtype == torch.uint8:
-            return chosen.inputs.float().div_(255), chosen.labels
-        return chosen.inputs.float(), chosen.labels
+        """Float32 inputs as the model takes them, with pixels in [0, 1] and then normalised, and their labels."""
+        stored, labels = self._rows(indices)
+        inputs = stored.float().div_(255) if stored.dtype == torch.uint8 else stored.float()
+        if self.normalisation is not None:
+            inputs = (inputs - self.normalisation[0]) / self.normalisation[1]
+        return inputs, labels
 
     def fingerprints(self) -> list[bytes]:
-        """A hash of each record's input. The label is left out, so a relabelled record is still known."""
-        records = self.inputs.cpu().numpy()
-        return [hashlib.sha256(b"fedwitness record\0" + record.tobytes()).digest() for record in records]
+        """What each record is known by. The label is left out, so a relabelled record is still known."""
+        if self.origins is not None:
+            return list(self.origins)
+        return [fingerprint(record.tobytes()) for record in self.inputs.cpu().numpy()]
+
+    def _rows(self, indices: Indices) -> tuple[torch.Tensor, torch.Tensor]:
+        if isinstance(indices, slice):
+            return self.inputs[indices], self.labels[indices]
+        rows = _as_tensor(indices).to(self.inputs.device)
+        return self.inputs.index_select(0, rows), self.labels.index_select(0, rows)
+
+
+def _as_tensor(indices: Sequence[int] | np.ndarray | torch.Tensor) -> torch.Tensor:
+    return indices if isinstance(indices, torch.Tensor) else torch.from_numpy(np.array(indices, dtype=np.int64))

@@ -1,0 +1,22 @@
+"""How a user names code of their own, as file.py:function. Such a name never leaves the user's machine."""
+
+from pathlib import Path
+
+from wire.errors import BadInput
+
+
+def is_code(name: str) -> bool:
+    return ":" in name or name.lower().endswith(".py")
+
+
+def parts_of(name: str) -> tuple[Path, str]:
+    file, _, function = name.rpartition(":")
+    if not file.strip().lower().endswith(".py") or not function.strip().isidentifier():
+        raise BadInput(f"{name!r} names no code. Give a file and a function in it, such as model.py:build")
+    return Path(file.strip()), function.strip()
+
+
+def anchored(name: str, folder: Path) -> str:
+    """The same name from any working directory."""
+    file, function = parts_of(name)
+    return f"{(folder / file.expanduser()).resolve()}:{function}"
