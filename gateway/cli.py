@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from wire.command import Group, config_option, federation_dir, json_option, new_file, show
+from wire.command import Group, config_option, federation_dir, json_option, new_file, show, store_option
 from wire.errors import BadInput
 from wire.files import write_private
 
@@ -22,6 +22,7 @@ def main() -> None:
 @click.option("--embedded", is_flag=True, help="Keep the ledger in this process instead of on Fabric.")
 @click.option("--listen", metavar="ADDR[:PORT]", help="Where to listen. At first, a free port on loopback.")
 @click.option("--public-name", metavar="HOST", help="The name by which sites reach this host.")
+@store_option
 @click.option("--ready-file", type=new_file, hidden=True)
 def serve(
     folder: Path,
@@ -29,6 +30,7 @@ def serve(
     embedded: bool,
     listen: str | None,
     public_name: str | None,
+    store: str | None,
     ready_file: Path | None,
 ) -> None:
     """Run the gateway until it is stopped. On Fabric, fabric-up does this for you."""
@@ -50,6 +52,7 @@ def serve(
         listen=listen,
         public_name=public_name,
         ready=ready,
+        store=store,
     )
 
 
@@ -77,10 +80,11 @@ def status(folder: Path, as_json: bool) -> None:
 )
 def invite(folder: Path, output: Path, days: float) -> None:
     """Write an invite that one site can use once."""
-    from gateway.home import Address, Home, is_loopback
+    from gateway.home import Address, Home
     from gateway.invites import make_invites
     from ledger.consortium import Consortium
     from wire import armour
+    from wire.transport import is_loopback
 
     Home(folder).require_started()
     if output.exists():

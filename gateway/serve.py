@@ -16,7 +16,7 @@ from chaincode.explanation import verdict_name
 from chaincode.verdict import verdict_on
 from gateway import plan
 from gateway.coordinator import Coordinator
-from gateway.home import Address, Home, is_loopback
+from gateway.home import Address, Home
 from gateway.service import Service
 from ledger.consortium import Consortium
 from wire import node_pb2_grpc
@@ -24,7 +24,8 @@ from wire.clock import stamp
 from wire.errors import BadInput, Unavailable
 from wire.federation import Settings
 from wire.files import write_private
-from wire.transport import MAX_MESSAGE_BYTES
+from wire.store import configure_store
+from wire.transport import MAX_MESSAGE_BYTES, is_loopback
 
 _STATUS_SECONDS = 0.25
 _LOCK_SECONDS = 2  # `status` holds the lock for an instant
@@ -46,6 +47,7 @@ def serve(
     listen: str | None,
     public_name: str | None,
     ready: Announce,
+    store: str | None = None,
 ) -> None:
     home = Home(folder)
     address = choose_address(home.address() or Address(), listen, public_name)
@@ -59,6 +61,8 @@ def serve(
     except Timeout:
         raise BadInput(f"a gateway is already running in {folder}") from None
     try:
+        if store is not None:
+            configure_store(folder, store)
         with closing(Coordinator(consortium, settings)) as coordinator:
             asyncio.run(_run(coordinator, consortium, address, ready))
     finally:

@@ -11,6 +11,15 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 NO_FABRIC = pytest.StashKey[str]()
 
 
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """One server for all tests, since a new one takes 15 seconds to accept its first file."""
+    from support.s3 import s3_server
+
+    with s3_server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
 def pytest_collection_modifyitems(config, items):
     needing = [item for item in items if item.get_closest_marker("fabric")]
     if not needing:

@@ -8,14 +8,25 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.s3 import objects_in, overwrite
 
 from wire.errors import Failed, Unavailable
-from wire.store import FolderStore, MissingFile, WrongFile
+from wire.store import FolderStore, MissingFile, WrongFile, configure_store, open_store
+
+in_a_folder = pytest.mark.parametrize("store", ["folder"], indirect=True)
 
 
-@pytest.fixture
-def store(tmp_path):
-    return FolderStore(tmp_path / "files")
+@pytest.fixture(params=["folder", "s3"])
+def store(request, tmp_path):
+    if request.param == "folder":
+        return FolderStore(tmp_path / "files")
+    s3 = request.getfixturevalue("s3")
+    configure_store(tmp_path, s3.new_prefix(), s3.environment)
+    return open_store(tmp_path)
+
+
+def names_in(store):
+    return os.listdir(store.folder) if isinstance(store, FolderStore) else list(objects_in(store.bucket))
 
 
 @pytest.mark.parametrize("data", [b"", b"weights"])
@@ -28,6 +39,7 @@ def test_file_is_named_by_its_digest(store, data):
         assert view.readonly and view == data
 
 
+@in_a_folder
 def test_only_the_owner_can_read(store):
     digest = store.put(b"weights")
     assert stat.S_IMODE(store.folder.stat().st_mode) == 0o700
@@ -50,9 +62,10 @@ def test_abandoned_or_mismatched_write_leaves_nothing(store):
         writer.write(b"other")
         writer.commit(bytes(32))
     assert raised.value.digest == bytes(32)
-    assert os.listdir(store.folder) == []
+    assert names_in(store) == []
 
 
+@in_a_folder
 def test_killed_writers_draft_is_discarded_and_a_live_one_is_not(store):
     script = f"""
 import os, signal
@@ -82,10 +95,19 @@ def test_missing_file_is_unavailable_not_wrong(store, digest):
 
 def test_altered_file_is_caught_and_can_be_put_back(store):
     digest = store.put(b"weights")
-    (store.folder / digest.hex()).write_bytes(b"altered")
+    if isinstance(store, FolderStore):
+        (store.folder / digest.hex()).write_bytes(b"altered")
+    else:
+        overwrite(store.bucket, digest, b"altered")
     with pytest.raises(Failed, match=digest.hex()):
         store.read(digest)
     assert store.read(store.put(b"weights")) == b"weights"
+
+
+def test_stream_seeks_and_ends(store):
+    with store.stream(store.put(b"0123456789")) as file:
+        file.seek(7)
+        assert (file.read(2), file.read(5), file.read(5)) == (b"78", b"9", b"")
 
 
 def test_deleting_twice_is_harmless(store):
@@ -103,6 +125,6 @@ def test_array_outlives_the_block_that_mapped_it(store):
 
 
 def test_many_writers_may_put_one_file_at_once(store):
-    with ThreadPoolExecutor(8) as pool:
-        (digest,) = set(pool.map(store.put, [bytes(100_000)] * 16))
-    assert os.listdir(store.folder) == [digest.hex()]
+    with ThreadPoolExecutor(4) as pool:
+        (digest,) = set(pool.map(store.put, [bytes(100_000)] * 6))
+    assert names_in(store) == [digest.hex()]

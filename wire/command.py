@@ -35,6 +35,11 @@ def dir_option(default: str, holds: str) -> Callable[[Any], Any]:
 
 federation_dir = dir_option("federation", "The federation's folder.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+store_option = click.option(
+    "--store",
+    metavar="s3://BUCKET/PREFIX|folder",
+    help="Where to keep models and updates; any that exist are moved. S3 takes AWS_* variables. Remembered.",
+)
 existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 new_file = click.Path(dir_okay=False, path_type=Path)
 config_option = click.option(

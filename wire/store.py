@@ -11,10 +11,10 @@ import mmap
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, Protocol, cast
 
 from wire.errors import Failed, Unavailable
 from wire.files import sync_folder
@@ -90,7 +90,28 @@ class Store(Protocol):
 
 def open_store(federation: Path) -> Store:
     """The store that a federation's or an organisation's folder uses."""
-    return FolderStore(federation / "store")
+    from wire.store_choice import ChosenStore  # it builds on this module
+
+    return cast(Store, ChosenStore(federation))
+
+
+def configure_store(federation: Path, url: str, environment: Mapping[str, str] = os.environ) -> None:
+    """Makes the folder use `url`, which is s3://BUCKET/PREFIX or "folder", and moves its files there.
+
+    The endpoint and credentials are the AWS_* entries of `environment`. No gateway may be running on the folder.
+    """
+    from wire.store_choice import choose
+
+    choose(federation, url, environment)
+
+
+def mapped(file: IO[bytes] | io.FileIO) -> memoryview:
+    empty = os.fstat(file.fileno()).st_size == 0
+    return memoryview(b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def digests_among(names: Iterable[str]) -> list[bytes]:
+    return sorted(bytes.fromhex(name) for name in names if _FILE_NAME.fullmatch(name))
 
 
 class FolderStore:
@@ -113,15 +134,14 @@ class FolderStore:
         try:
             with os.fdopen(descriptor, "wb") as draft:
                 fcntl.flock(draft, fcntl.LOCK_EX)  # tells `discard_drafts` that this writer is alive
-                yield _FolderWriter(draft, Path(name))
+                yield DraftWriter(draft, lambda digest: self._publish(draft, name, digest))
         finally:
             Path(name).unlink(missing_ok=True)
 
     @contextmanager
     def open(self, digest: bytes) -> Iterator[memoryview]:
         with self.stream(digest) as file:
-            empty = os.fstat(file.fileno()).st_size == 0
-            view = memoryview(b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            view = mapped(file)
         # Not closed here: arrays that view the mapping may outlive the block.
         yield view
 
@@ -155,8 +175,7 @@ class FolderStore:
         sync_folder(self.folder)
 
     def digests(self) -> list[bytes]:
-        names = (path.name for path in self.folder.glob("*"))
-        return sorted(bytes.fromhex(name) for name in names if _FILE_NAME.fullmatch(name))
+        return digests_among(path.name for path in self.folder.glob("*"))
 
     def discard_drafts(self) -> None:
         for path in self.folder.glob(f"{_DRAFT_PREFIX}*"):
@@ -165,15 +184,21 @@ class FolderStore:
                 if draft.read(1):  # an empty one's writer may be about to lock it
                     path.unlink()
 
+    def _publish(self, draft: IO[bytes], name: str, digest: bytes) -> None:
+        os.fsync(draft.fileno())
+        os.replace(name, self._path(digest))
+        draft.close()
+        sync_folder(self.folder)
+
     def _path(self, digest: bytes) -> str:
         # No file has a name of another length, and a digest from outside may be empty or overlong.
         return f"{self.folder}/{digest.hex() if len(digest) == DIGEST_SIZE else 'not-a-digest'}"
 
 
-class _FolderWriter:
-    def __init__(self, draft: IO[bytes], path: Path) -> None:
+class DraftWriter:
+    def __init__(self, draft: IO[bytes], publish: Callable[[bytes], None]) -> None:
         self._draft = draft
-        self._path = path
+        self._publish = publish
         self._hash = hashlib.sha256()
 
     def write(self, chunk: Bytes) -> None:
@@ -185,8 +210,5 @@ class _FolderWriter:
         if expected is not None and digest != expected:
             raise WrongFile(expected)
         self._draft.flush()
-        os.fsync(self._draft.fileno())
-        os.replace(self._path, self._path.with_name(digest.hex()))
-        self._draft.close()
-        sync_folder(self._path.parent)
+        self._publish(digest)
         return digest

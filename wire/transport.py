@@ -1,6 +1,15 @@
 """Settings that the gateway and the nodes must agree on."""
 
+import ipaddress
+from contextlib import suppress
+
 CHUNK_BYTES = 1 << 20
 MAX_MESSAGE_BYTES = 64 << 20
 # A Watch that has no news returns after this long, so that proxies and firewalls see traffic.
 HEARTBEAT_SECONDS = 25
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
