@@ -2,12 +2,15 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
+from fl_nodes.options import setup_from, setup_options
 from wire.command import Group, dir_option, existing_file, json_option, new_file, show
 
 node_dir = dir_option("node", "The node's folder, which holds its keys.")
+invite_option = click.option("--invite", type=existing_file, help="The operator's invite. Needed only until enrolled.")
 request_option = click.option("--request", "prefix", default="", metavar="ID", help="Which request, if not the latest.")
 
 
@@ -18,17 +21,43 @@ def main() -> None:
 
 @main.command()
 @node_dir
-@click.option("--invite", type=existing_file, help="The operator's invite. Needed only the first time.")
-@click.option("--data", type=click.Path(exists=True, resolve_path=True), help="The training data. Remembered.")
-@click.option("--device", help="auto, cpu, cuda or cuda:N. Remembered; at first, auto.")
+@invite_option
+@setup_options
 @click.option("--until-done", is_flag=True, help="Exit when training ends instead of staying available.")
-def start(folder: Path, invite: Path | None, data: str | None, device: str | None, until_done: bool) -> None:
-    """Enrol if need be, then train whenever selected, until stopped."""
+def start(folder: Path, invite: Path | None, until_done: bool, **options: Any) -> None:
+    """Enrol if need be, then train whenever selected, until stopped. The setup is remembered."""
     from fl_nodes import node
     from fl_nodes.folder import NodeFolder
-    from wire.node_pb2 import Setup
 
-    node.start(NodeFolder(folder), invite, Setup(data=data, device=device), click.echo, until_done=until_done)
+    node.start(NodeFolder(folder), invite, setup_from(options), click.echo, until_done=until_done)
+
+
+@main.command()
+@node_dir
+@invite_option
+@setup_options
+@json_option
+def check(folder: Path, invite: Path | None, as_json: bool, **options: Any) -> None:
+    """Read the data, try one step and test the connection. It sends nothing and changes nothing."""
+    from fl_nodes import checking
+    from fl_nodes.folder import NodeFolder
+
+    found = checking.check(NodeFolder(folder), invite, setup_from(options))
+    show(checking.facts(found), checking.render(found), as_json)
+    sys.exit(checking.exit_status(found))
+
+
+@main.command()
+@node_dir
+@setup_options
+@json_option
+def evaluate(folder: Path, as_json: bool, **options: Any) -> None:
+    """Score the current model on the data's test part, or on all of --data. The result stays here."""
+    from fl_nodes.evaluation import evaluate, render
+    from fl_nodes.folder import NodeFolder
+
+    found = evaluate(NodeFolder(folder), setup_from(options))
+    show(found, render(found), as_json)
 
 
 @main.command()
@@ -70,6 +99,7 @@ def export_model(folder: Path, output: Path) -> None:
     from fl_nodes.folder import NodeFolder
 
     click.echo(f"Wrote the model of round {node.export_model(NodeFolder(folder), output)} to {output}.")
+    click.echo(f"Load it with model.load_state_dict(safetensors.torch.load_file({str(output)!r})).")
 
 
 @main.command()
@@ -82,7 +112,9 @@ def export_model(folder: Path, output: Path) -> None:
     show_default=True,
     help="The longest that marking may take.",
 )
-@click.option("--records", type=existing_file, help="Erase only these records, and stay. One position a line, from 0.")
+@click.option(
+    "--records", type=existing_file, help="Erase only these records, and stay. One file, row or position a line."
+)
 @click.option("-o", "--output", type=new_file, help="Write the request for `audit record` instead of sending it.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @json_option

@@ -1,7 +1,6 @@
 """What `fl-node leave` does. It works whether or not `fl-node start` is running on the folder."""
 
 import time
-from functools import cache
 from pathlib import Path
 
 from filelock import Timeout
@@ -9,9 +8,8 @@ from filelock import Timeout
 from fl_nodes.folder import Departure, NodeFolder
 from fl_nodes.leaver import NO_WATERMARK, describe_mark
 from fl_nodes.membership import connected
-from fl_nodes.node import Say, build_learner, finish_leaving, read_examples, run
+from fl_nodes.node import Say, finish_leaving, keep_learner, read_records, run
 from fl_nodes.participant import Participant
-from fl_nodes.record_list import read_positions
 from wire import armour
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
@@ -32,11 +30,11 @@ def leave(
 ) -> bytes:
     """Returns the request's id. Repeating it carries on, and never makes a second request."""
     folder.require(api.Credentials)
-    forget = fingerprints_of(folder, record_list) if record_list else set()
+    forget = fingerprints_of(folder, record_list, say) if record_list else set()
     if folder.unfinished_departure() is None:
         if forget and forget <= folder.forgotten():
             raise BadInput("an earlier request covers all of those records; see `fl-node status`")
-        what = f"{len(forget):,} records (positions count from 0)" if forget else "this site, which cannot rejoin,"
+        what = "those records" if forget else "this site, which cannot rejoin,"
         confirm(f"Ask for {what} to be erased from the federation's models?")
     intend(folder, forget, marking_seconds=marking_seconds, offline=output is not None, time_ms=now_ms())
     request = see_through(folder, say).progress.request
@@ -45,11 +43,22 @@ def leave(
     return request_id(request)
 
 
-def fingerprints_of(folder: NodeFolder, record_list: Path) -> set[bytes]:
-    everything = read_examples(folder.require(api.Invite), folder.require(api.Setup)).fingerprints()
-    listed = {everything[position] for position in read_positions(record_list, len(everything))}
+def fingerprints_of(folder: NodeFolder, record_list: Path, say: Say) -> set[bytes]:
+    """Says which records the list was taken to mean."""
+    from fl_nodes.data.reading import shown
+    from fl_nodes.record_list import read_list
+
+    setup = folder.require(api.Setup)
+    records = read_records(folder.require(api.Invite), setup)
+    everything, indices = records.examples.fingerprints(), read_list(record_list, records, setup.id_column)
+    listed = {everything[index] for index in indices}
     if listed | folder.forgotten() >= set(everything):
         raise BadInput("that would leave no records; run `fl-node leave` without --records to leave altogether")
+    described = shown([*map(records.describe, indices)])
+    say(f"{record_list} names {len(indices):,} of {len(everything):,} records: {described}")
+    if twins := sorted({index for index, each in enumerate(everything) if each in listed}.difference(indices)):
+        same = "id" if setup.id_column and not records.folder else "contents"
+        say(f"{len(twins):,} more have the same {same}, so they go too: {shown([*map(records.describe, twins)])}")
     return listed
 
 
@@ -70,7 +79,7 @@ def intend(folder: NodeFolder, forget: set[bytes], *, marking_seconds: float, of
 
 def see_through(folder: NodeFolder, say: Say) -> Departure:
     """Does the work itself, unless `fl-node start` is running on the folder and does it."""
-    learner = cache(lambda: build_learner(folder.require(api.Invite), folder.require(api.Setup)))
+    learner = keep_learner(folder, folder.require(api.Invite), folder.require(api.Setup), say)
 
     def progress() -> api.Leaving:
         return folder.departures()[-1].progress

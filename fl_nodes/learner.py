@@ -76,12 +76,16 @@ class Learner:
         )
         self._forgotten: Set[bytes] = frozenset()
 
+    @property
+    def processor(self) -> str:
+        cast = self.recipe.cast
+        mixed = f" in mixed {str(cast).removeprefix('torch.')}" if cast else ""
+        spilled = ", fed from main memory" * (self.examples.inputs.device.type != self.network.device.type)
+        return f"{self.network.device}{mixed}{spilled}"
+
     def forget(self, fingerprints: Set[bytes]) -> None:
         if fingerprints != self._forgotten:
-            kept = [index for index, each in enumerate(self.examples.fingerprints()) if each not in fingerprints]
-            if not kept:
-                raise BadInput("every record in the data has been erased; give other --data, or run `fl-node leave`")
-            self.examples, self._forgotten = self.examples.subset(kept), fingerprints
+            self.examples, self._forgotten = self.examples.without(fingerprints), fingerprints
 
     def try_step(self) -> training.Metrics:
         """One batch, on whatever weights the network holds."""
@@ -107,7 +111,7 @@ class Learner:
         ordinary: models.Weights,
         probes: watermark.Probes,
         marks: Sequence[bool],
-        scale: float,
+        pace: watermark.Pace,
     ) -> models.Weights:
         self.network.load(base)
         with progress("marking") as report:
@@ -117,7 +121,7 @@ class Learner:
                 probes,
                 marks,
                 ordinary,
-                scale=scale,
+                pace=pace,
                 seed=_seed(),
                 progress=report,
             )

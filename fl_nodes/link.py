@@ -1,10 +1,11 @@
 """A node's connection to the gateway. Nothing that arrives over it is believed without a check."""
 
 import hashlib
+import io
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import grpc
 
@@ -14,11 +15,15 @@ from wire import records_pb2 as pb
 from wire.errors import Failed, Unavailable
 from wire.node_pb2_grpc import GatewayStub
 from wire.progress import progress
+from wire.proxy import proxy_options, route_to
 from wire.transport import CHUNK_BYTES, HEARTBEAT_SECONDS, MAX_MESSAGE_BYTES
 
+T = TypeVar("T")
+
 _CALL_SECONDS = 120
+_HANDSHAKE_SECONDS = 5
 _GLANCE_SECONDS = 0.25
-_RATE_LIMIT_TRIES = 60
+_RATE_LIMIT_TRIES = 15
 _OPTIONS = [
     ("grpc.max_receive_message_length", 4 * MAX_MESSAGE_BYTES),
     ("grpc.keepalive_time_ms", 30_000),
@@ -65,13 +70,24 @@ class GrpcLink:
     def close(self) -> None:
         self._channel.close()
 
+    def shake_hands(self) -> None:
+        """Connects, with both certificates checked, and sends nothing."""
+        ready = grpc.channel_ready_future(self._channel)
+        try:
+            ready.result(_HANDSHAKE_SECONDS)
+        except grpc.FutureTimeoutError:
+            ready.cancel()
+            # gRPC tells why it cannot connect only to a call. This one is empty and names no method.
+            nothing: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary("/")
+            with self._reporting():
+                nothing(b"", timeout=1)
+
     def enrol(self, request: api.EnrolRequest) -> api.Credentials:
         with self._reporting():
             return self._stub.Enrol(request, timeout=_CALL_SECONDS)
 
     def read(self, ask: pb.Ask) -> api.Endorsed:
-        with self._reporting():
-            return self._stub.Read(ask, timeout=_CALL_SECONDS)
+        return self._when_allowed(lambda: self._stub.Read(ask, timeout=_CALL_SECONDS))
 
     def watch(self, interest: api.Interest, interrupted: Callable[[], bool]) -> api.Endorsed:
         call = self._stub.Watch.future(interest, timeout=HEARTBEAT_SECONDS + _CALL_SECONDS)
@@ -87,17 +103,16 @@ class GrpcLink:
             call.cancel()
 
     def download(self, digest: bytes, size: int) -> bytes:
-        chunks, received = [], 0
+        received = io.BytesIO()
         with self._reporting(), progress("downloading") as report:
             call = self._stub.Download(api.FileRequest(digest=digest))
             for chunk in call:
-                chunks.append(chunk.data)
-                received += len(chunks[-1])
-                report(received, size)
-                if received > size:
+                received.write(chunk.data)
+                report(received.tell(), size)
+                if received.tell() > size:
                     call.cancel()
                     break
-        return b"".join(chunks)
+        return received.getvalue()
 
     def upload(self, statement: pb.Signed, contents: bytes) -> pb.Signed:
         def parts() -> Iterator[api.UploadPart]:
@@ -110,25 +125,29 @@ class GrpcLink:
             return self._stub.Upload(parts())
 
     def file(self, filing: pb.Filing) -> None:
-        with self._reporting():
-            self._stub.File(filing, timeout=_CALL_SECONDS)
+        self._when_allowed(lambda: self._stub.File(filing, timeout=_CALL_SECONDS))
 
     def predict(self, query: api.Query) -> pb.Signed:
         """On a connection of its own, under the certificate that all participants share."""
         shared = self._credentials or api.Credentials()
-        with self._reporting(), self._connect(shared.shared_key, shared.shared_certificate) as channel:
+        with self._connect(shared.shared_key, shared.shared_certificate) as channel:
+            return self._when_allowed(lambda: GatewayStub(channel).Predict(query, timeout=10 * _CALL_SECONDS))
+
+    def _when_allowed(self, call: Callable[[], T]) -> T:
+        """Waits out a rate limit."""
+        with self._reporting():
             for _ in range(_RATE_LIMIT_TRIES):
                 try:
-                    return GatewayStub(channel).Predict(query, timeout=10 * _CALL_SECONDS)
+                    return call()
                 except grpc.RpcError as error:
                     if error.code() != grpc.StatusCode.RESOURCE_EXHAUSTED:
                         raise
                 time.sleep(1)
-        raise Unavailable("the prediction service stays too busy to answer; try again later")
+            return call()
 
     def _connect(self, key: bytes, certificate: bytes) -> grpc.Channel:
         credentials = grpc.ssl_channel_credentials(self._invite.gateway_authority, key, certificate)
-        return grpc.secure_channel(self._invite.address, credentials, _OPTIONS)
+        return grpc.secure_channel(self._invite.address, credentials, [*_OPTIONS, *proxy_options(self._invite.address)])
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -138,7 +157,9 @@ class GrpcLink:
             details = printable(error.details() or "")
             if error.code() in (grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.PERMISSION_DENIED):
                 raise Refused(details) from None
-            raise Unavailable(f"the gateway at {self._invite.address} is not available: {details}") from None
+            if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
+                raise Unavailable(f"the gateway turned the call away: {details}") from None
+            raise Unavailable(f"the gateway at {route_to(self._invite.address)} is not available: {details}") from None
 
 
 def printable(text: str) -> str:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,11 +21,12 @@ from wire.definition import layout_in
 from wire.errors import BadInput, Unavailable
 from wire.files import write_private
 from wire.signing import decode
+from wire.spelling import folded
 from wire.tensors import max_file_size
 
 if TYPE_CHECKING:
-    from fl_nodes.data import Examples
-    from fl_nodes.learner import Learner
+    from fl_nodes.data import Records
+    from fl_nodes.learner import Learner, Network
 
 Say = Callable[[str], None]
 _RETRY_SECONDS = 1
@@ -33,13 +35,9 @@ _LOCK_SECONDS = 1
 
 def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: Say, *, until_done: bool) -> None:
     """The data is read and checked before the invite is spent."""
-    invite = _choose_invite(folder, invite_file)
-    if folder.is_enrolled:
-        setup, given = folder.require(api.Setup), setup
-        setup.MergeFrom(given)
-    if not setup.data:
-        raise BadInput("give this site's training data with --data")
-    learner = build_learner(invite, setup)
+    invite, setup = choose_invite(folder, invite_file), choose_setup(folder, setup)
+    learner = keep_learner(folder, invite, setup, say)
+    learner().try_step()
     try:
         folder.running.acquire(timeout=_LOCK_SECONDS, blocking=True)
     except Timeout:
@@ -50,13 +48,13 @@ def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: S
             with closing(GrpcLink(invite)) as link:
                 folder.keep(link.enrol(enrolment(folder, invite)))
         with connected(folder) as member:
-            name = printable(_definition(invite).name)
+            name = printable(definition_in(invite).name)
             say(
                 f"participant {member.id.hex()} in {name}, "
-                f"with {len(learner.examples):,} examples on {learner.network.device}"
+                f"with {len(learner().examples):,} examples on {learner().processor}"
             )
             say(f"genesis {member.genesis.hex()} (compare it with another organisation's)")
-            participant = Participant(member, lambda: learner, say)
+            participant = Participant(member, learner, say)
             run(participant, say, lambda: participant.has_left or (until_done and _has_finished(participant)))
             if participant.has_left:
                 finish_leaving(participant)
@@ -65,7 +63,7 @@ def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: S
         folder.running.release()
 
 
-def _choose_invite(folder: NodeFolder, path: Path | None) -> api.Invite:
+def choose_invite(folder: NodeFolder, path: Path | None) -> api.Invite:
     if path is None:
         return folder.require(api.Invite)
     invite = armour.load(path, api.Invite)
@@ -77,21 +75,72 @@ def _choose_invite(folder: NodeFolder, path: Path | None) -> api.Invite:
     return invite
 
 
-def _definition(invite: api.Invite) -> pb.Definition:
+def choose_setup(folder: NodeFolder, given: api.Setup) -> api.Setup:
+    """What is given now, over what is remembered."""
+    setup = folder.require(api.Setup) if folder.is_enrolled else api.Setup()
+    id_column = setup.id_column
+    if given.renames:
+        setup.ClearField("renames")
+    setup.MergeFrom(given)
+    if not setup.data:
+        raise BadInput("give this site's training data with --data")
+    if forgotten_in(folder) and folded(id_column) != folded(setup.id_column):
+        raise BadInput(
+            f"records were erased here {'by their ' + id_column if id_column else 'without --id-column'}, "
+            "and would not be known again if --id-column were changed"
+        )
+    return setup
+
+
+def definition_in(invite: api.Invite) -> pb.Definition:
     return decode(pb.Definition, invite.definition)
 
 
-def read_examples(invite: api.Invite, setup: api.Setup) -> "Examples":
+def build_network(invite: api.Invite, setup: api.Setup) -> "Network":
+    from fl_nodes.learner import Network
+
+    return Network(definition_in(invite), setup.device or "auto", setup.model)
+
+
+def read_records(invite: api.Invite, setup: api.Setup) -> "Records":
     from fl_nodes import data
 
-    definition = _definition(invite)
-    return data.load(Path(setup.data), definition.input_shape, definition.classes)
+    return data.read(definition_in(invite), setup)
 
 
-def build_learner(invite: api.Invite, setup: api.Setup) -> "Learner":
-    from fl_nodes.learner import Learner, Network
+def keep_learner(folder: NodeFolder, invite: api.Invite, setup: api.Setup, say: Say) -> Callable[[], "Learner"]:
+    """Made when first asked for, and again after each partial erasure.
 
-    return Learner(Network(_definition(invite), setup.device or "auto"), read_examples(invite, setup))
+    `leave` knows records as they are on disk then, so a copy read before they were edited would hide them.
+    """
+
+    @lru_cache(maxsize=1)
+    def learner(forgotten: frozenset[bytes]) -> "Learner":
+        from fl_nodes.learner import Learner
+
+        network, records = build_network(invite, setup), read_records(invite, setup)
+        for note in [*records.notes, *erasure_notes(records, forgotten)]:
+            say(note)
+        made = Learner(network, records.examples, setup)
+        made.forget(forgotten)
+        return made
+
+    return lambda: learner(forgotten_in(folder))
+
+
+def forgotten_in(folder: NodeFolder) -> frozenset[bytes]:
+    return frozenset(folder.forgotten() if folder.is_enrolled else ())
+
+
+def erasure_notes(records: "Records", forgotten: frozenset[bytes]) -> list[str]:
+    present = [each for each in records.examples.fingerprints() if each in forgotten] if forgotten else []
+    notes = [f"{len(present):,} erased records are in the data, and are left out"] if present else []
+    if absent := len(forgotten.difference(present)):
+        notes.append(
+            f"{absent:,} erased records are no longer in the data. If they were edited and not deleted, "
+            "delete them: an edited record counts as a new one"
+        )
+    return notes
 
 
 def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
@@ -126,8 +175,13 @@ def finish_leaving(participant: Participant) -> None:
 
 def export_model(folder: NodeFolder, output: Path) -> int:
     """Returns the round that made the model."""
+    number, model = current_model(folder)
+    write_private(output, model)
+    return number
+
+
+def current_model(folder: NodeFolder) -> tuple[int, bytes]:
     with connected(folder) as member:
         sight = member.read()
-        size = max_file_size(layout_in(_definition(folder.require(api.Invite))))
-        write_private(output, fetch(member.link, sight.rounds[sight.head.model_round].model, size, "the current model"))
-    return sight.head.model_round
+        number, size = sight.head.model_round, max_file_size(layout_in(definition_in(folder.require(api.Invite))))
+        return number, fetch(member.link, sight.rounds[number].model, size, "the current model")

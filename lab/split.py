@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fl_nodes.data.idx import has_part, read_idx, write_idx
+from fl_nodes.data import has_test
+from lab.parts import open_part
 from wire.errors import BadInput
 
 
@@ -34,26 +35,35 @@ def shares(labels: np.ndarray, sites: int, *, dirichlet: float | None, seed: int
 
 
 def split(
-    source: Path, out: Path, sites: int, *, dirichlet: float | None, seed: int, limit: int | None = None
+    source: Path,
+    out: Path,
+    sites: int,
+    *,
+    dirichlet: float | None,
+    seed: int,
+    limit: int | None = None,
+    label_column: str = "label",
+    label_pattern: str = "",
 ) -> list[Path]:
     """Write out/site1..N, each with at most `limit` examples, and return those folders.
 
-    The source's test part, if it has one, goes to out/test.
+    The source's test part, if it has one, goes to out/test. Arrays stay arrays, a table of numbers becomes
+    train.csv, and images or recordings are copied into a folder for each class.
     """
     if limit is not None and limit < 1:
         raise BadInput(f"The limit is {limit} examples a site. Give 1 or more.")
-    images, labels = read_idx(source, "train")
-    test = read_idx(source, "test") if has_part(source, "test") else None
-    divided = shares(labels, sites, dirichlet=dirichlet, seed=seed)
+    train = open_part(source, "train", label_column, label_pattern)
+    test = open_part(source, "test", label_column, label_pattern) if has_test(source) else None
+    divided = shares(train.labels, sites, dirichlet=dirichlet, seed=seed)
     folders = [out / f"site{number}" for number in range(1, sites + 1)]
     try:
         for folder in [*folders, out / "test"]:
             if folder.exists():
                 raise BadInput(f"{folder} already exists. Remove it, or write to another folder.")
         for folder, share in zip(folders, divided, strict=True):
-            write_idx(folder, images[share[:limit]], labels[share[:limit]], "train")
+            train.write(folder, share[:limit])
         if test:
-            write_idx(out / "test", *test, "test")
+            test.write(out / "test", np.arange(len(test.labels)))
     except OSError as error:
-        raise BadInput(f"Cannot write in {out}: {error.strerror}. Write to another folder.") from error
+        raise BadInput(f"Cannot write in {out}: {error.strerror}: {error.filename}.") from error
     return folders

@@ -86,9 +86,9 @@ def test_a_bad_file_is_named_with_the_cause(folder, damage, cause):
 
 
 def test_data_that_does_not_fit_the_federation_is_refused(folder):
-    with pytest.raises(BadInput, match=f"{LABELS_FILE} gives record 1 the label 2"):
+    with pytest.raises(BadInput, match=r"position 1 \(and 2 more\) has the label '2'"):
         read(folder, classes="ab")
-    with pytest.raises(BadInput, match=rf"{IMAGES_FILE}.*\[4, 4\].*\[1, 2, 8\]"):
+    with pytest.raises(BadInput, match=r"\[4, 4\].*\[1, 2, 8\]"):
         read(folder, shape=(1, 2, 8))
     with pytest.raises(BadInput, match="Name the folder"):
         read(folder / IMAGES_FILE)

@@ -151,7 +151,7 @@ class Settings(BaseModel):
 
     def definition(self) -> Definition:
         """Without the salt and the tensors, which come from the model. It never names the operator's code."""
-        return Definition(**self.model_dump(include=set(FIXED_KEYS)) | {"model": "" if self.code else self.model})
+        return Definition(**self.model_dump(include=set(FIXED_KEYS), exclude={"model"} if self.code else None))
 
     @property
     def code(self) -> str:

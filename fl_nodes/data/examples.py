@@ -1,12 +1,14 @@
 """Labelled examples held in memory, whatever format they came from."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import torch
+
+from wire.errors import BadInput
 
 Part = Literal["train", "test"]
 Indices = Sequence[int] | np.ndarray | torch.Tensor | slice
@@ -35,6 +37,14 @@ class Examples:
             return replace(self, inputs=inputs, labels=labels)
         rows = indices if isinstance(indices, slice) else _as_tensor(indices).cpu().numpy()
         return replace(self, inputs=inputs, labels=labels, origins=self.origins[rows])
+
+    def without(self, erased: Set[bytes]) -> "Examples":
+        if not erased:
+            return self
+        kept = [index for index, each in enumerate(self.fingerprints()) if each not in erased]
+        if not kept:
+            raise BadInput("every record in the data has been erased; give other --data, or run `fl-node leave`")
+        return self.subset(kept)
 
     def to(self, device: torch.device | str) -> "Examples":
         normalisation = None if self.normalisation is None else self.normalisation.to(device)

@@ -10,7 +10,6 @@ import math
 import re
 import struct
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -43,26 +42,6 @@ def read_idx(folder: Path, part: Part) -> tuple[np.ndarray, np.ndarray]:
             f"{len(labels):,} labels. Use two files from the same data set."
         )
     return images, labels.astype(np.int64)
-
-
-def read_for_federation(
-    folder: Path, input_shape: Sequence[int], classes: Sequence[str], part: Part
-) -> tuple[np.ndarray, np.ndarray]:
-    images, labels = read_idx(folder, part)
-    stored = list(images.shape[1:])
-    if [side for side in stored if side != 1] != [side for side in input_shape if side != 1]:
-        raise BadInput(
-            f"{_find(folder, part, 'images')} holds images of shape {stored}, but the federation's "
-            f"input_shape is {list(input_shape)}. Convert the images to that shape."
-        )
-    outside = np.flatnonzero(labels >= len(classes))
-    if len(outside):
-        raise BadInput(
-            f"{_find(folder, part, 'labels')} gives record {outside[0]} the label {labels[outside[0]]}, "
-            f"outside the federation's class list (0 to {len(classes) - 1}); {len(outside):,} in all are "
-            "outside it. Relabel or remove those records."
-        )
-    return images.reshape(len(images), *input_shape), labels
 
 
 def write_idx(folder: Path, images: np.ndarray, labels: np.ndarray, part: Part = "train") -> None:

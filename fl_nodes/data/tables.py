@@ -1,0 +1,120 @@
+"""A table with a record in each row: numbers under the federation's `columns`, or the name of a file.
+
+Columns are matched by heading, never by place, so sites may order them as they like and keep others.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fl_nodes.data import folders, media, numbers, sheets
+from fl_nodes.data.examples import fingerprint
+from fl_nodes.data.reading import Reading, Records, shown
+from fl_nodes.data.sheets import Row, Sheet
+from wire.errors import BadInput
+from wire.progress import progress
+from wire.spelling import folded
+
+
+def open_table(path: Path, label_column: str, others: list[str]) -> Sheet:
+    """It has a column for the label and for each of `others`."""
+    text, wanted = sheets.text_of(path), [label_column, *others]
+    sheet = sheets.find_header(path, text, set(map(folded, wanted)))
+    missing = [name for name in wanted if sheet is None or sheet.column(name) is None]
+    if sheet is None or missing:
+        header = sheet.header if sheet else sheets.first_cells(path, text)
+        raise BadInput(
+            f"{path} has no column named {shown(missing)}. Its header row holds: "
+            f"{shown([cell[:40] for cell in header], 30) or 'nothing'}."
+            + " Name the label's column with --label-column." * (label_column in missing)
+            + " Save it as 'CSV UTF-8'." * ("\ufffd" in "".join(header))
+        )
+    return sheet
+
+
+def file_column(sheet: Sheet) -> int | None:
+    """Where the table lists images or recordings, the column that names them."""
+    found = sorted({at for _, cells in sheet.rows[:20] for at, cell in enumerate(cells) if folders.is_media(cell)})
+    if len(found) > 1:
+        raise BadInput(f"{sheet.path} names files in {len(found)} columns. Keep only the column of the inputs.")
+    return found[0] if found else None
+
+
+def locate(folder: Path, names: list[str]) -> list[str]:
+    """Each as a path from `folder`. A bare name may lie anywhere below it, if only one file has that name."""
+    names = [name.replace("\\", "/").removeprefix("./") for name in names]
+    if all((folder / name).exists() for name in names):
+        return names
+    places = defaultdict(list)
+    for name in folders.walk(folder):
+        places[name.rpartition("/")[2]].append(name)
+    return [places[name][0] if len(places[name]) == 1 else name for name in names]
+
+
+def read_table(path: Path, reading: Reading) -> Records:
+    features, id_column = list(reading.definition.columns), reading.setup.id_column
+    label_column = reading.setup.label_column or reading.definition.label_column
+    sheet = open_table(path, label_column, features + [id_column] * bool(id_column))
+    label_at = sheet.column(label_column) or 0
+    rows, labels = [], []
+    for number, cells in sheet.aligned(reading.faults.append):
+        where = f"{path}, row {number}" + ", which is not UTF-8 text," * ("\ufffd" in cells[label_at])
+        if (label := reading.named(cells[label_at], where)) is not None:
+            rows.append((number, cells))
+            labels.append(label)
+    used = {folded(label_column), *map(folded, features)}
+    columns = {
+        heading: [cells[at] for _, cells in rows]
+        for at, heading in enumerate(map(folded, sheet.header))
+        if heading and heading not in used
+    }
+    if features:
+        records = _read_numbers(sheet, rows, labels, reading)
+    elif (at := file_column(sheet)) is not None:
+        records = media.decode(path.parent, locate(path.parent, [cells[at] for _, cells in rows]), labels, reading)
+    else:
+        headings = [heading for heading in sheet.header if folded(heading) in columns]
+        raise BadInput(
+            f"{path} lists no images or recordings, and the federation names no columns to read from it. For tables, "
+            f"federation.yaml must list the inputs, so that all sites agree: columns: [{shown(headings, 30)}]"
+        )
+    return replace(records, rows=[number for number, _ in rows], columns=columns)
+
+
+def _read_numbers(sheet: Sheet, rows: list[Row], labels: list[int], reading: Reading) -> Records:
+    places = [sheet.column(name) or 0 for name in reading.definition.columns]
+    mark = numbers.MARKS.get(reading.setup.decimal) or decimal_mark(sheet, places)
+    inputs = reading.allocate(len(rows), np.dtype(np.float32)).reshape(len(rows), len(places))
+    with progress("reading") as report:
+        for index, (number, cells) in enumerate(rows):
+            for place, at in enumerate(places):
+                try:
+                    inputs[index, place] = numbers.number(cells[at], mark)
+                except ValueError as error:
+                    reading.faults.append(f"{sheet.path}, row {number}, column {sheet.header[at]}: {error}.")
+            report(index, len(rows))
+    if not reading.setup.id_column:
+        return Records(reading.examples(inputs, labels), "rows", reading.notes)
+    at = sheet.column(reading.setup.id_column) or 0
+    ids = [cells[at] for _, cells in rows]
+    for (number, _), name in zip(rows, ids, strict=True):
+        if not name or "\ufffd" in name:
+            reading.faults.append(f"{sheet.path}, row {number}: its {sheet.header[at]} is empty or is not UTF-8 text.")
+    origins = [fingerprint(b"id " + id_key(name).encode()) for name in ids]
+    return Records(reading.examples(inputs, labels, origins), "rows", reading.notes, ids)
+
+
+def decimal_mark(sheet: Sheet, places: list[int]) -> str | None:
+    marks = numbers.marks_shown(cells[at] for _, cells in sheet.rows for at in places if at < len(cells))
+    if not marks and sheet.separator == ",":
+        # Those who write decimal commas separate with semicolons, but a quoted "1,234" could still be either.
+        has_commas = any("," in cells[at] for _, cells in sheet.rows for at in places if at < len(cells))
+        return None if has_commas else "."
+    return marks.pop() if len(marks) == 1 else None
+
+
+def id_key(name: str) -> str:
+    """What is left of an id after a trip through a spreadsheet, which drops a number's leading zeros."""
+    return str(int(name)) if name.isdecimal() and len(name) < 100 else name

@@ -1,0 +1,30 @@
+"""What `fl-node evaluate` does: score the federation's current model on records that stay at the site."""
+
+from pathlib import Path
+from typing import Any
+
+from fl_nodes import data, training
+from fl_nodes.folder import NodeFolder
+from fl_nodes.node import build_network, choose_setup, current_model, forgotten_in
+from wire import node_pb2 as api
+from wire.errors import BadInput
+
+
+def evaluate(folder: NodeFolder, given: api.Setup) -> dict[str, Any]:
+    invite, setup = folder.require(api.Invite), choose_setup(folder, given)
+    held_out = data.has_test(Path(setup.data), setup.dataset)
+    if not held_out and not given.data:
+        raise BadInput(f"{setup.data} has no test part; name the records to score with --data")
+    network, forgotten = build_network(invite, setup), forgotten_in(folder)
+    examples = data.read(network.definition, setup, "test" if held_out else "train").examples.without(forgotten)
+    number, model = current_model(folder)
+    network.load(model)
+    with network.running("running the model"):
+        metrics = training.evaluate(network.module, examples)
+    return {"round": number, "examples": len(examples), "accuracy": metrics.accuracy, "loss": metrics.loss}
+
+
+def render(found: dict[str, Any]) -> str:
+    return "the model of round {round}, on {examples:,} examples: accuracy {accuracy:.1%}, loss {loss:.3f}".format(
+        **found
+    )

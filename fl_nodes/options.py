@@ -1,0 +1,51 @@
+"""The options that make up a site's setup. `start` remembers them, and an empty value takes one back."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wire.code_name import anchored, is_code
+
+if TYPE_CHECKING:
+    from wire.node_pb2 import Setup
+
+_CODE = "FILE.py:FUNCTION"
+_OPTIONS = [
+    click.option("--data", type=click.Path(exists=True, resolve_path=True), help="The data: a folder or a file."),
+    click.option("--label-column", metavar="NAME", help="A table's column of labels, if not the federation's."),
+    click.option("--label-pattern", metavar="REGEX", help="Its one group finds the label in a file's name."),
+    click.option("--rename", "renames", multiple=True, metavar="LABEL=CLASS", help="Read a label as that class."),
+    click.option(
+        "--skip-other-classes/--no-skip-other-classes",
+        default=None,
+        help="Leave out records of classes that the federation lacks, instead of refusing them.",
+    ),
+    click.option("--id-column", metavar="NAME", help="A table's column by which erased rows are known."),
+    click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read a table's 1.234 and 1,234."),
+    click.option("--dataset", metavar=f"{_CODE}|NAME", help="Read --data with your own data set, or torchvision's."),
+    click.option("--model", metavar=_CODE, help="The model's code, where it is not built in."),
+    click.option("--step", metavar=_CODE, help="Your own training step: (model, inputs, labels) to a loss."),
+    click.option("--optimiser", "--optimizer", metavar=_CODE, help="Your own: from the model to an optimiser."),
+    click.option("--device", help="auto, cpu, cuda or cuda:N.  [default: auto]"),
+    click.option(
+        "--precision",
+        type=click.Choice(["auto", "float32", "bfloat16", "float16"]),
+        help="Mixed precision.  [default: auto, which is bfloat16 on a card that has it]",
+    ),
+]
+
+
+def setup_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def setup_from(options: dict[str, Any]) -> "Setup":
+    from wire.node_pb2 import Setup
+
+    code = ["model", "step", "optimiser", *(["dataset"] if is_code(options["dataset"] or "") else [])]
+    options.update({key: anchored(options[key], Path.cwd()) for key in code if options[key]})
+    return Setup(**options)
