@@ -6,9 +6,25 @@ from typing import Any
 
 import click
 
-from wire.command import Group, config_option, federation_dir, json_option, new_file, show, store_option
+from wire.command import (
+    Group,
+    config_option,
+    federation_dir,
+    json_option,
+    log_format_option,
+    new_file,
+    show,
+    store_option,
+)
 from wire.errors import BadInput
 from wire.files import write_private
+
+
+def _listener_option(name: str, does: str) -> Any:
+    text = f"{does} A bare port means loopback."
+    return click.option(
+        f"--{name}", metavar="[ADDR:]PORT", envvar=f"FEDWITNESS_{name.upper()}", show_envvar=True, help=text
+    )
 
 
 @click.group(cls=Group)
@@ -23,6 +39,9 @@ def main() -> None:
 @click.option("--listen", metavar="ADDR[:PORT]", help="Where to listen. At first, a free port on loopback.")
 @click.option("--public-name", metavar="HOST", help="The name by which sites reach this host.")
 @store_option
+@_listener_option("health", "Answer gRPC health checks there, without TLS.")
+@_listener_option("metrics", "Serve Prometheus metrics there.")
+@log_format_option
 @click.option("--ready-file", type=new_file, hidden=True)
 def serve(
     folder: Path,
@@ -31,20 +50,23 @@ def serve(
     listen: str | None,
     public_name: str | None,
     store: str | None,
+    health: str | None,
+    metrics: str | None,
+    log_format: str,
     ready_file: Path | None,
 ) -> None:
     """Run the gateway until it is stopped. On Fabric, fabric-up does this for you."""
-    import logging
-
     from gateway.serve import serve
     from wire.federation import load
+    from wire.logs import start_logging
+
+    say = start_logging(log_format, "gateway", click.echo)
 
     def ready(status: dict[str, Any]) -> None:
-        click.echo(f"Serving {status['name']} at {status['address']}. Invite a site with `fl-gateway invite -o FILE`.")
+        say(f"Serving {status['name']} at {status['address']}. Invite a site with `fl-gateway invite -o FILE`.")
         if ready_file:
             write_private(ready_file, json.dumps(status).encode())
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     serve(
         folder,
         load(config) if config else None,
@@ -53,19 +75,25 @@ def serve(
         public_name=public_name,
         ready=ready,
         store=store,
+        health=health,
+        metrics=metrics,
     )
 
 
 @main.command()
 @federation_dir
 @json_option
-def status(folder: Path, as_json: bool) -> None:
+@click.option("--watch", is_flag=True, help="Keep it up to date until Ctrl-C: as a live table, on a terminal.")
+def status(folder: Path, as_json: bool, watch: bool) -> None:
     """Show the training, what it waits for, and the erasure requests."""
     from gateway.home import Home
-    from gateway.status import render
+    from gateway.status import follow, render
 
-    found = Home(folder).last_status()
-    show(found, render(found), as_json)
+    if watch:
+        follow(Home(folder), as_json)
+    else:
+        found = Home(folder).last_status()
+        show(found, render(found), as_json)
 
 
 @main.command()

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from fabric_protos.common.common_pb2 import Block
+from fabric_protos.common.common_pb2 import CONFIG, Block
 
 from chaincode.records import Records
 from ledger.api import Ledger
-from ledger.blocks import committed_writes
+from ledger.blocks import Malformed, committed_writes, flags_of, open_envelope
+from ledger.channel import Channel
 from wire.errors import Unavailable
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,8 @@ class Rehearsal:
 
 
 class Mirror:
+    channel: Channel  # as last configured
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._folders: dict[str, dict[str, bytes]] = defaultdict(dict)
@@ -50,6 +53,7 @@ class Mirror:
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._height = 0
+        self.trouble = ""
         self.listeners: list[Callable[[], None]] = []
         for block in ledger.blocks(0):
             self._apply(block)
@@ -78,15 +82,21 @@ class Mirror:
     def _follow(self) -> None:
         while not self._closed.is_set():
             try:
-                for block in self._ledger.blocks(self._height, follow=True):
-                    self._apply(block)
+                # From the last one seen, whose arrival shows that the peer is back.
+                for block in self._ledger.blocks(self._height - 1, follow=True):
+                    self.trouble = ""
+                    if block.header.number >= self._height:
+                        self._apply(block)
             except Unavailable as problem:
-                if not self._closed.is_set():
+                if not self._closed.is_set() and not self.trouble:
                     log.warning("lost the ledger's blocks, reconnecting: %s", problem)
+                    self.trouble = str(problem)
             self._closed.wait(_RECONNECT_SECONDS)
 
     def _apply(self, block: Block) -> None:
         with self._changed:
+            if _is_configuration(block):
+                self.channel = Channel.from_block(block)
             for key, value in committed_writes(block):
                 if value is None:
                     self._folders[_folder_of(key)].pop(key, None)
@@ -97,6 +107,13 @@ class Mirror:
             self._changed.notify_all()
         for listener in self.listeners:
             listener()
+
+
+def _is_configuration(block: Block) -> bool:
+    try:
+        return not any(flags_of(block)) and open_envelope(block.data.data[0]).header.type == CONFIG
+    except Malformed:
+        return False
 
 
 def _folder_of(key: str) -> str:

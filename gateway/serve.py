@@ -2,8 +2,9 @@
 
 import asyncio
 import json
-import signal
+import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,24 +15,30 @@ from filelock import Timeout
 
 from chaincode.explanation import verdict_name
 from chaincode.verdict import verdict_on
-from gateway import plan
+from gateway import limits, plan
+from gateway.admission import Admission
+from gateway.callers import Callers
 from gateway.coordinator import Coordinator
 from gateway.home import Address, Home
+from gateway.monitoring import Monitor, listener, monitoring
 from gateway.service import Service
 from ledger.consortium import Consortium
-from wire import node_pb2_grpc
+from wire import node_pb2_grpc, stopping
 from wire.clock import stamp
 from wire.errors import BadInput, Unavailable
 from wire.federation import Settings
 from wire.files import write_private
 from wire.store import configure_store
-from wire.transport import MAX_MESSAGE_BYTES, is_loopback
+from wire.transport import is_loopback
 
+log = logging.getLogger(__name__)
+
+_THREADS = 32  # for the driver, and for calls that wait on the store or the ledger
 _STATUS_SECONDS = 0.25
 _LOCK_SECONDS = 2  # `status` holds the lock for an instant
 _OPTIONS = [
     ("grpc.so_reuseport", 0),
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_concurrent_streams", 2 * limits.OPEN_CALLS),  # above the limit, so that a caller hears of it
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
 ]
@@ -48,9 +55,12 @@ def serve(
     public_name: str | None,
     ready: Announce,
     store: str | None = None,
+    health: str | None = None,
+    metrics: str | None = None,
 ) -> None:
     home = Home(folder)
     address = choose_address(home.address() or Address(), listen, public_name)
+    listeners = listener("--health", health), listener("--metrics", metrics)
     if embedded and not Consortium.exists(folder):
         Consortium.create(folder, "embedded")
     consortium = Consortium.load(folder)
@@ -64,7 +74,13 @@ def serve(
         if store is not None:
             configure_store(folder, store)
         with closing(Coordinator(consortium, settings)) as coordinator:
-            asyncio.run(_run(coordinator, consortium, address, ready))
+
+            async def run() -> None:
+                async with monitoring(*listeners) as monitor:
+                    await _run(coordinator, consortium, address, monitor, ready)
+
+            asyncio.run(run())
+        log.info("stopped")
     finally:
         home.lock.release()
 
@@ -85,8 +101,13 @@ def choose_address(address: Address, listen: str | None, public_name: str | None
     return replace(address, public_name=public_name) if public_name else address
 
 
-async def _run(coordinator: Coordinator, consortium: Consortium, address: Address, ready: Announce) -> None:
-    service, server = Service(coordinator), grpc.aio.server(options=_OPTIONS)
+async def _run(
+    coordinator: Coordinator, consortium: Consortium, address: Address, monitor: Monitor, ready: Announce
+) -> None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    admission = Admission(Callers(coordinator.certificates.authority.certificate), monitor.metrics)
+    longest = ("grpc.max_receive_message_length", limits.message_bytes(coordinator.definition))
+    service, server = Service(coordinator), grpc.aio.server(interceptors=[admission], options=[*_OPTIONS, longest])
     node_pb2_grpc.add_GatewayServicer_to_server(service, server)
     certificates = coordinator.certificates
     credentials = grpc.ssl_server_credentials(
@@ -102,25 +123,34 @@ async def _run(coordinator: Coordinator, consortium: Consortium, address: Addres
         ) from None
     coordinator.home.save_address(address)
     await server.start()
-    for stop in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(stop, service.driver.stop)
+    told_to_stop = asyncio.Event()
+    for number in stopping.SIGNALS:
+        asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
 
     driving = asyncio.create_task(asyncio.to_thread(service.driver.run))
+    ends = [driving, asyncio.create_task(told_to_stop.wait())]
     shown = None
     try:
-        while not driving.done():
-            status = _status(coordinator, consortium, address) | {"trouble": service.driver.trouble}
+        while not any(end.done() for end in ends):
+            trouble = service.driver.trouble or coordinator.mirror.trouble
+            status = _status(coordinator, consortium, address) | monitor.addresses | {"trouble": trouble}
+            await monitor.follow(status, len(service.online()))
             if status != shown:
                 with suppress(OSError):  # a full disk must not stop the service
                     await asyncio.to_thread(write_private, coordinator.home.status, json.dumps(status).encode())
                 if shown is None:
                     ready(status)
                 shown = status
-            await asyncio.wait([driving], timeout=_STATUS_SECONDS)
-        driving.result()
+            await asyncio.wait(ends, timeout=_STATUS_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        if told_to_stop.is_set():
+            log.info("stopping")
+            stopping.end_within_limit()
     finally:
+        await monitor.health.enter_graceful_shutdown()
+        service.release_watchers()
+        await server.stop(stopping.GRACE_SECONDS)  # the driver outlives it, to record what has arrived
         service.driver.stop()
-        await server.stop(grace=0.2)
+    await driving
 
 
 def _status(coordinator: Coordinator, consortium: Consortium, address: Address) -> dict[str, Any]:

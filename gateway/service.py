@@ -2,28 +2,26 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator, Set
-from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Iterator, Set
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
-import grpc
-
+from chaincode.records import Records
 from chaincode.view import MAX_ASKS, check_ask
-from gateway import plan
+from gateway import limits, plan
+from gateway.admission import source_of
+from gateway.callers import Callers, Context, answering
 from gateway.certificates import INVITED, SHARED
 from gateway.coordinator import Coordinator
 from gateway.driver import Driver
-from gateway.predictions import Predictions, TooManyQueries
-from ledger.contract import Refused
+from gateway.predictions import Predictions
+from gateway.uploads import Uploads
 from wire import node_pb2 as api
 from wire import node_pb2_grpc
 from wire import records_pb2 as pb
-from wire.errors import Failed, Problem
+from wire.queries import MAX_INPUTS
 from wire.signing import decode
-from wire.tensors import max_file_size
 from wire.transport import CHUNK_BYTES, HEARTBEAT_SECONDS
-
-Context = grpc.aio.ServicerContext[Any, Any]
 
 
 class Service(node_pb2_grpc.GatewayServicer):
@@ -31,11 +29,16 @@ class Service(node_pb2_grpc.GatewayServicer):
         self._coordinator = coordinator
         self._predictions = Predictions(coordinator)
         self._connected: Counter[bytes] = Counter()
-        self._uploading: set[bytes] = set()
+        self._callers = Callers(coordinator.certificates.authority.certificate)
+        self._costly, self._inputs = limits.costly_calls(), limits.predictions()
+        # Threads of their own, so that neither kind of work can keep an update waiting.
+        self._proving, self._predicting = ThreadPoolExecutor(2), ThreadPoolExecutor(1)
+        self._stopping = False
         self._asks: list[tuple[pb.Ask, asyncio.Future[api.Endorsed]]] = []
         self._reader: asyncio.Task[None] | None = None
         self.changed = asyncio.Event()
         self.driver = Driver(coordinator, self.online)
+        self._uploads = Uploads(coordinator, self.driver, self._until)
         loop = asyncio.get_running_loop()
 
         def announce() -> None:
@@ -48,75 +51,70 @@ class Service(node_pb2_grpc.GatewayServicer):
         return set(self._connected)
 
     async def Enrol(self, request: api.EnrolRequest, context: Context) -> api.Credentials:
-        async with _answering(context):
-            await _require_name(context, INVITED)
+        async with answering(context):
+            await self._callers.require(context, INVITED)
             credentials, recorded = self._coordinator.check_enrolment(request)
             if not recorded:
                 await asyncio.wrap_future(self.driver.enrol(request))
             return credentials
 
     async def Read(self, request: pb.Ask, context: Context) -> api.Endorsed:
-        async with _answering(context):
-            await _require_name(context, request.participant.hex())
+        async with answering(context):
+            await self._callers.require(context, request.participant.hex())
             return await self._view(request)
 
     async def Watch(self, request: api.Interest, context: Context) -> api.Endorsed:
-        async with _answering(context):
-            await _require_name(context, request.ask.participant.hex())
+        async with answering(context):
+            await self._callers.require(context, request.ask.participant.hex())
             try:
                 with self._present(request.ask.participant):
-                    await asyncio.wait_for(self._news(request), HEARTBEAT_SECONDS)
+                    news = self._until(lambda records: self._stopping or plan.has_news(records, request))
+                    await asyncio.wait_for(news, HEARTBEAT_SECONDS)
             except TimeoutError:
                 return api.Endorsed()
-            return await self._view(request.ask)
+            return api.Endorsed() if self._stopping else await self._view(request.ask)
 
     async def Download(self, request: api.FileRequest, context: Context) -> AsyncIterator[api.Chunk]:
-        async with _answering(context):
-            self._coordinator.check_download(await _participant(context), request.digest)
-            with self._coordinator.store.stream(request.digest) as file:
-                while data := file.read(CHUNK_BYTES):
+        async with answering(context):
+            self._coordinator.check_download(await self._callers.participant(context), request.digest)
+            with await asyncio.to_thread(self._coordinator.store.stream, request.digest) as file:
+                while data := await asyncio.to_thread(file.read, CHUNK_BYTES):
                     yield api.Chunk(data=data)
 
     async def Upload(self, request_iterator: AsyncIterator[api.UploadPart], context: Context) -> pb.Signed:
         coordinator = self._coordinator
-        async with _answering(context):
-            await _participant(context)
+        async with answering(context):
+            await self._callers.participant(context)
             signed = (await anext(request_iterator, api.UploadPart())).statement
             statement = decode(pb.Statement, signed.body)
-            await _require_name(context, statement.participant.hex())
+            await self._callers.require(context, statement.participant.hex())
             if not coordinator.is_recorded(signed):
-                coordinator.check_statement(signed)
-                with self._one_upload(statement.participant), coordinator.arriving(statement):
-                    await self._receive(request_iterator, statement)
-                    await asyncio.wrap_future(self.driver.record(signed))
+                with self._present(statement.participant):
+                    await self._uploads.take(signed, request_iterator)
             return coordinator.receipt(statement)
 
     async def File(self, request: pb.Filing, context: Context) -> api.Filed:
-        async with _answering(context):
-            await _participant(context)
+        async with answering(context):
+            self._costly.spend(await self._callers.participant(context))
             await asyncio.wrap_future(self.driver.file(request))
             return api.Filed()
 
     async def Predict(self, request: api.Query, context: Context) -> pb.Signed:
-        async with _answering(context):
-            await _require_name(context, SHARED)
-            return await asyncio.to_thread(self._predictions.answer, request)
+        async with answering(context):
+            await self._callers.require(context, SHARED)
+            self._inputs.spend(source_of(context), min(max(len(request.inputs), limits.SMALLEST_QUERY), MAX_INPUTS))
+            return await asyncio.wrap_future(self._predicting.submit(self._predictions.answer, request))
 
-    async def _receive(self, parts: AsyncIterator[api.UploadPart], statement: pb.Statement) -> None:
-        limit, size = max_file_size(self._coordinator.update_layout), 0
-        with self._coordinator.store.writer() as writer:
-            async for part in parts:
-                size += len(data := part.data)
-                if size > limit:
-                    raise Refused(f"the update is larger than the {limit:,} bytes that this model's can be")
-                writer.write(data)
-            await asyncio.to_thread(self._coordinator.keep_update, writer, statement)
+    def release_watchers(self) -> None:
+        """Answers every Watch as if there were no news, so that a shutdown need not wait for them."""
+        self._stopping = True
+        self._announce()
 
-    async def _news(self, interest: api.Interest) -> None:
+    async def _until(self, is_so: Callable[[Records], bool]) -> None:
         while True:
             changed = self.changed
             with self._coordinator.mirror.reading() as records:
-                if plan.has_news(records, interest):
+                if is_so(records):
                     return
             await changed.wait()
 
@@ -128,7 +126,8 @@ class Service(node_pb2_grpc.GatewayServicer):
         check_ask(ask)
         ask.DiscardUnknownFields()
         if ask.request or ask.absent:  # these answers are long, and of no use to the others
-            return await asyncio.to_thread(self._coordinator.view, [ask])
+            self._costly.spend(ask.participant)
+            return await asyncio.wrap_future(self._proving.submit(self._coordinator.view, [ask]))
         answer = asyncio.get_running_loop().create_future()
         self._asks.append((ask, answer))
         if self._reader is None or self._reader.done():
@@ -156,47 +155,3 @@ class Service(node_pb2_grpc.GatewayServicer):
             self._connected[participant] -= 1
             if not self._connected[participant]:
                 del self._connected[participant]
-
-    @contextmanager
-    def _one_upload(self, participant: bytes) -> Iterator[None]:
-        if participant in self._uploading:
-            raise TooManyQueries("this participant has another upload in progress; try again")
-        self._uploading.add(participant)
-        try:
-            with self._present(participant):
-                yield
-        finally:
-            self._uploading.discard(participant)
-
-
-@asynccontextmanager
-async def _answering(context: Context) -> AsyncIterator[None]:
-    try:
-        yield
-    except (Problem, OSError) as problem:
-        code = grpc.StatusCode.FAILED_PRECONDITION if isinstance(problem, Failed) else grpc.StatusCode.UNAVAILABLE
-        code = grpc.StatusCode.RESOURCE_EXHAUSTED if isinstance(problem, TooManyQueries) else code
-        await context.abort(
-            code, str(problem) if isinstance(problem, Problem) else f"the gateway's disk: {problem.strerror}"
-        )
-
-
-def _name(context: Context) -> str:
-    return next(iter(context.auth_context().get("x509_common_name", [])), b"").decode()
-
-
-async def _require_name(context: Context, name: str) -> None:
-    if _name(context) != name:
-        await _deny(context)
-
-
-async def _participant(context: Context) -> bytes:
-    try:
-        return bytes.fromhex(_name(context))
-    except ValueError:
-        await _deny(context)
-        raise
-
-
-async def _deny(context: Context) -> None:
-    await context.abort(grpc.StatusCode.PERMISSION_DENIED, "this certificate does not allow that call")

@@ -63,6 +63,11 @@ class Channel:
                 found[member.organisation, member.certified] = member
         return list(found.values())
 
+    def authorities(self) -> bytes:
+        """The certificates, in PEM, of those who issue the application organisations' identities."""
+        configs = [self._memberships[name].config for name in self.organisations]
+        return b"\n".join(pem for config in configs for pem in (*config.root_certs, *config.intermediate_certs))
+
     def without_a_peer_among(self, signers: Sequence[Member]) -> list[str]:
         return [name for name in self.organisations if not any_in_role(name, "peer")(signers)]
 

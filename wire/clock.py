@@ -24,3 +24,7 @@ def one_month_after(time_ms: int) -> int:
 
 def stamp(time_ms: int) -> str:
     return f"{_EPOCH + time_ms * _TICK:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def iso(time_ms: int) -> str:
+    return (_EPOCH + time_ms * _TICK).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,72 @@
+"""The gateway's service to auditors on hosts of their own. It gives them nothing that they need believe."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import closing
+
+from fabric_protos.msp.identities_pb2 import SerializedIdentity
+
+from chaincode import lineage
+from chaincode.contract import endorser
+from gateway.auditors import SEES_UPDATES
+from gateway.callers import Context, answering, certificate_of, deny
+from gateway.coordinator import Coordinator
+from ledger.connect import connect
+from ledger.consortium import Consortium
+from ledger.contract import Caller, Refused
+from ledger.identity import caller_of
+from wire import audit_pb2_grpc
+from wire.audit_pb2 import BlockRequest, Entry, Recorded
+from wire.node_pb2 import Chunk, FileRequest
+from wire.transport import CHUNK_BYTES
+
+
+class Evidence(audit_pb2_grpc.EvidenceServicer):
+    def __init__(self, coordinator: Coordinator, consortium: Consortium) -> None:
+        self._coordinator, self._consortium = coordinator, consortium
+
+    async def Fetch(self, request: FileRequest, context: Context) -> AsyncIterator[Chunk]:
+        async with answering(context):
+            auditor, store = await self._auditor(context), self._coordinator.store
+            with self._coordinator.mirror.reading() as records:
+                file = records.files.get(request.digest)
+                if file is None or (lineage.erased_under(records, file)):
+                    raise Refused("the ledger has no such file, or it has been erased")
+            if file.participant and SEES_UPDATES not in auditor.units:
+                raise Refused("this auditor's invite does not include update files")
+            if not await asyncio.to_thread(store.has, request.digest):
+                raise Refused("that file is not in the store")
+            with store.stream(request.digest) as contents:
+                while data := await asyncio.to_thread(contents.read, CHUNK_BYTES):
+                    yield Chunk(data=data)
+
+    async def Blocks(self, request: BlockRequest, context: Context) -> AsyncIterator[Chunk]:
+        async with answering(context):
+            await self._auditor(context)
+            self._require_embedded()
+            for block in self._coordinator.ledger.blocks(min(request.start, 2**62)):
+                yield Chunk(data=block.SerializeToString())
+
+    async def Record(self, request: Entry, context: Context) -> Recorded:
+        """Under the identity that this folder keeps for auditors of the caller's organisation."""
+        async with answering(context):
+            auditor, store = await self._auditor(context), self._coordinator.store
+            self._require_embedded()
+            if request.function not in ("file", "recheck"):
+                raise Refused("an auditor may record only requests, outcomes and rechecks")
+            with closing(connect(self._consortium, auditor.organisation, "auditor", lambda: endorser(store))) as ledger:
+                commit = await asyncio.to_thread(ledger.submit, request.function, request.argument)
+            return Recorded(tx_id=commit.tx_id, block=commit.block)
+
+    async def _auditor(self, context: Context) -> Caller:
+        channel = self._coordinator.mirror.channel
+        for organisation in channel.organisations:
+            creator = SerializedIdentity(mspid=organisation, id_bytes=certificate_of(context)).SerializeToString()
+            if channel.member(creator) and "auditor" in caller_of(creator).units:
+                return caller_of(creator)
+        await deny(context)
+        raise AssertionError
+
+    def _require_embedded(self) -> None:
+        if self._consortium.kind != "embedded":
+            raise Refused("on Fabric, an auditor goes to the peers for that")
