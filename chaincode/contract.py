@@ -6,7 +6,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from chaincode import closing, enrolment, founding, requests, rounds, unlearning, view
+from chaincode import closing, enrolment, founding, requests, revocation, rounds, unlearning, view
 from chaincode.records import Records
 from chaincode.work import EndorserWork, Work
 from ledger.contract import Call, Contract, Refused, State
@@ -29,6 +29,7 @@ FUNCTIONS = {
     "found": Function(pb.Charter, ADMIN, founding.found),
     "amend": Function(pb.Rules, ADMIN, founding.amend),
     "enrol": Function(pb.Enrolments, GATEWAY, enrolment.enrol),
+    "revoke": Function(pb.Revocation, ADMIN, revocation.revoke),
     "open": Function(pb.RoundNumber, GATEWAY, rounds.open_round),
     "record": Function(pb.Recording, GATEWAY, rounds.record),
     "close": Function(pb.Closing, GATEWAY, closing.close, reads_files=True),

@@ -12,22 +12,26 @@ def federation_id(charter: pb.Charter) -> bytes:
     return hashlib.sha256(encode(charter)).digest()
 
 
-def found(records: Records, call: Call, charter: pb.Charter) -> None:
-    if records.federations.get():
-        raise Refused("this ledger already has its federation")
+def check_charter(charter: pb.Charter) -> None:
     names = [organisation.name for organisation in charter.organisations]
     keys = [organisation.key for organisation in charter.organisations]
     if charter.format != FORMAT:
         raise Refused(f"the charter has format {charter.format}; this contract runs format {FORMAT}")
     if len(names) < 2 or len(set(names)) < len(names) or len(set(keys)) < len(keys):
         raise Refused("a charter needs two or more organisations, each with a key of its own")
-    if call.caller.organisation not in names:
-        raise Refused("the caller's organisation is not in this charter")
     fixed = [charter.genesis, charter.gateway_key, charter.definition, charter.initial_model, *keys]
-    if any(len(value) != 32 for value in fixed):
+    if any(len(value) != 32 for value in fixed) or len(charter.configuration) not in (0, 32):
         raise Refused("a charter's digests and keys are 32 bytes each")
     _check(charter.rules)
 
+
+def found(records: Records, call: Call, charter: pb.Charter) -> None:
+    if records.federations.get():
+        raise Refused("this ledger already has its federation")
+    check_charter(charter)
+    names = [organisation.name for organisation in charter.organisations]
+    if call.caller.organisation not in names:
+        raise Refused("the caller's organisation is not in this charter")
     records.charters.put(charter, call.caller.organisation)
     if all(records.charters.get(name) == charter for name in names):
         for name in names:

@@ -76,6 +76,7 @@ class Records:
         self.amendments = Table(state, "amendment", pb.Rules)  # likewise
         self.claims = Table(state, "claim", pb.Claim)  # by invite key
         self.participants = Table(state, "participant", pb.Participant)
+        self.motions = Table(state, "motion", pb.Motion)  # to revoke, by participant
         self.rounds = Table(state, "round", pb.Round)
         self.updates = Table(state, "update", pb.Update)  # by round, then participant
         self.files = Table(state, "file", pb.FileRecord)

@@ -38,6 +38,8 @@ def _notice(records: Records, call: Call, signed: pb.Signed) -> None:
     records.require_ours(notice.federation)
     if participant.departed or notice.earlier_requests != len(participant.requests):
         raise Refused("this notice belongs to a request that has been filed")
+    if participant.revoked_ms:
+        raise Refused("a revoked participant cannot reopen training; `fl-node leave --now` asks for erasure")
     if participant.noticed_ms:
         return
     participant.noticed_ms = call.time_ms
@@ -85,18 +87,12 @@ def _request(records: Records, call: Call, signed: pb.Signed) -> pb.Request:
     earlier = [records.requests[which].mark.commitment_round for which in participant.requests]
     if request.HasField("mark") and request.mark.commitment_round in earlier:
         raise Refused("this watermark's coin was spent on an earlier request")
-    # An update of the leaver's, recorded or on its way, must never reach a model after the request.
-    round_ = records.open_round
-    if round_ and rounds.is_selected(round_, participant.id):
-        rounds.give_up(records, call, round_, pb.Round.ERASURE)
-    for reopening in list(head.reopenings):
-        if reopening.participant == participant.id:
-            head.reopenings.remove(reopening)
+    rounds.withdraw(records, call, participant.id, pb.Round.ERASURE)
     participant.requests.append(request.id)
     participant.noticed_ms = 0
     if not request.partial:
         participant.departed = True
-        head.enrolled -= 1
+        head.enrolled -= not participant.revoked_ms
     head.unfinished.append(request.id)
     records.participants.put(participant, participant.id)
     records.requests.put(request, request.id)

@@ -56,7 +56,7 @@ def open_round(records: Records, call: Call, which: pb.RoundNumber) -> None:
     if task is None or which.round != records.head.last_round + 1:
         raise Refused(f"round {which.round} is not due")
     round_ = begin(records, call, task)
-    candidates = [participant.id for participant in records.participants.all() if not participant.departed]
+    candidates = [each.id for each in records.participants.all() if not (each.departed or each.revoked_ms)]
     count = rules.participants_per_round or len(candidates)
     round_.selected.extend(select(federation.id, round_.number, round_.base_model, candidates, count))
     round_.quorum = min(rules.quorum or count, len(round_.selected))
@@ -127,6 +127,16 @@ def abandon(records: Records, call: Call, which: pb.RoundNumber) -> None:
     if not sealed and may_seal(round_, len(records.updates.all(round_.number)), call.time_ms):
         raise Refused(f"round {which.round} has enough updates to be sealed")
     give_up(records, call, round_, pb.Round.FILE_UNAVAILABLE if sealed else pb.Round.TOO_FEW_UPDATES)
+
+
+def withdraw(records: Records, call: Call, participant: bytes, reason: pb.Round.Abandoned) -> None:
+    """No update of the participant's, recorded or on its way, reaches a model after this. The caller saves the head."""
+    round_ = records.open_round
+    if round_ and is_selected(round_, participant):
+        give_up(records, call, round_, reason)
+    for reopening in list(records.head.reopenings):
+        if reopening.participant == participant:
+            records.head.reopenings.remove(reopening)
 
 
 def give_up(records: Records, call: Call, round_: pb.Round, reason: pb.Round.Abandoned) -> None:

@@ -22,6 +22,7 @@ ABANDONED = {
     pb.Round.FILE_UNAVAILABLE: "the gateway says that a file was missing or damaged",
     pb.Round.NO_USABLE_UPDATE: "no update was usable",
     pb.Round.ERASURE: "an erasure request cut it short",
+    pb.Round.REVOCATION: "one of its participants was revoked",
 }
 
 

@@ -59,7 +59,7 @@ class Membership:
         if ask not in asks:
             raise Failed("the gateway passed on the ledger's answer to an earlier question; tell the auditor")
         charter = view.federation.charter
-        if view.federation.id != self.federation or charter.genesis != self.genesis:
+        if view.federation.id != self.federation or (charter.configuration or charter.genesis) != self.genesis:
             raise Failed("the gateway answers from another federation than the invite's")
         if charter.definition != self._definition:
             raise Failed("the invite describes another model or other classes than the ledger does")

@@ -1,8 +1,12 @@
 """The gateway's own certificate authority. A client certificate's name says what its holder may do."""
 
+import json
+
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_der_public_key
 
-from gateway.home import Home
+from gateway.home import Address, Home
+from ledger.expiry import is_due
 from ledger.identity import CERTIFICATE_FILE, Authority, Identity, PublicKey, key_pem, new_key
 from wire import node_pb2 as api
 from wire.errors import Failed
@@ -19,7 +23,11 @@ class Certificates:
             key = new_key()
             Identity("", self.authority.issue(key.public_key(), SHARED), key).save(home.shared_identity)
         self.authority = Authority.load(home.authority)
-        self._shared = Identity.load(home.shared_identity, "")
+        self._shared = home.shared_identity
+
+    def public_file(self, address: Address) -> bytes:
+        """gateway.json: all that it takes to find the gateway and to know it."""
+        return json.dumps({"address": address.public, "authority": self.authority.certificate.decode()}).encode()
 
     def for_server(self, public_name: str) -> tuple[bytes, bytes]:
         """A key and its certificate. Loopback is named too, for invites made before the gateway went public."""
@@ -27,20 +35,26 @@ class Certificates:
         hosts = list(dict.fromkeys([public_name, "127.0.0.1"]))
         return key_pem(key), self.authority.issue(key.public_key(), "gateway", hosts=hosts)
 
-    def for_invite(self, days: float) -> tuple[bytes, bytes]:
-        key = new_key()
+    def for_invite(self, tls_key: bytes, days: float) -> bytes:
         # It outlasts the invite, so that a late site hears why it is refused instead of a failed handshake.
-        return key_pem(key), self.authority.issue(key.public_key(), INVITED, days=days + 365)
+        return self.authority.issue(_public_key(tls_key), INVITED, days=days + 365)
 
     def for_participant(self, participant: bytes, tls_key: bytes) -> api.Credentials:
-        try:
-            key = load_der_public_key(tls_key)
-        except ValueError:
-            key = None
-        if not isinstance(key, PublicKey):
-            raise Failed("the node's TLS key is not an elliptic-curve public key")
+        if is_due(Identity.load(self._shared, "").certificate):
+            self.authority.reissue(self._shared)
+        shared = Identity.load(self._shared, "")
         return api.Credentials(
-            certificate=self.authority.issue(key, participant.hex()),
-            shared_certificate=self._shared.certificate,
-            shared_key=key_pem(self._shared.key),
+            certificate=self.authority.issue(_public_key(tls_key), participant.hex()),
+            shared_certificate=shared.certificate,
+            shared_key=key_pem(shared.key),
         )
+
+
+def _public_key(der: bytes) -> PublicKey:
+    try:
+        key = load_der_public_key(der)
+    except (ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, PublicKey):
+        raise Failed("the node's TLS key is not an elliptic-curve public key")
+    return key

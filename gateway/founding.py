@@ -1,21 +1,20 @@
-"""Putting federation.yaml on the ledger, where one folder holds every organisation's keys."""
+"""Putting federation.yaml on the ledger, in the name of each organisation whose keys this folder holds."""
 
 from collections.abc import Callable
 from contextlib import closing
 
 from google.protobuf.message import Message
 
-from chaincode.records import FORMAT
+from gateway.charter import draft_charter
 from gateway.home import Home
 from gateway.initial_model import store_initial
 from gateway.mirror import Mirror
 from ledger.api import Ledger
-from ledger.blocks import header_hash
 from ledger.consortium import Consortium
 from ledger.keys import organisation_key
 from wire import records_pb2 as pb
 from wire.definition import read_definition
-from wire.errors import BadInput
+from wire.errors import BadInput, Unavailable
 from wire.federation import FIXED_KEYS, Settings
 from wire.files import write_private
 from wire.signing import create_key, encode, public
@@ -32,20 +31,23 @@ def establish(
     settings: Settings | None,
     seed: int | None,
 ) -> None:
-    """Founds the federation, or brings its rules in line with `settings`."""
+    """Founds the federation, or brings its rules in line with `settings`. Separate organisations must then agree."""
 
     def agree(function: str, argument: Message) -> None:
-        for organisation in consortium.organisations:
+        for organisation in consortium.own:
             with closing(connect(organisation, "admin")) as ledger:
                 mirror.wait_for(ledger.submit(function, encode(argument)).block)
 
     with mirror.reading() as records:
-        federation = records.federations.get()
+        federation, proposed = records.federations.get(), records.amendments.get(consortium.operator)
     if federation is None:
+        if not consortium.single_party:
+            raise Unavailable("not every organisation has joined yet; `fabric-up` says which")
         agree("found", _draft_charter(consortium, store, settings or Settings(), seed))
     elif settings:
         _refuse_changes(read_definition(store, federation.charter.definition), settings.definition())
-        if settings.rules() != federation.rules:
+        # Proposing the rules that are in force withdraws an earlier proposal.
+        if settings.rules() != (proposed or federation.rules):
             agree("amend", settings.rules())
     with mirror.reading() as records:
         write_private(Home(consortium.folder).charter, encode(records.federation.charter))
@@ -63,17 +65,5 @@ def _refuse_changes(founded: pb.Definition, wanted: pb.Definition) -> None:
 
 
 def _draft_charter(consortium: Consortium, store: Store, settings: Settings, seed: int | None) -> pb.Charter:
-    definition, initial_model = store_initial(consortium.folder, store, settings, seed)
-    return pb.Charter(
-        format=FORMAT,
-        genesis=header_hash(consortium.genesis().header),
-        organisations=[
-            pb.Organisation(name=name, key=public(create_key(organisation_key(consortium, name))))
-            for name in consortium.organisations
-        ],
-        gateway_key=public(create_key(Home(consortium.folder).signing_key)),
-        definition=definition,
-        initial_model=initial_model,
-        rules=settings.rules(),
-        single_party=True,
-    )
+    keys = {name: public(create_key(organisation_key(consortium, name))) for name in consortium.organisations}
+    return draft_charter(consortium, keys, store_initial(consortium.folder, store, settings, seed), settings.rules())

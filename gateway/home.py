@@ -1,7 +1,7 @@
 """The gateway's files in the federation's folder: its keys, its address, and copies kept for quick commands."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from wire.errors import BadInput
 from wire.files import write_private
+from wire.transport import is_loopback
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,22 @@ class Address:
 
     def _with_port(self, host: str) -> str:
         return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+
+
+def choose_address(address: Address, listen: str | None, public_name: str | None) -> Address:
+    """`listen` is a host, or host:port. What is not given stays as it was."""
+    if listen:
+        host, colon, port = listen.rpartition(":")
+        if not colon or (":" in host and not host.endswith("]")):
+            host, port = listen, str(address.port)
+        if not port.isdecimal() or int(port) > 65535:
+            raise BadInput(f"--listen takes an address, or an address and a port such as 0.0.0.0:8443, not {listen}")
+        address = replace(address, listen=host.strip("[]"), port=int(port))
+        if address.listen not in ("0.0.0.0", "::"):
+            address = replace(address, public_name=address.listen)
+        elif not public_name and is_loopback(address.public_name):
+            raise BadInput(f"with --listen {listen}, give --public-name too: the name by which sites reach this host")
+    return replace(address, public_name=public_name) if public_name else address
 
 
 class Home:

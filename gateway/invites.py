@@ -1,14 +1,24 @@
-"""Single-use invites. Making one touches no ledger, and the gateway keeps no copy of its secret."""
+"""Single-use invites. Making one touches no ledger, and only the organisation that makes it ever has its secret."""
+
+import json
+import shutil
+from pathlib import Path
 
 from chaincode.founding import federation_id
+from gateway.auditors import GATEWAY_FILE
 from gateway.certificates import Certificates
+from gateway.charter import charter_in, pinned_block
 from gateway.home import Address, Home
 from ledger.consortium import Consortium
+from ledger.identity import key_pem, new_key, public_der
 from ledger.keys import organisation_key
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
-from wire.clock import now_ms
-from wire.signing import SigningKey, decode, load_key, public, sign
+from wire.clock import now_ms, stamp
+from wire.errors import BadInput, Failed
+from wire.files import write_private
+from wire.organisations_pb2 import InviteTicket
+from wire.signing import SigningKey, decode, load_key, public, sign, verify
 from wire.store import open_store
 
 FORMAT = 1
@@ -16,26 +26,105 @@ DAY_MS = 86_400_000
 
 
 def make_invites(consortium: Consortium, count: int, days: float) -> list[api.Invite]:
-    home = Home(consortium.folder)
-    certificates = Certificates(home)
-    charter = decode(pb.Charter, home.charter.read_bytes())
-    federation, definition = federation_id(charter), open_store(consortium.folder).read(charter.definition)
-    signers = {name: load_key(organisation_key(consortium, name)) for name in consortium.organisations}
+    """Where one folder holds every organisation's keys."""
+    if not consortium.single_party:
+        raise BadInput("here an invite needs a second organisation's signature; make it with `fl-org invite`")
 
     def invite() -> api.Invite:
-        secret = SigningKey.generate()
-        ticket = pb.Ticket(federation=federation, invite_key=public(secret), expires_ms=now_ms() + int(days * DAY_MS))
-        tls_key, tls_certificate = certificates.for_invite(days)
-        return api.Invite(
-            format=FORMAT,
-            address=(home.address() or Address()).public,
-            gateway_authority=certificates.authority.certificate,
-            genesis_block=consortium.genesis().SerializeToString(),
-            approvals=[pb.Approval(organisation=name, ticket=sign(key, ticket)) for name, key in signers.items()],
-            secret=secret.private_bytes_raw(),
-            tls_certificate=tls_certificate,
-            tls_key=tls_key,
-            definition=definition,
-        )
+        ticket, secret, tls_key = _begin(consortium, days)
+        return _assemble(consortium, ticket, secret, tls_key)
 
     return [invite() for _ in range(count)]
+
+
+def begin_invite(consortium: Consortium, days: float) -> InviteTicket:
+    """The secrets wait in this folder until the ticket comes back."""
+    ticket, secret, tls_key = _begin(consortium, days)
+    waiting = _waiting(consortium, public(secret))
+    write_private(waiting / "secret", secret.private_bytes_raw())
+    write_private(waiting / "tls.key", tls_key)
+    return ticket
+
+
+def check_ticket(consortium: Consortium, ticket: InviteTicket) -> pb.Ticket:
+    charter = charter_in(consortium.folder)
+    keys = {organisation.name: organisation.key for organisation in charter.organisations}
+    signers = [approval.organisation for approval in ticket.approvals]
+    terms = [decode(pb.Ticket, approval.ticket.body) for approval in ticket.approvals]
+    if not terms or terms[0].federation != federation_id(charter) or not keys.keys() >= set(signers):
+        raise Failed("this ticket is not for this federation")
+    for approval in ticket.approvals:
+        if (
+            verify(pb.Ticket, approval.ticket, keys[approval.organisation]) != terms[0]
+            or signers.count(approval.organisation) > 1
+        ):
+            raise Failed("the signatures on this ticket are not by different organisations on one invite")
+    if terms[0].expires_ms < now_ms():
+        raise Failed(f"this ticket expired on {stamp(terms[0].expires_ms)}; begin again with `fl-org invite`")
+    if terms[0].expires_ms > now_ms() + 3651 * DAY_MS:
+        raise Failed("this ticket would last for more than ten years")
+    return terms[0]
+
+
+def countersign(consortium: Consortium, ticket: InviteTicket) -> InviteTicket:
+    terms, signed = check_ticket(consortium, ticket), InviteTicket()
+    if any(approval.organisation in consortium.own for approval in ticket.approvals):
+        raise BadInput("this organisation has signed that ticket already; it takes another one's signature")
+    signed.CopyFrom(ticket)
+    _sign(consortium, signed, terms)
+    if not signed.tls_certificate:
+        raise BadInput(f"send this ticket to {consortium.operator}: only the operator can let it reach the gateway")
+    return signed
+
+
+def finish_invite(consortium: Consortium, ticket: InviteTicket) -> api.Invite:
+    waiting = _waiting(consortium, check_ticket(consortium, ticket).invite_key)
+    if not waiting.is_dir():
+        raise BadInput("this ticket was not begun in this folder, or has been made into an invite already")
+    if len(ticket.approvals) < 2:
+        raise BadInput("this ticket still needs another organisation's `fl-org countersign`")
+    return _assemble(consortium, ticket, load_key(waiting / "secret"), (waiting / "tls.key").read_bytes())
+
+
+def forget_secret(consortium: Consortium, invite: api.Invite) -> None:
+    shutil.rmtree(_waiting(consortium, public(SigningKey.from_private_bytes(invite.secret))))
+
+
+def _waiting(consortium: Consortium, invite_key: bytes) -> Path:
+    return consortium.home(consortium.own[0]) / "invites" / (invite_key.hex() or "none")
+
+
+def _begin(consortium: Consortium, days: float) -> tuple[InviteTicket, SigningKey, bytes]:
+    secret, tls_key = SigningKey.generate(), new_key()
+    federation = federation_id(charter_in(consortium.folder))
+    terms = pb.Ticket(federation=federation, invite_key=public(secret), expires_ms=now_ms() + int(days * DAY_MS))
+    ticket = InviteTicket(tls_key=public_der(tls_key))
+    _sign(consortium, ticket, terms)
+    return ticket, secret, key_pem(tls_key)
+
+
+def _sign(consortium: Consortium, ticket: InviteTicket, terms: pb.Ticket) -> None:
+    for name in consortium.own:
+        ticket.approvals.add(organisation=name, ticket=sign(load_key(organisation_key(consortium, name)), terms))
+    if consortium.operator in consortium.own:
+        days = (terms.expires_ms - now_ms()) / DAY_MS
+        ticket.tls_certificate = Certificates(Home(consortium.folder)).for_invite(ticket.tls_key, days)
+
+
+def _assemble(consortium: Consortium, ticket: InviteTicket, secret: SigningKey, tls_key: bytes) -> api.Invite:
+    folder, home = consortium.folder, Home(consortium.folder)
+    if consortium.operator in consortium.own:
+        gateway = json.loads(Certificates(home).public_file(home.address() or Address()))
+    else:
+        gateway = json.loads((folder / GATEWAY_FILE).read_bytes())
+    return api.Invite(
+        format=FORMAT,
+        address=gateway["address"],
+        gateway_authority=gateway["authority"].encode(),
+        genesis_block=pinned_block(consortium),
+        approvals=ticket.approvals,
+        secret=secret.private_bytes_raw(),
+        tls_certificate=ticket.tls_certificate,
+        tls_key=tls_key,
+        definition=open_store(folder).read(charter_in(folder).definition),
+    )

@@ -19,7 +19,7 @@ from fabric_protos.peer import transaction_pb2 as transaction
 from ledger.api import Commit
 from ledger.blocks import parse_transaction
 from ledger.consortium import Consortium
-from ledger.contract import CHAINCODE, CHANNEL, NotReady, Refused
+from ledger.contract import CHAINCODE, NotReady, Refused
 from ledger.identity import Identity
 from ledger.peers import BROKEN, NOT_READY, REFUSED, Complaint, Peer, complaints
 from ledger.proposal import new_header, propose, sign_envelope
@@ -75,6 +75,7 @@ class FabricLedger:
     ) -> None:
         self._identity = identity
         self._chaincode = chaincode
+        self._channel = consortium.channel
         self._endorsers = tuple(endorsers or consortium.organisations)
         self._patience = patience
         self._commit_patience = commit_patience
@@ -129,10 +130,10 @@ class FabricLedger:
 
     def _endorse(self, function: str, argument: bytes) -> tuple[str, common.Envelope]:
         for _ in self._attempts(self._patience):
-            proposal = propose(self._identity, function, argument, chaincode=self._chaincode)
+            proposal = propose(self._identity, function, argument, chaincode=self._chaincode, channel=self._channel)
             request = gateway.EndorseRequest(
                 transaction_id=proposal.tx_id,
-                channel_id=CHANNEL,
+                channel_id=self._channel,
                 proposed_transaction=proposal.signed,
                 endorsing_organizations=self._endorsers,
             )
@@ -153,9 +154,11 @@ class FabricLedger:
         raise EndorseError(function, proposal.tx_id, said)
 
     def _commit(self, function: str, tx_id: str, envelope: common.Envelope) -> gateway.CommitStatusResponse:
-        submission = gateway.SubmitRequest(transaction_id=tx_id, channel_id=CHANNEL, prepared_transaction=envelope)
+        submission = gateway.SubmitRequest(
+            transaction_id=tx_id, channel_id=self._channel, prepared_transaction=envelope
+        )
         question = gateway.CommitStatusRequest(
-            transaction_id=tx_id, channel_id=CHANNEL, identity=self._identity.creator
+            transaction_id=tx_id, channel_id=self._channel, identity=self._identity.creator
         ).SerializeToString()
         signed = gateway.SignedCommitStatusRequest(request=question, signature=self._identity.sign(question))
         acknowledged = False
@@ -203,7 +206,7 @@ class FabricLedger:
             list(self._seek(SeekInfo(start=newest, stop=newest), common.SUCCESS))
 
     def _seek(self, seek: SeekInfo, ending: int) -> Iterator[common.Block]:
-        _, header = new_header(self._identity.creator, common.DELIVER_SEEK_INFO, CHANNEL)
+        _, header = new_header(self._identity.creator, common.DELIVER_SEEK_INFO, self._channel)
         payload = common.Payload(header=header, data=seek.SerializeToString()).SerializeToString()
         request = sign_envelope(self._identity, common.Envelope(payload=payload))
         responses = self._own.deliver.Deliver(iter([request]))

@@ -2,11 +2,9 @@
 
     ledger.json             public: the kind of ledger, its organisations, their TLS roots and endpoints
     genesis.block           public
-    organisations/<MSP>/    all that is private to one organisation:
-        ca/  tls-ca/        its two authorities
-        identities/<name>/  who signs for it
-        tls/<service>/      its servers' TLS keys
+    organisations/<MSP>/    all that is private to one organisation
 
+A single party's folder has every organisation's keys, an organisation's has its own, and an auditor's has one identity.
 `ledger.json` is put in place last, so a folder that has it is complete.
 """
 
@@ -16,15 +14,18 @@ import os
 import shutil
 import stat
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from fabric_protos.common.common_pb2 import Block
 from google.protobuf.message import DecodeError
 
-from ledger.genesis import Member, Server, genesis_block
-from ledger.identity import Authority, Identity, new_key
+from ledger.contract import CHANNEL
+from ledger.endpoints import Endpoint, dialled
+from ledger.genesis import channel_config, genesis_block
+from ledger.identity import Identity
+from ledger.organisation import make_member, make_ordering
 from wire.errors import BadInput
 from wire.files import sync_folder, write_private
 
@@ -34,24 +35,10 @@ FORMAT = 1
 ORGANISATIONS = ("Operator", "Partner")
 ORDERING = "Ordering"
 MANIFEST = "ledger.json"
-FILES = ("organisations", "genesis.block", MANIFEST)  # in the order in which they are put in place
+GENESIS = "genesis.block"
+FILES = ("organisations", GENESIS, MANIFEST)  # in the order in which they are put in place
 
 _DRAFT = ".ledger-draft"
-_MEMBER_UNITS = {"admin": ("admin",), "peer": ("peer",), "auditor": ("client", "auditor")}
-_OPERATOR_UNITS = {**_MEMBER_UNITS, "gateway": ("client", "gateway")}
-_ORDERING_UNITS = {"admin": ("admin",), "orderer": ("orderer",)}
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    organisation: str
-    service: str  # "peer", "chaincode", "orderer" or "orderer-admin"
-    host: str
-    port: int
-
-    @property
-    def address(self) -> str:
-        return f"{self.host}:{self.port}"
 
 
 @dataclass(frozen=True)
@@ -61,6 +48,10 @@ class Consortium:
     organisations: tuple[str, ...]  # those that endorse, the operator first
     endpoints: tuple[Endpoint, ...]
     tls_roots: Mapping[str, bytes]  # by organisation
+    channel: str = CHANNEL
+    single_party: bool = True  # every organisation's keys were made in one folder
+    existing: bool = False  # its peers and orderers are not ours to start
+    listen: str | None = None  # where the servers that others reach listen, if not at their endpoints' hosts
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -73,7 +64,7 @@ class Consortium:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
             _clear_failed_attempt(folder)
-            folder.chmod(0o700)
+            make_private(folder)
             _draft(folder / _DRAFT, kind, tuple(endpoints or ()))
             for name in FILES:
                 (folder / _DRAFT / name).rename(folder / name)
@@ -105,16 +96,30 @@ class Consortium:
                 tuple(manifest["organisations"]),
                 tuple(Endpoint(**endpoint) for endpoint in manifest["endpoints"]),
                 {name: root.encode() for name, root in manifest["tls_roots"].items()},
+                **{name: manifest[name] for name in ("channel", "single_party", "existing", "listen")},
             )
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise BadInput(f"{folder / MANIFEST} is damaged or not ours; restore it from a backup") from error
+
+    def save(self) -> None:
+        manifest = asdict(self) | {"tls_roots": {name: root.decode() for name, root in self.tls_roots.items()}}
+        del manifest["folder"]
+        write_private(self.folder / MANIFEST, json.dumps({"format": FORMAT, **manifest}, indent=2).encode())
 
     @property
     def operator(self) -> str:
         return self.organisations[0]
 
+    @property
+    def own(self) -> list[str]:
+        """The endorsing organisations that this folder can act for."""
+        return [name for name in self.organisations if self.holds(name)]
+
+    def holds(self, organisation: str) -> bool:
+        return (self.home(organisation) / "identities" / "admin").is_dir()
+
     def home(self, organisation: str) -> Path:
-        return self.folder / "organisations" / organisation
+        return home_in(self.folder, organisation)
 
     def identity(self, organisation: str, name: str) -> Identity:
         if organisation not in self.tls_roots:
@@ -123,7 +128,7 @@ class Consortium:
         return Identity.load(self.home(organisation) / "identities" / name, organisation)
 
     def tls_folder(self, endpoint: Endpoint) -> Path:
-        return self.home(endpoint.organisation) / "tls" / endpoint.service
+        return self.home(endpoint.organisation) / "tls" / endpoint.name
 
     def serving(self, service: str) -> list[Endpoint]:
         return [endpoint for endpoint in self.endpoints if endpoint.service == service]
@@ -131,19 +136,38 @@ class Consortium:
     def endpoint(self, organisation: str, service: str) -> Endpoint:
         return next(endpoint for endpoint in self.serving(service) if endpoint.organisation == organisation)
 
+    def listening(self, endpoint: Endpoint) -> Endpoint:
+        """Where one of this folder's own servers listens."""
+        reached = ("chaincode",) if self.existing else ("peer",) if self.single_party else ("peer", "orderer")
+        return replace(endpoint, host=self.listen) if self.listen and endpoint.service in reached else endpoint
+
+    def nearby(self, endpoint: Endpoint) -> Endpoint:
+        """As reached from this folder, which needs no public name to find its own servers."""
+        if not self.holds(endpoint.organisation):
+            return endpoint
+        return replace(endpoint, host=dialled(self.listening(endpoint).host))
+
     def genesis(self) -> Block:
-        path = self.folder / "genesis.block"
+        path = self.folder / GENESIS
         try:
             return Block.FromString(path.read_bytes())
         except (FileNotFoundError, DecodeError) as error:
             raise BadInput(f"{path} is missing or damaged; restore it from a backup") from error
 
 
+def home_in(folder: Path, organisation: str) -> Path:
+    return folder / "organisations" / organisation
+
+
+def make_private(folder: Path) -> None:
+    if folder.stat().st_mode & stat.S_ISVTX:
+        raise BadInput(f"{folder} is shared between users; name a folder inside it with --dir")
+    folder.chmod(0o700)
+
+
 def _clear_failed_attempt(folder: Path) -> None:
     if Consortium.exists(folder):
         raise BadInput(f"{folder} already holds a federation; choose another folder with --dir")
-    if folder.stat().st_mode & stat.S_ISVTX:
-        raise BadInput(f"{folder} is shared between users; name a folder inside it with --dir")
     draft = folder / _DRAFT
     found = [name for name in FILES if (folder / name).exists()]
     if found and not (draft / MANIFEST).exists():
@@ -156,39 +180,9 @@ def _clear_failed_attempt(folder: Path) -> None:
 
 def _draft(folder: Path, kind: Kind, endpoints: tuple[Endpoint, ...]) -> None:
     applications = [
-        _found(folder, name, _MEMBER_UNITS if position else _OPERATOR_UNITS, endpoints)
-        for position, name in enumerate(ORGANISATIONS)
+        make_member(home_in(folder, name), endpoints, operator=name == ORGANISATIONS[0]) for name in ORGANISATIONS
     ]
-    ordering = [_found(folder, ORDERING, _ORDERING_UNITS, endpoints)]
-    write_private(folder / "genesis.block", genesis_block(applications, ordering).SerializeToString())
-    manifest = {
-        "format": FORMAT,
-        "kind": kind,
-        "organisations": ORGANISATIONS,
-        "endpoints": [asdict(endpoint) for endpoint in endpoints],
-        "tls_roots": {member.name: member.tls_root.decode() for member in applications + ordering},
-    }
-    write_private(folder / MANIFEST, json.dumps(manifest, indent=2).encode())
-
-
-def _found(folder: Path, name: str, identities: Mapping[str, Sequence[str]], endpoints: Sequence[Endpoint]) -> Member:
-    """Makes one organisation's keys, and returns what the others may know of it."""
-    home = folder / "organisations" / name
-    home.mkdir(mode=0o700, parents=True)
-    authority, tls_authority = Authority.create(f"{name} CA"), Authority.create(f"{name} TLS CA")
-    authority.save(home / "ca")
-    tls_authority.save(home / "tls-ca")
-    for signer, units in identities.items():
-        key = new_key()
-        certificate = authority.issue(key.public_key(), f"{name} {signer}", units=units)
-        Identity(name, certificate, key).save(home / "identities" / signer)
-
-    servers = []
-    for endpoint in endpoints:
-        if endpoint.organisation == name:
-            key = new_key()
-            certificate = tls_authority.issue(key.public_key(), endpoint.service, hosts=[endpoint.host])
-            Identity(name, certificate, key).save(home / "tls" / endpoint.service)
-            if endpoint.service in ("peer", "orderer"):
-                servers.append(Server(endpoint.host, endpoint.port, certificate))
-    return Member(name, authority.certificate, tls_authority.certificate, tuple(servers))
+    ordering = [make_ordering(home_in(folder, ORDERING), endpoints)]
+    write_private(folder / GENESIS, genesis_block(channel_config(applications, ordering)).SerializeToString())
+    tls_roots = {member.name: member.tls_root for member in applications + ordering}
+    Consortium(folder, kind, ORGANISATIONS, endpoints, tls_roots).save()

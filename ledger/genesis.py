@@ -5,7 +5,6 @@ It is made from public certificates alone.
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from fabric_protos.common import common_pb2 as common
 from fabric_protos.common import configuration_pb2 as channel_values
@@ -17,39 +16,30 @@ from fabric_protos.common.policies_pb2 import (
     SignaturePolicyEnvelope,
 )
 from fabric_protos.msp import msp_config_pb2 as msp
+from fabric_protos.msp.identities_pb2 import SerializedIdentity
 from fabric_protos.msp.msp_principal_pb2 import MSPPrincipal, MSPRole
 from fabric_protos.orderer import configuration_pb2 as orderer_values
 from fabric_protos.orderer.etcdraft import configuration_pb2 as raft
+from fabric_protos.orderer.smartbft import configuration_pb2 as bft
 from fabric_protos.peer.configuration_pb2 import AnchorPeer, AnchorPeers
 from google.protobuf.message import Message
 
 from ledger.contract import CHANNEL
 from ledger.identity import ROLES
 from ledger.proposal import new_header
+from wire.organisations_pb2 import Card
+
+Member = Card.Member
 
 ENDORSEMENT_POLICY = "/Channel/Application/Endorsement"
 MAX_MESSAGE_BYTES = 100 * 1024 * 1024
+BFT_ORDERERS = 4  # the fewest that can outvote a dishonest one
 
 # The gateway batches statements itself, so a block has nothing to wait for.
 _BATCH_TIMEOUT = "2ms"
 
 
-@dataclass(frozen=True)
-class Server:
-    host: str
-    port: int
-    tls_certificate: bytes
-
-
-@dataclass(frozen=True)
-class Member:
-    name: str  # the MSP id
-    root: bytes
-    tls_root: bytes
-    servers: tuple[Server, ...]  # its peers, or its orderers
-
-
-def genesis_block(applications: Sequence[Member], ordering: Sequence[Member]) -> common.Block:
+def channel_config(applications: Sequence[Member], ordering: Sequence[Member]) -> Config:
     channel = _group(
         groups={"Application": _application(applications), "Orderer": _ordering(ordering)},
         values={
@@ -59,9 +49,13 @@ def genesis_block(applications: Sequence[Member], ordering: Sequence[Member]) ->
         },
         policies=_inherited_policies(),
     )
-    _, header = new_header(b"", common.CONFIG, CHANNEL)
-    config = ConfigEnvelope(config=Config(channel_group=channel)).SerializeToString(deterministic=True)
-    payload = common.Payload(header=header, data=config).SerializeToString()
+    return Config(channel_group=channel)
+
+
+def genesis_block(config: Config, channel: str = CHANNEL) -> common.Block:
+    _, header = new_header(b"", common.CONFIG, channel)
+    announced = ConfigEnvelope(config=config).SerializeToString(deterministic=True)
+    payload = common.Payload(header=header, data=announced).SerializeToString()
     envelope = common.Envelope(payload=payload).SerializeToString()
 
     metadata = [b""] * len(common.BlockMetadataIndex.keys())
@@ -74,17 +68,26 @@ def genesis_block(applications: Sequence[Member], ordering: Sequence[Member]) ->
     )
 
 
+def every_peer(organisations: Sequence[str]) -> SignaturePolicyEnvelope:
+    return _any_of(len(organisations), [_role(name, "PEER") for name in organisations])
+
+
 def _application(members: Sequence[Member]) -> ConfigGroup:
     everyone = _implicit("ALL", "Endorsement")
     return _group(
         groups={member.name: _application_member(member) for member in members},
         values={"Capabilities": _capability("V2_5")},
-        policies={**_inherited_policies(), "Endorsement": everyone, "LifecycleEndorsement": everyone},
+        policies={
+            **_inherited_policies(),
+            "Admins": _implicit("ALL", "Admins"),  # or a majority could put the others out
+            "Endorsement": everyone,
+            "LifecycleEndorsement": everyone,
+        },
     )
 
 
 def _application_member(member: Member) -> ConfigGroup:
-    anchors = [AnchorPeer(host=peer.host, port=peer.port) for peer in member.servers]
+    anchors = [AnchorPeer(host=peer.host, port=peer.port) for peer in _serving(member, "peer")]
     return _group(
         groups={},
         values={"MSP": _msp(member), "AnchorPeers": AnchorPeers(anchor_peers=anchors)},
@@ -98,28 +101,12 @@ def _application_member(member: Member) -> ConfigGroup:
 
 
 def _ordering(members: Sequence[Member]) -> ConfigGroup:
-    consenters = [
-        raft.Consenter(
-            host=orderer.host,
-            port=orderer.port,
-            client_tls_cert=orderer.tls_certificate,
-            server_tls_cert=orderer.tls_certificate,
-        )
-        for member in members
-        for orderer in member.servers
-    ]
-    options = raft.Options(
-        tick_interval="50ms",  # an election takes ten ticks or more, and nothing commits until it is over
-        election_tick=10,
-        heartbeat_tick=1,
-        max_inflight_blocks=5,
-        snapshot_interval_size=16 * 1024 * 1024,
-    )
-    consensus = raft.ConfigMetadata(consenters=consenters, options=options).SerializeToString()
+    orderers = [(member.name, orderer) for member in members for orderer in _serving(member, "orderer")]
+    consensus, validation = (_bft if len(orderers) >= BFT_ORDERERS else _raft)(orderers)
     return _group(
         groups={member.name: _ordering_member(member) for member in members},
         values={
-            "ConsensusType": orderer_values.ConsensusType(type="etcdraft", metadata=consensus),
+            **consensus,
             "BatchSize": orderer_values.BatchSize(
                 max_message_count=500,
                 absolute_max_bytes=MAX_MESSAGE_BYTES - 1024 * 1024,  # its block must fit a message too
@@ -128,12 +115,71 @@ def _ordering(members: Sequence[Member]) -> ConfigGroup:
             "BatchTimeout": orderer_values.BatchTimeout(timeout=_BATCH_TIMEOUT),
             "Capabilities": _capability("V2_0"),
         },
-        policies={**_inherited_policies(), "BlockValidation": _implicit("ANY", "Writers")},
+        policies={**_inherited_policies(), "BlockValidation": validation},
     )
 
 
+def _raft(orderers: Sequence[tuple[str, Card.Server]]) -> tuple[dict[str, Message], Policy]:
+    options = raft.Options(
+        tick_interval="50ms",  # an election takes ten ticks or more, and nothing commits until it is over
+        election_tick=10,
+        heartbeat_tick=1,
+        max_inflight_blocks=5,
+        snapshot_interval_size=16 * 1024 * 1024,
+    )
+    consenters = [raft.Consenter(**_reached_at(orderer)) for _, orderer in orderers]
+    metadata = raft.ConfigMetadata(consenters=consenters, options=options).SerializeToString()
+    consensus = orderer_values.ConsensusType(type="etcdraft", metadata=metadata)
+    return {"ConsensusType": consensus}, _implicit("ANY", "Writers")
+
+
+def _bft(orderers: Sequence[tuple[str, Card.Server]]) -> tuple[dict[str, Message], Policy]:
+    # A dead leader is replaced well within the minute that a client gives a commit.
+    options = bft.Options(
+        request_batch_max_interval=_BATCH_TIMEOUT,
+        incoming_message_buffer_size=200,
+        request_pool_size=10_000,
+        request_forward_timeout="2s",
+        request_complain_timeout="5s",
+        request_auto_remove_timeout="3m",
+        view_change_resend_interval="2s",
+        view_change_timeout="10s",
+        leader_heartbeat_timeout="10s",
+        leader_heartbeat_count=10,
+        collect_timeout="1s",
+        leader_rotation=bft.Options.ROTATION_OFF,
+    )
+    consenters = [
+        channel_values.Consenter(id=number, msp_id=name, identity=orderer.identity, **_reached_at(orderer))
+        for number, (name, orderer) in enumerate(orderers, 1)
+    ]
+    signers = [
+        MSPPrincipal(
+            principal_classification=MSPPrincipal.IDENTITY,
+            principal=SerializedIdentity(mspid=name, id_bytes=orderer.identity).SerializeToString(),
+        )
+        for name, orderer in orderers
+    ]
+    faults = (len(orderers) - 1) // 3
+    quorum = _any_of((len(orderers) + faults + 2) // 2, signers)  # any two quorums share an honest orderer
+    values = {
+        "ConsensusType": orderer_values.ConsensusType(type="BFT", metadata=options.SerializeToString()),
+        "Orderers": channel_values.Orderers(consenter_mapping=consenters),
+    }
+    return values, Policy(type=Policy.SIGNATURE, value=quorum.SerializeToString())
+
+
+def _reached_at(orderer: Card.Server) -> dict[str, object]:
+    tls = orderer.tls_certificate
+    return {"host": orderer.host, "port": orderer.port, "client_tls_cert": tls, "server_tls_cert": tls}
+
+
+def _serving(member: Member, service: str) -> list[Card.Server]:
+    return [server for server in member.servers if server.service == service]
+
+
 def _ordering_member(member: Member) -> ConfigGroup:
-    addresses = [f"{orderer.host}:{orderer.port}" for orderer in member.servers]
+    addresses = [f"{orderer.host}:{orderer.port}" for orderer in _serving(member, "orderer")]
     return _group(
         groups={},
         values={"MSP": _msp(member), "Endpoints": channel_values.OrdererAddresses(addresses=addresses)},
@@ -179,12 +225,17 @@ def _implicit(rule: str, sub_policy: str) -> Policy:
 
 def _signed_by(member: Member, *roles: str) -> Policy:
     """One signature, in any of `roles`."""
-    principals = [
-        MSPPrincipal(principal=MSPRole(msp_identifier=member.name, role=role).SerializeToString()) for role in roles
-    ]
-    any_one = SignaturePolicy.NOutOf(n=1, rules=[SignaturePolicy(signed_by=i) for i in range(len(roles))])
-    envelope = SignaturePolicyEnvelope(rule=SignaturePolicy(n_out_of=any_one), identities=principals)
-    return Policy(type=Policy.SIGNATURE, value=envelope.SerializeToString())
+    any_one = _any_of(1, [_role(member.name, role) for role in roles])
+    return Policy(type=Policy.SIGNATURE, value=any_one.SerializeToString())
+
+
+def _role(organisation: str, role: str) -> MSPPrincipal:
+    return MSPPrincipal(principal=MSPRole(msp_identifier=organisation, role=role).SerializeToString())
+
+
+def _any_of(count: int, principals: Sequence[MSPPrincipal]) -> SignaturePolicyEnvelope:
+    enough = SignaturePolicy.NOutOf(n=count, rules=[SignaturePolicy(signed_by=i) for i in range(len(principals))])
+    return SignaturePolicyEnvelope(rule=SignaturePolicy(n_out_of=enough), identities=principals)
 
 
 def _group(

@@ -34,7 +34,7 @@ _ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551  # o
 _ECDSA = ec.ECDSA(hashes.SHA256())
 _BACKDATING = timedelta(hours=1)  # so that a host whose clock is behind accepts a new certificate
 _AUTHORITY_DAYS = 7305
-_CERTIFICATE_DAYS = 3653
+CERTIFICATE_DAYS = 3653
 
 
 def new_key() -> PrivateKey:
@@ -45,6 +45,10 @@ def key_pem(key: PrivateKey) -> bytes:
     return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
+
+
+def public_der(key: PrivateKey) -> bytes:
+    return key.public_key().public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
 
 
 def sign(key: PrivateKey, message: bytes) -> bytes:
@@ -90,9 +94,21 @@ class Identity:
 def caller_of(creator: bytes) -> Caller:
     identity = SerializedIdentity.FromString(creator)
     certificate = x509.load_pem_x509_certificate(identity.id_bytes)
-    units = certificate.subject.get_attributes_for_oid(NameOID.ORGANIZATIONAL_UNIT_NAME)
     digest = hashlib.sha256(certificate.public_bytes(serialization.Encoding.DER)).digest()
-    return Caller(identity.mspid, frozenset(str(unit.value) for unit in units), digest)
+    return Caller(identity.mspid, frozenset(units_of(certificate)), digest)
+
+
+def units_of(certificate: x509.Certificate) -> list[str]:
+    return [str(unit.value) for unit in certificate.subject.get_attributes_for_oid(NameOID.ORGANIZATIONAL_UNIT_NAME)]
+
+
+def name_of(certificate: x509.Certificate) -> str:
+    return "".join(str(name.value) for name in certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME))
+
+
+def hosts_of(certificate: x509.Certificate) -> list[str]:
+    lists = [each.value for each in certificate.extensions if isinstance(each.value, x509.SubjectAlternativeName)]
+    return [str(host.value) for hosts in lists for host in hosts]
 
 
 @dataclass(frozen=True)
@@ -105,9 +121,7 @@ class Authority:
     @classmethod
     def create(cls, name: str) -> "Authority":
         key = new_key()
-        subject = _subject(name, ())
-        draft = _draft(subject, subject, key.public_key(), _AUTHORITY_DAYS, authority=True)
-        return cls(_certify(draft, key), key)
+        return cls(_certify(_draft(_subject(name, ()), None, key.public_key(), _AUTHORITY_DAYS), key), key)
 
     @classmethod
     def load(cls, folder: Path) -> "Authority":
@@ -123,21 +137,48 @@ class Authority:
         *,
         units: Sequence[str] = (),
         hosts: Sequence[str] = (),
-        days: float = _CERTIFICATE_DAYS,
+        days: float = CERTIFICATE_DAYS,
     ) -> bytes:
         """A certificate for signing and for a TLS client; with `hosts`, for a TLS server too."""
-        issuer = x509.load_pem_x509_certificate(self.certificate).subject
+        issuer = x509.load_pem_x509_certificate(self.certificate)
         purposes = [ExtendedKeyUsageOID.CLIENT_AUTH]
-        draft = _draft(_subject(common_name, units), issuer, public_key, days, authority=False)
-        draft = draft.add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key()), critical=False
-        )
+        draft = _draft(_subject(common_name, units), issuer, public_key, days)
+        draft = draft.add_extension(_key_identifier(issuer), critical=False)
         if hosts:
             purposes.append(ExtendedKeyUsageOID.SERVER_AUTH)
             draft = draft.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
         if set(units).isdisjoint(ROLES):  # Fabric refuses a member whose certificate is for clients only
             draft = draft.add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
         return _certify(draft, self.key)
+
+    def reissue(self, folder: Path, *, hosts: Sequence[str] | None = None, days: float = CERTIFICATE_DAYS) -> None:
+        """Replaces the certificate in `folder`. The key stays, since a channel knows its orderers by theirs."""
+        pem, key = _load_pair(folder)
+        old = x509.load_pem_x509_certificate(pem)
+        hosts = hosts_of(old) if hosts is None else hosts
+        new = self.issue(key.public_key(), name_of(old), units=units_of(old), hosts=hosts, days=days)
+        write_private(folder / CERTIFICATE_FILE, new)
+
+    def revoke(self, certificate: bytes) -> bytes:
+        """A revocation list of that one certificate."""
+        issuer, now = x509.load_pem_x509_certificate(self.certificate), datetime.now(UTC)
+        serial = x509.load_pem_x509_certificate(certificate).serial_number
+        return (
+            x509.CertificateRevocationListBuilder()
+            .issuer_name(issuer.subject)
+            .last_update(now)
+            .next_update(now + timedelta(days=_AUTHORITY_DAYS))
+            .add_revoked_certificate(x509.RevokedCertificateBuilder(serial, now).build())
+            .add_extension(_key_identifier(issuer), critical=False)
+            .sign(self.key, hashes.SHA256())
+            .public_bytes(serialization.Encoding.PEM)
+        )
+
+
+def _key_identifier(issuer: x509.Certificate) -> x509.AuthorityKeyIdentifier:
+    """Copied, not computed: Fabric's own tools make a key's identifier in another way."""
+    own = issuer.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
+    return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own)
 
 
 def _subject(common_name: str, units: Sequence[str]) -> x509.Name:
@@ -153,10 +194,14 @@ def _host(host: str) -> x509.GeneralName:
 
 
 def _draft(
-    subject: x509.Name, issuer: x509.Name, public_key: PublicKey, days: float, *, authority: bool
+    subject: x509.Name, issuer: x509.Certificate | None, public_key: PublicKey, days: float
 ) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
+    """With no issuer, an authority's own."""
+    now, authority = datetime.now(UTC), issuer is None
     expiry = now + timedelta(days=days)
+    start = min(now, expiry) - _BACKDATING
+    if issuer and start < issuer.not_valid_before_utc < expiry:  # Fabric judges a chain as of its leaf's start
+        start = issuer.not_valid_before_utc
     usage = x509.KeyUsage(
         digital_signature=True,
         content_commitment=False,
@@ -171,10 +216,10 @@ def _draft(
     return (
         x509.CertificateBuilder()
         .subject_name(subject)
-        .issuer_name(issuer)
+        .issuer_name(issuer.subject if issuer else subject)
         .public_key(public_key)
         .serial_number(x509.random_serial_number())
-        .not_valid_before(min(now, expiry) - _BACKDATING)
+        .not_valid_before(start)
         .not_valid_after(expiry)
         .add_extension(x509.BasicConstraints(ca=authority, path_length=None), critical=True)
         .add_extension(usage, critical=True)

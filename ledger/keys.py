@@ -6,4 +6,8 @@ from ledger.consortium import Consortium
 
 
 def organisation_key(consortium: Consortium, organisation: str) -> Path:
-    return consortium.home(organisation) / "signing.key"
+    return key_in(consortium.home(organisation))
+
+
+def key_in(home: Path) -> Path:
+    return home / "signing.key"

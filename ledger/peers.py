@@ -35,7 +35,7 @@ _CHAINCODE_ANSWER = re.compile(r"chaincode response (\d+), (.*)", re.DOTALL)
 class Peer:
     def __init__(self, consortium: Consortium, organisation: str) -> None:
         self.organisation = organisation
-        self.address = consortium.endpoint(organisation, "peer").address
+        self.address = consortium.nearby(consortium.endpoint(organisation, "peer")).address
         credentials = grpc.ssl_channel_credentials(consortium.tls_roots[organisation])
         self._channel = grpc.secure_channel(self.address, credentials, _OPTIONS)
         self.gateway = GatewayStub(self._channel)

@@ -20,6 +20,8 @@ from fabric_protos.peer.chaincode_shim_pb2 import ChaincodeMessage as Message
 from fabric_protos.peer.chaincode_shim_pb2_grpc import ChaincodeServicer, add_ChaincodeServicer_to_server
 from fabric_protos.peer.proposal_pb2 import Proposal
 from fabric_protos.peer.proposal_response_pb2 import Response
+from grpc_health.v1.health import HealthServicer
+from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
 from ledger.contract import CLOCK_TOLERANCE_MS, Call, Contract, NotReady, Refused
 from ledger.genesis import MAX_MESSAGE_BYTES
@@ -51,6 +53,7 @@ def serve(contract: Contract, package_id: str, address: str, tls: Identity, clie
     """Starts serving, to clients that `client_root` has certified."""
     server = grpc.server(ThreadPoolExecutor(8), options=SERVER_OPTIONS)
     add_ChaincodeServicer_to_server(Chaincode(contract, package_id), server)
+    add_HealthServicer_to_server(HealthServicer(), server)
     credentials = grpc.ssl_server_credentials(
         [(key_pem(tls.key), tls.certificate)], client_root, require_client_auth=True
     )
@@ -115,6 +118,9 @@ class _Stream:
             reason = f"the chaincode failed with {type(error).__name__}; its log has the details"
             response = Response(status=BROKEN, message=reason)
         del self._running[message.channel_id, message.txid]
+        if response.status in (REFUSED, WRONG_TIME):
+            facts = {"tx_id": message.txid, "status": response.status}
+            log.info("transaction %(tx_id)s was turned down with status %(status)d", facts, extra=facts)
         self._complete(message, response)
 
     def _respond(self, message: Message, state: "_State", now_ms: int) -> Response:
@@ -153,6 +159,8 @@ class _State:
         return self._ask(Message.GET_STATE, shim.GetState(key=_checked(key))) or None
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
+        if not self._stream.limits.use_get_multiple_keys:  # a peer before 3.1, or one set up without it
+            return [self.get(key) for key in keys]
         size = self._stream.limits.max_size_get_multiple_keys
         values: list[bytes | None] = []
         for first in range(0, len(keys), size):
@@ -184,6 +192,15 @@ class _State:
             raise PeerError(self._failure)
 
     def flush(self) -> None:
+        if self._stream.limits.use_write_batch:
+            return self._flush_in_batches()
+        for key, value in self._writes.items():
+            if value:
+                self._ask(Message.PUT_STATE, shim.PutState(key=key, value=value))
+            else:
+                self._ask(Message.DEL_STATE, shim.DelState(key=key))
+
+    def _flush_in_batches(self) -> None:
         batch, size = shim.WriteBatchState(), 0
         for left, (key, value) in enumerate(self._writes.items(), 1 - len(self._writes)):
             batch.rec.add(key=key, value=value, type="PUT_STATE" if value else "DEL_STATE")

@@ -1,27 +1,36 @@
-"""One organisation's chaincode server, as `fabric-up` runs it: the arguments are FOLDER and ORGANISATION."""
+"""One organisation's chaincode server. `fabric-up` gives it the arguments PACKAGE, ADDRESS, FOLDER and ORGANISATION."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from ledger import shim
+from ledger import expiry, shim
 from ledger.consortium import Consortium
 from ledger.contract import Contract
-from ledger.identity import Identity
-from network.configuration import package_id
+from ledger.identity import CERTIFICATE_FILE, Identity
+from wire.logs import start_logging
+from wire.stopping import until_stopped
+
+_DAY_S = 86_400
 
 
 def main(contract: Callable[[Path], Contract]) -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    folder, organisation = sys.argv[1:]
+    say = start_logging(os.environ.get("FEDWITNESS_LOG_FORMAT", "text"), "chaincode")
+    package_id, address, folder, organisation = sys.argv[1:]
     consortium = Consortium.load(Path(folder))
     endpoint = consortium.endpoint(organisation, "chaincode")
     tls = Identity.load(consortium.tls_folder(endpoint), organisation)
-    root = consortium.tls_roots[organisation]
-    server = shim.serve(contract(consortium.folder), package_id(), endpoint.address, tls, root)
-    logging.info("serving at %s", endpoint.address)
-    server.wait_for_termination()
+    root = (consortium.home(organisation) / "tls-ca" / CERTIFICATE_FILE).read_bytes()
+    server = shim.serve(contract(consortium.folder), package_id, address, tls, root)
+    with until_stopped():
+        say(f"serving at {address}")
+        while server.wait_for_termination(_DAY_S):  # true while it runs
+            for warning in expiry.warnings(consortium):
+                logging.warning("%s", warning)
+    server.stop(grace=1).wait()  # calls are short, and the peer never ends its stream
+    say("stopped")
 
 
 def _endorser(folder: Path) -> Contract:

@@ -7,52 +7,78 @@ cannot be done yet raises `Unavailable`.
 import http.client
 import secrets
 import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import partial
+from typing import Any
 
-import grpc
+from fabric_protos.common.common_pb2 import SUCCESS
+from fabric_protos.peer.configuration_pb2 import AnchorPeers
 from fabric_protos.peer.lifecycle import lifecycle_pb2 as lifecycle
 from fabric_protos.peer.policy_pb2 import ApplicationPolicy
-from fabric_protos.peer.proposal_response_pb2 import Response
 from fabric_protos.peer.query_pb2 import ChannelQueryResponse
-from google.protobuf.message import Message
 
-from ledger.client import FabricLedger
-from ledger.consortium import Consortium, Endpoint
-from ledger.contract import CHAINCODE, CHANNEL, Refused
-from ledger.genesis import ENDORSEMENT_POLICY
+from ledger.consortium import Consortium
+from ledger.contract import CHAINCODE, Refused
+from ledger.definitions import LIFECYCLE
+from ledger.endpoints import Endpoint
+from ledger.genesis import every_peer
 from ledger.identity import CERTIFICATE_FILE, KEY_FILE
-from ledger.peers import Peer, complaints
-from ledger.proposal import propose
-from network.configuration import chaincode_package, package_id
+from network.administration import TIMEOUT_S, Administrator
+from network.configuration import gossip_endpoint
+from network.package import package_id
 from wire.errors import Unavailable
 
 Step = Callable[[], None]
 
-_LIFECYCLE = "_lifecycle"
-_TIMEOUT_S = 20
-_DEFINITION = {
-    "name": CHAINCODE,
-    "version": "1",
-    "sequence": 1,
-    "endorsement_plugin": "escc",
-    "validation_plugin": "vscc",
-    "validation_parameter": ApplicationPolicy(channel_config_policy_reference=ENDORSEMENT_POLICY).SerializeToString(),
-}
 
-
-def steps(consortium: Consortium) -> list[Step]:
+def own_steps(consortium: Consortium, packages: Mapping[str, bytes]) -> list[Step]:
+    """Those that need only this folder's servers. `packages` has one for each of its organisations."""
+    orderers = [admin for admin in consortium.serving("orderer-admin") if consortium.holds(admin.organisation)]
+    admins = [Administrator(consortium, name) for name in packages]
     return [
-        *(partial(_join_orderer, consortium, admin) for admin in consortium.serving("orderer-admin")),
-        *(
-            partial(step, consortium, organisation)
-            for step in (_join_peer, _install, _approve)
-            for organisation in consortium.organisations
-        ),
-        partial(_commit, consortium),
-        *(partial(_reach_every_endorser, consortium, name) for name in consortium.organisations),
+        *(partial(_join_orderer, consortium, admin) for admin in orderers),
+        *(partial(_join_peer, admin) for admin in admins),
+        *(partial(_install, admin, packages[admin.organisation]) for admin in admins),
     ]
+
+
+def shared_steps(consortium: Consortium, package_ids: Mapping[str, str]) -> list[Step]:
+    """Those that need the ordering service, and then every organisation."""
+    admins = [Administrator(consortium, name) for name in package_ids]
+    return [
+        *(partial(_announce_peer, admin) for admin in admins if not consortium.existing),
+        *(partial(_approve, admin, package_ids[admin.organisation]) for admin in admins),
+        partial(_commit, admins[0]),
+        *(partial(_reach_every_endorser, admin) for admin in admins),
+    ]
+
+
+def is_committed(admin: Administrator) -> bool:
+    question = lifecycle.QueryChaincodeDefinitionArgs(name=CHAINCODE).SerializeToString()
+    return admin.ask(LIFECYCLE, "QueryChaincodeDefinition", question, on_channel=True).status == SUCCESS
+
+
+def yet_to_approve(admin: Administrator) -> list[str]:
+    if is_committed(admin):
+        return []
+    question = lifecycle.CheckCommitReadinessArgs(**_definition(admin.consortium)).SerializeToString()
+    answer = admin.demand(LIFECYCLE, "CheckCommitReadiness", question, on_channel=True)
+    approvals = lifecycle.CheckCommitReadinessResult.FromString(answer).approvals
+    return [name for name in admin.consortium.organisations if not approvals[name]]
+
+
+def _definition(consortium: Consortium) -> dict[str, Any]:
+    # Spelt out, since the policy of a channel that is not ours may be content with a majority.
+    policy = ApplicationPolicy(signature_policy=every_peer(consortium.organisations))
+    return {
+        "name": CHAINCODE,
+        "version": "1",
+        "sequence": 1,
+        "endorsement_plugin": "escc",
+        "validation_plugin": "vscc",
+        "validation_parameter": policy.SerializeToString(),
+    }
 
 
 def _join_orderer(consortium: Consortium, admin: Endpoint) -> None:
@@ -61,7 +87,7 @@ def _join_orderer(consortium: Consortium, admin: Endpoint) -> None:
     boundary = secrets.token_hex(16)
     head = f'--{boundary}\r\nContent-Disposition: form-data; name="config-block"; filename="block"\r\n\r\n'
     form = head.encode() + consortium.genesis().SerializeToString() + f"\r\n--{boundary}--\r\n".encode()
-    connection = http.client.HTTPSConnection(admin.host, admin.port, timeout=_TIMEOUT_S, context=tls)
+    connection = http.client.HTTPSConnection(admin.host, admin.port, timeout=TIMEOUT_S, context=tls)
     try:
         with closing(connection):
             headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
@@ -74,73 +100,46 @@ def _join_orderer(consortium: Consortium, admin: Endpoint) -> None:
         raise Unavailable(f"the orderer at {admin.address} did not join the channel: {said}")
 
 
-def _join_peer(consortium: Consortium, organisation: str) -> None:
-    joined = _done(_ask(consortium, organisation, "cscc", "GetChannels", b""))
-    if CHANNEL not in [channel.channel_id for channel in ChannelQueryResponse.FromString(joined).channels]:
-        _done(_ask(consortium, organisation, "cscc", "JoinChain", consortium.genesis().SerializeToString()))
+def _join_peer(admin: Administrator) -> None:
+    joined = ChannelQueryResponse.FromString(admin.demand("cscc", "GetChannels", b"")).channels
+    if admin.consortium.channel not in [channel.channel_id for channel in joined]:
+        admin.demand("cscc", "JoinChain", admin.consortium.genesis().SerializeToString())
 
 
-def _install(consortium: Consortium, organisation: str) -> None:
-    question = lifecycle.QueryInstalledChaincodeArgs(package_id=package_id()).SerializeToString()
-    if _ask(consortium, organisation, _LIFECYCLE, "QueryInstalledChaincode", question).status != 200:
-        package = lifecycle.InstallChaincodeArgs(chaincode_install_package=chaincode_package())
-        _done(_ask(consortium, organisation, _LIFECYCLE, "InstallChaincode", package.SerializeToString()))
+def _install(admin: Administrator, package: bytes) -> None:
+    question = lifecycle.QueryInstalledChaincodeArgs(package_id=package_id(package)).SerializeToString()
+    if admin.ask(LIFECYCLE, "QueryInstalledChaincode", question).status != SUCCESS:
+        request = lifecycle.InstallChaincodeArgs(chaincode_install_package=package)
+        admin.demand(LIFECYCLE, "InstallChaincode", request.SerializeToString())
 
 
-def _approve(consortium: Consortium, organisation: str) -> None:
-    question = lifecycle.QueryApprovedChaincodeDefinitionArgs(name=CHAINCODE, sequence=1)
-    if not _holds(consortium, organisation, "QueryApprovedChaincodeDefinition", question):
-        source = lifecycle.ChaincodeSource(local_package={"package_id": package_id()})
-        approval = lifecycle.ApproveChaincodeDefinitionForMyOrgArgs(source=source, **_DEFINITION)
-        _submit(consortium, [organisation], "ApproveChaincodeDefinitionForMyOrg", approval)
+def _announce_peer(admin: Administrator) -> None:
+    """A peer that listens somewhere new is no longer where the channel tells the others to look."""
+    peer = gossip_endpoint(admin.consortium, admin.consortium.endpoint(admin.organisation, "peer"))
+    wanted = AnchorPeers(anchor_peers=[{"host": peer.host, "port": peer.port}]).SerializeToString()
+    if (announced := admin.own_value("AnchorPeers")) != wanted:
+        admin.change_own_value("AnchorPeers", announced, wanted)
+        raise Unavailable(f"the channel does not know yet that {admin.organisation}'s peer is at {peer.address}")
 
 
-def _commit(consortium: Consortium) -> None:
-    question = lifecycle.QueryChaincodeDefinitionArgs(name=CHAINCODE)
-    if not _holds(consortium, consortium.operator, "QueryChaincodeDefinition", question):
-        definition = lifecycle.CommitChaincodeDefinitionArgs(**_DEFINITION)
-        _submit(consortium, consortium.organisations, "CommitChaincodeDefinition", definition)
+def _approve(admin: Administrator, package: str) -> None:
+    source = lifecycle.ChaincodeSource(local_package={"package_id": package})
+    question = lifecycle.QueryApprovedChaincodeDefinitionArgs(name=CHAINCODE, sequence=1).SerializeToString()
+    answer = admin.ask(LIFECYCLE, "QueryApprovedChaincodeDefinition", question, on_channel=True)
+    if lifecycle.QueryApprovedChaincodeDefinitionResult.FromString(answer.payload).source != source:
+        approval = lifecycle.ApproveChaincodeDefinitionForMyOrgArgs(source=source, **_definition(admin.consortium))
+        admin.submit([admin.organisation], "ApproveChaincodeDefinitionForMyOrg", approval)
 
 
-def _reach_every_endorser(consortium: Consortium, organisation: str) -> None:
+def _commit(admin: Administrator) -> None:
+    if missing := yet_to_approve(admin):
+        raise Unavailable(f"{' and '.join(missing)} must still run `fl-org join`")
+    if not is_committed(admin):
+        definition = lifecycle.CommitChaincodeDefinitionArgs(**_definition(admin.consortium))
+        admin.submit(admin.consortium.organisations, "CommitChaincodeDefinition", definition)
+
+
+def _reach_every_endorser(admin: Administrator) -> None:
     """The shim refuses a call with no name, so a refusal shows that every chaincode server is connected."""
-    ledger = FabricLedger(consortium, consortium.identity(organisation, "admin"), patience=0)
-    with closing(ledger), suppress(Refused):
+    with closing(admin.ledger()) as ledger, suppress(Refused):
         ledger.endorse("", b"")
-
-
-def _submit(consortium: Consortium, endorsers: Sequence[str], function: str, argument: Message) -> None:
-    admin = consortium.identity(endorsers[0], "admin")
-    ledger = FabricLedger(
-        consortium, admin, chaincode=_LIFECYCLE, endorsers=endorsers, patience=0, commit_patience=_TIMEOUT_S
-    )
-    with closing(ledger):
-        ledger.submit(function, argument.SerializeToString())
-
-
-def _holds(consortium: Consortium, organisation: str, function: str, question: Message) -> bool:
-    return _ask(consortium, organisation, _LIFECYCLE, function, question.SerializeToString(), CHANNEL).status == 200
-
-
-def _ask(
-    consortium: Consortium,
-    organisation: str,
-    chaincode: str,
-    function: str,
-    argument: bytes,
-    channel: str = "",
-) -> Response:
-    """A call to one peer's system chaincode, by its administrator."""
-    admin = consortium.identity(organisation, "admin")
-    proposal = propose(admin, function, argument, chaincode=chaincode, channel=channel)
-    with closing(Peer(consortium, organisation)) as peer:
-        try:
-            return peer.endorser.ProcessProposal(proposal.signed, timeout=_TIMEOUT_S).response
-        except grpc.RpcError as error:
-            raise Unavailable(str(complaints(error, peer)[0])) from error
-
-
-def _done(response: Response) -> bytes:
-    if response.status != 200:
-        raise Unavailable(f"a peer answered: {response.message}")
-    return response.payload

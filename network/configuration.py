@@ -1,90 +1,73 @@
-"""The files that a peer and an orderer start from. Nothing here starts anything.
+"""The files that a peer and an orderer start from, in either runtime. Nothing here starts anything.
 
 Each server gets one folder in its organisation's home, which holds its settings, its keys and its ledger.
 Paths in the settings are relative to that folder, and every address is one of the consortium's endpoints.
 """
 
-import gzip
 import hashlib
-import io
-import json
-import tarfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from ledger.consortium import Consortium, Endpoint
+from ledger.consortium import Consortium
 from ledger.contract import CHAINCODE
+from ledger.endpoints import Endpoint
 from ledger.genesis import MAX_MESSAGE_BYTES
 from ledger.identity import CERTIFICATE_FILE, ROLES, Identity, key_pem
 from wire.files import write_private
+
+LOGGING = {
+    "FABRIC_LOGGING_SPEC": "warning:orderer.common.broadcast,grpc=error",  # those two warn of every call
+    "FABRIC_LOGGING_FORMAT": "%{time:2006-01-02 15:04:05.000} %{level} [%{module}] %{message}",
+}
 
 _UNUSED_PORT = "127.0.0.1:0"  # for listeners that Fabric cannot switch off
 _SOFTWARE_KEYS = {"Default": "SW", "SW": {"Hash": "SHA2", "Security": 256}}
 
 # The chaincode is already running, so there is nothing to build: the peer is only told where it is.
 _BUILDER = {
-    "detect": "exit 0",
-    "build": "exit 0",
-    "release": 'mkdir -p "$2/chaincode/server" && cp "${0%/*}/../connection.json" "$2/chaincode/server"',
+    "builder/bin/detect": "exit 0",
+    "builder/bin/build": 'cp "$1/connection.json" "$3"',
+    "builder/bin/release": 'mkdir -p "$2/chaincode/server" && cp "$1/connection.json" "$2/chaincode/server"',
 }
 
 
 def server_folder(consortium: Consortium, endpoint: Endpoint) -> Path:
-    return consortium.home(endpoint.organisation) / endpoint.service
+    return consortium.home(endpoint.organisation) / endpoint.name
 
 
-def chaincode_package() -> bytes:
-    """It holds no code, address or key, so it is the same for every organisation and at every start."""
-    metadata = json.dumps({"type": "ccaas", "label": CHAINCODE}).encode()
-    return _archive({"metadata.json": metadata, "code.tar.gz": _archive({})})
+def gossip_endpoint(consortium: Consortium, peer: Endpoint) -> Endpoint:
+    """Where the other peers find this one."""
+    return consortium.nearby(peer) if consortium.single_party else peer
 
 
-def package_id() -> str:
-    return f"{CHAINCODE}:{hashlib.sha256(chaincode_package()).hexdigest()}"
+def configure(consortium: Consortium, server: Endpoint, listen: str | None) -> str:
+    """Writes the server's files and returns their digest. A runtime may need it to `listen` somewhere else."""
+
+    def bound(endpoint: Endpoint) -> Endpoint:
+        return replace(endpoint, host=listen) if listen else consortium.listening(endpoint)
+
+    files = _keys(consortium, server)
+    if server.service == "peer":
+        files |= {name: f"#!/bin/sh\n{line}\n".encode() for name, line in _BUILDER.items()}
+        files["core.yaml"] = yaml.safe_dump(_peer_settings(bound(server), gossip_endpoint(consortium, server))).encode()
+    else:
+        (admin,) = [each for each in consortium.serving("orderer-admin") if each.belongs_to(server)]
+        files["orderer.yaml"] = yaml.safe_dump(_orderer_settings(bound(server), bound(admin))).encode()
+    _write(server_folder(consortium, server), files)
+    return hashlib.sha256(repr(files).encode()).hexdigest()
 
 
-def configure_peer(consortium: Consortium, peer: Endpoint) -> None:
-    tls = Identity.load(consortium.tls_folder(peer), peer.organisation)
-    connection = {
-        "address": consortium.endpoint(peer.organisation, "chaincode").address,
-        "dial_timeout": "3s",
-        "tls_required": True,
-        "client_auth_required": True,
-        "client_key": key_pem(tls.key).decode(),
-        "client_cert": tls.certificate.decode(),
-        "root_cert": consortium.tls_roots[peer.organisation].decode(),
-    }
-    scripts = {f"builder/bin/{name}": f"#!/bin/sh\n{line}\n".encode() for name, line in _BUILDER.items()}
-    folder = server_folder(consortium, peer)
-    _write(
-        folder,
-        {
-            **_keys(consortium, peer),
-            **scripts,
-            "builder/connection.json": json.dumps(connection).encode(),
-            "core.yaml": yaml.safe_dump(_peer_settings(peer)).encode(),
-        },
-    )
-    for script in scripts:
-        (folder / script).chmod(0o700)
-
-
-def configure_orderer(consortium: Consortium, orderer: Endpoint) -> None:
-    settings = _orderer_settings(orderer, consortium.endpoint(orderer.organisation, "orderer-admin"))
-    files = {**_keys(consortium, orderer), "orderer.yaml": yaml.safe_dump(settings).encode()}
-    _write(server_folder(consortium, orderer), files)
-
-
-def _peer_settings(peer: Endpoint) -> dict[str, Any]:
+def _peer_settings(peer: Endpoint, announced: Endpoint) -> dict[str, Any]:
     return {
         "peer": {
             "id": peer.organisation,
             "networkId": CHAINCODE,
             "listenAddress": peer.address,
-            "address": peer.address,
+            "address": announced.address,
             "chaincodeListenAddress": _UNUSED_PORT,
             "chaincodeAddress": _UNUSED_PORT,
             "localMspId": peer.organisation,
@@ -106,7 +89,7 @@ def _peer_settings(peer: Endpoint) -> dict[str, Any]:
                 "authCachePurgeRetentionRatio": 0.75,
             },
             "gossip": {
-                "externalEndpoint": peer.address,
+                "externalEndpoint": announced.address,
                 "useLeaderElection": False,
                 "orgLeader": True,
                 "state": {"enabled": False},
@@ -119,7 +102,11 @@ def _peer_settings(peer: Endpoint) -> dict[str, Any]:
                 "maxConnectionAttempts": 10_000_000,
                 "aliveExpirationTimeout": "25s",
             },
-            "deliveryclient": {"blockGossipEnabled": False, "reConnectBackoffThreshold": "1s"},
+            "deliveryclient": {
+                "blockGossipEnabled": False,
+                "reConnectBackoffThreshold": "1s",
+                "reconnectTotalTimeThreshold": "87600h",  # another organisation's orderer may be away for long
+            },
             "handlers": {
                 "authFilters": [{"name": name} for name in ("DefaultAuth", "ExpirationCheck", "TimeWindowCheck")],
                 "decorators": [{"name": "DefaultDecorator"}],
@@ -157,7 +144,7 @@ def _orderer_settings(orderer: Endpoint, admin: Endpoint) -> dict[str, Any]:
     tls = {"Enabled": True, "Certificate": "tls/certificate.pem", "PrivateKey": "tls/key.pem"}
     return {
         "General": {
-            "ListenAddress": orderer.host,
+            "ListenAddress": orderer.address.rpartition(":")[0],
             "ListenPort": orderer.port,
             "TLS": {**tls, "RootCAs": ["tls/root.pem"]},
             "Cluster": {"ClientCertificate": tls["Certificate"], "ClientPrivateKey": tls["PrivateKey"]},
@@ -168,7 +155,7 @@ def _orderer_settings(orderer: Endpoint, admin: Endpoint) -> dict[str, Any]:
             "MaxSendMsgSize": MAX_MESSAGE_BYTES,
         },
         "FileLedger": {"Location": "data"},
-        "Consensus": {"WALDir": "data/raft/log", "SnapDir": "data/raft/snapshots"},
+        "Consensus": {"WALDir": "data/consensus/log", "SnapDir": "data/consensus/snapshots"},
         "Admin": {
             "ListenAddress": admin.address,
             "TLS": {**tls, "ClientAuthRequired": True, "ClientRootCAs": ["tls/root.pem"]},
@@ -181,7 +168,7 @@ def _orderer_settings(orderer: Endpoint, admin: Endpoint) -> dict[str, Any]:
 
 def _keys(consortium: Consortium, server: Endpoint) -> dict[str, bytes]:
     """The server's own keys, laid out as Fabric reads them."""
-    identity = consortium.identity(server.organisation, server.service)
+    identity = consortium.identity(server.organisation, server.name)
     tls = Identity.load(consortium.tls_folder(server), server.organisation)
     units = {
         f"{role.title()}OUIdentifier": {
@@ -207,17 +194,5 @@ def _write(folder: Path, files: Mapping[str, bytes]) -> None:
         path = folder / name
         if not path.exists() or path.read_bytes() != contents:
             write_private(path, contents)
-
-
-def _archive(files: Mapping[str, bytes]) -> bytes:
-    packed = io.BytesIO()
-    # Not compressed, since versions of zlib compress differently and the package's id is its digest.
-    with (
-        gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=0, mtime=0) as stream,
-        tarfile.open(fileobj=stream, mode="w") as archive,
-    ):
-        for name, contents in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(contents)
-            archive.addfile(member, io.BytesIO(contents))
-    return packed.getvalue()
+        if name in _BUILDER:
+            path.chmod(0o700)

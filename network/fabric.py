@@ -1,17 +1,24 @@
-"""Bringing Fabric up as processes: each orderer, peer and chaincode server that is not running."""
+"""Bringing up a folder's part of Fabric: each orderer, peer and chaincode server that is not running as it should."""
 
-import os
+import hashlib
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
-from ledger.consortium import Consortium, Endpoint
+from cryptography import x509
+
+from ledger.consortium import Consortium
+from ledger.endpoints import Endpoint
+from ledger.identity import Authority, Identity, hosts_of
 from network import channel, ports
-from network.binaries import Binaries
-from network.configuration import configure_orderer, configure_peer, server_folder
-from network.processes import Processes, Program
+from network.configuration import configure, server_folder
+from network.package import chaincode_package, package_id
+from network.processes import Processes
+from network.runtimes import Runtime
+from network.supervisor import Program, Supervisor
 from wire.errors import Unavailable
 
 CHAINCODE_SERVER = (sys.executable, "-P", "-m", "network.chaincode_server")
@@ -21,69 +28,93 @@ _RETRY_S = 0.05
 
 
 def process_name(endpoint: Endpoint) -> str:
-    return f"{endpoint.service}-{endpoint.organisation}"
+    return f"{endpoint.name}-{endpoint.organisation}"
 
 
 def start_fabric(
-    consortium: Consortium,
-    binaries: Binaries,
-    processes: Processes,
-    chaincode: Sequence[str] = CHAINCODE_SERVER,
-) -> None:
-    """Returns once every organisation's chaincode answers through every peer."""
-    servers = [each for service in ("orderer", "peer", "chaincode") for each in consortium.serving(service)]
-    with processes.all_or_nothing():
-        for server in servers:
-            if not processes.find(process_name(server)):
-                _require_ports(consortium, server)
-                processes.start(_program(consortium, server, binaries, chaincode))
-        for step in channel.steps(consortium):
-            _persist(step, processes, [process_name(server) for server in servers])
+    consortium: Consortium, runtime: Runtime, processes: Processes, chaincode: Sequence[str] = CHAINCODE_SERVER
+) -> dict[str, str]:
+    """Returns the id of each own organisation's package, once that is installed.
+
+    A single party's channel is then ready. Separate organisations have `channel.shared_steps` still to take.
+    """
+    own = [each for each in consortium.endpoints if consortium.holds(each.organisation)]
+    fabric = [each for each in own if each.service != "chaincode" and not consortium.existing]
+    servers = [each for each in fabric if each.service in ("orderer", "peer")]
+    contracts = [each for each in own if each.service == "chaincode"]
+    runtime.prepare(consortium, [consortium.listening(each) for each in fabric])
+    for server in servers:
+        _certify_hosts(consortium, server)
+        folder, version = server_folder(consortium, server), configure(consortium, server, runtime.listen)
+        needed = [consortium.listening(each) for each in fabric if each.belongs_to(server)]
+        program = runtime.program(process_name(server), server.service, folder, version)
+        _keep_running(runtime.servers, program, partial(_make_way, runtime, needed, folder))
+
+    packages = {}
+    for server in contracts:
+        listening, called = runtime.chaincode(consortium, server)
+        package = packages[server.organisation] = chaincode_package(consortium, called)
+        words = [package_id(package), listening.address, str(consortium.folder), server.organisation]
+        version = hashlib.sha256(repr(words).encode() + _tls_certificate(consortium, server)).hexdigest()
+        program = Program(process_name(server), [*chaincode, *words], version=version)
+        _keep_running(processes, program, partial(ports.require_free, listening))
+
+    def check() -> None:
+        runtime.servers.check(map(process_name, servers))
+        processes.check(map(process_name, contracts))
+
+    package_ids = {name: package_id(package) for name, package in packages.items()}
+    shared = channel.shared_steps(consortium, package_ids) if consortium.single_party else []
+    for step in channel.own_steps(consortium, packages) + shared:
+        try:
+            persist(step, _STEP_TIMEOUT_S if servers else 0, check)
+        except TimedOut as problem:
+            logs = consortium.folder / "logs"
+            raise Unavailable(f"Fabric did not become ready; the logs are in {logs}. {problem}") from problem
+    return package_ids
 
 
-def _require_ports(consortium: Consortium, server: Endpoint) -> None:
-    for endpoint in consortium.endpoints:
-        its_own = endpoint.organisation == server.organisation and endpoint.service.startswith(server.service)
-        if its_own and not ports.is_free(endpoint.port):
-            raise Unavailable(
-                f"port {endpoint.port} belongs to this network's {process_name(endpoint)}, but another "
-                "program is using it; stop that program and run `fabric-up` again"
-            )
+class TimedOut(Unavailable):
+    """A step was still failing when its time was up."""
 
 
-def _program(consortium: Consortium, server: Endpoint, binaries: Binaries, chaincode: Sequence[str]) -> Program:
-    name, folder = process_name(server), server_folder(consortium, server)
-    if server.service == "chaincode":
-        return Program(name, [*chaincode, consortium.folder, server.organisation])
-    _discard_unused(folder / "data")
-    # Not the user's environment, where CORE_* and ORDERER_* would override the settings.
-    environment = {
-        "PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath,
-        "FABRIC_CFG_PATH": str(folder),
-        "FABRIC_LOGGING_SPEC": "warning:orderer.common.broadcast,grpc=error",  # those two warn of every call
-        "FABRIC_LOGGING_FORMAT": "%{time:2006-01-02 15:04:05.000} %{level} [%{module}] %{message}",
-    }
-    if server.service == "peer":
-        configure_peer(consortium, server)
-        return Program(name, [binaries.peer, "node", "start"], folder, environment)
-    configure_orderer(consortium, server)
-    return Program(name, [binaries.orderer, "start"], folder, environment)
-
-
-def _discard_unused(data: Path) -> None:
-    """A server stopped during its first start leaves databases that it cannot open, and no block to lose."""
-    if data.exists() and not any(data.rglob("blockfile_*")) and not any(data.rglob("*.wal")):
-        shutil.rmtree(data)
-
-
-def _persist(step: channel.Step, processes: Processes, names: Sequence[str]) -> None:
-    deadline = time.monotonic() + _STEP_TIMEOUT_S
+def persist(step: channel.Step, seconds: float, check: Callable[[], None] = lambda: None) -> None:
+    """Repeats `step` until it succeeds. `check` raises if there is no hope of that."""
+    deadline = time.monotonic() + seconds
     while True:
         try:
             return step()
         except Unavailable as problem:
-            processes.check(names)
+            check()
             if time.monotonic() > deadline:
-                logs = processes.log(names[0]).parent
-                raise Unavailable(f"Fabric did not become ready; its logs are in {logs}. {problem}") from problem
+                raise TimedOut(str(problem)) from problem
         time.sleep(_RETRY_S)
+
+
+def _keep_running(supervisor: Supervisor, program: Program, before_start: Callable[[], None]) -> None:
+    running = supervisor.version(program.name)
+    if running != program.version:
+        supervisor.stop([program.name])
+        before_start()
+        supervisor.start(program, replacing=running is not None)
+
+
+def _make_way(runtime: Runtime, endpoints: Sequence[Endpoint], folder: Path) -> None:
+    runtime.require_ports(endpoints)
+    # A server stopped during its first start leaves databases that it cannot open, and no block to lose.
+    data = folder / "data"
+    if data.exists() and not any(data.rglob("blockfile_*")) and not any(data.rglob("*.wal")):
+        shutil.rmtree(data)
+
+
+def _certify_hosts(consortium: Consortium, server: Endpoint) -> None:
+    """Earlier names stay, for auditors who were invited under them."""
+    named = hosts_of(x509.load_pem_x509_certificate(_tls_certificate(consortium, server)))
+    hosts = list(dict.fromkeys([*named, server.host, consortium.nearby(server).host]))
+    if hosts != named:
+        authority = Authority.load(consortium.home(server.organisation) / "tls-ca")
+        authority.reissue(consortium.tls_folder(server), hosts=hosts)
+
+
+def _tls_certificate(consortium: Consortium, server: Endpoint) -> bytes:
+    return Identity.load(consortium.tls_folder(server), server.organisation).certificate

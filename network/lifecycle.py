@@ -1,24 +1,43 @@
-"""What `fabric-up` and `fabric-down` do. One of them at a time works on a folder."""
+"""What `fabric-up` and `fabric-down` do. One command at a time works on a folder."""
 
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
+from gateway.auditors import GATEWAY_FILE
+from gateway.charter import FOUNDING_FILE, founding_in, is_founded
 from ledger import consortium as layout
+from ledger import expiry
 from ledger.consortium import Consortium
-from network import binaries, ports
+from network import agreement, governance, ports, runtimes
+from network.exposure import exposed, own_host
 from network.fabric import CHAINCODE_SERVER, start_fabric
 from network.gateway import GATEWAY, NAME, Serving, start_gateway
 from network.processes import Processes
-from wire.errors import BadInput
-from wire.files import write_private
+from network.runtimes import Choice, ProcessRuntime, Runtime
+from network.shared_store import adopt_store, tried_store
+from wire.errors import BadInput, Problem
 
-_LOCK = "network.lock"
-_FABRIC_BIN = "run/fabric-bin"
-_WORKING_FILES = ("store", "gateway", "audit", "sites", "logs", "run")  # what a federation adds to its consortium's
+LOCK = "network.lock"
+CARD_FILE = "organisation.card"
+# What a federation adds to its consortium's files.
+_WORKING_FILES = ("store", "store.json", "store.lock", "gateway", GATEWAY_FILE, "audit", "sites", "logs", "run")
+_CEREMONY_FILES = (FOUNDING_FILE, CARD_FILE)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    organisations: list[str]  # those whose servers run here
+    single_party: bool
+    operator: bool
+    founded: bool
+    serving: Serving | None  # the gateway, which only the operator runs
+    waiting_for: str  # what keeps the channel from working, if that is up to another organisation
+    notes: list[str]
 
 
 def up(
@@ -27,49 +46,70 @@ def up(
     config: Path | None = None,
     listen: str | None = None,
     public_name: str | None = None,
-    fabric_bin: Path | None = None,
+    store: str | None = None,
+    choice: Choice | None = None,
+    orderers: int | None = None,
     chaincode: Sequence[str] = CHAINCODE_SERVER,
     gateway: Sequence[str] = GATEWAY,
-) -> Serving:
+) -> Outcome:
     if config:
         from wire import federation
 
         federation.load(config)
-    given = {"--config": config and config.absolute(), "--listen": listen, "--public-name": public_name}
-    options = [str(word) for option in given.items() if option[1] is not None for word in option]
-    with fabric_up(folder, fabric_bin, chaincode) as processes:
-        return start_gateway(folder, options, processes, gateway)
+    with _opened(folder, choice or Choice(), orderers) as (before, runtime):
+        consortium, processes = exposed(before, listen, public_name), Processes(folder)
+        if not consortium.single_party:
+            _change_credentials(consortium, store)
+            store, public_name = None, own_host(consortium) if listen else None
+        renewed = expiry.renew(consortium, only_due=True)
+        given = {"--config": config and config.absolute(), "--listen": listen, "--public-name": public_name}
+        options = [str(word) for option in (given | {"--store": store}).items() if option[1] for word in option]
+
+        def start(consortium: Consortium, options: Sequence[str]) -> tuple[str, Serving | None]:
+            consortium.save()
+            with runtime.servers.all_or_nothing(), processes.all_or_nothing():
+                package_ids = start_fabric(consortium, runtime, processes, chaincode)
+                waiting = "" if consortium.single_party else agreement.pursue(consortium, package_ids, processes)
+                ready = consortium.holds(consortium.operator) and (consortium.single_party or is_founded(folder))
+                return waiting, start_gateway(consortium, options, processes, gateway) if ready else None
+
+        was_serving = processes.find(NAME) is not None
+        try:
+            waiting, serving = start(consortium, options)
+        except Problem:
+            before.save()
+            if was_serving and options:  # it comes back as it was if it refuses them
+                with suppress(Problem):
+                    start(before, ())
+            raise
+    founded = consortium.single_party or is_founded(folder)
+    notes = [f"renewed {len(renewed)} certificates"] * bool(renewed) + expiry.warnings(consortium)
+    if founded and not consortium.single_party:
+        notes += governance.notes(consortium)
+    operator = consortium.holds(consortium.operator)
+    return Outcome(consortium.own, consortium.single_party, operator, founded, serving, waiting, notes)
 
 
 @contextmanager
-def fabric_up(
-    folder: Path, fabric_bin: Path | None = None, chaincode: Sequence[str] = CHAINCODE_SERVER
-) -> Iterator[Processes]:
-    """Fabric alone, which stays up afterwards unless the block fails."""
-    _require_usable(folder)
-    programs = binaries.obtain(fabric_bin or _remembered_bin(folder))
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / _LOCK), ExitStack() as claims:
-        if not Consortium.exists(folder):
-            Consortium.create(folder, "fabric", claims.enter_context(ports.fresh_endpoints()))
-        if fabric_bin:
-            write_private(folder / _FABRIC_BIN, bytes(fabric_bin.absolute()))
-        processes = Processes(folder)
-        with processes.all_or_nothing():
-            start_fabric(load_network(folder), programs, processes, chaincode)
-            yield processes
+def fabric_up(folder: Path, chaincode: Sequence[str] = CHAINCODE_SERVER, orderers: int | None = None) -> Iterator[None]:
+    """A single party's Fabric alone, which stays up afterwards unless the block fails."""
+    processes = Processes(folder)
+    with (
+        _opened(folder, Choice(), orderers) as (consortium, runtime),
+        runtime.servers.all_or_nothing(),
+        processes.all_or_nothing(),
+    ):
+        start_fabric(consortium, runtime, processes, chaincode)
+        yield
 
 
 def down(folder: Path, *, delete: bool = False) -> list[str]:
     """Returns the names of the servers that were running."""
-    load_network(folder)
-    with FileLock(folder / _LOCK):
-        processes = Processes(folder)
-        running = processes.running()
-        processes.stop([NAME])  # first, so that it ends its work on a ledger that still answers
-        processes.stop(running)
+    require_network(folder)
+    with FileLock(folder / LOCK):
+        running = _stop(folder)
         if delete:
-            for name in (*_WORKING_FILES, *layout.FILES, _LOCK):  # the manifest late, so that a retry works
+            for name in (*_WORKING_FILES, *layout.FILES, *_CEREMONY_FILES, LOCK):  # the manifest late, for a retry
                 _remove(folder / name)
     if delete:
         with suppress(OSError):  # it stays if the user keeps anything there
@@ -77,8 +117,13 @@ def down(folder: Path, *, delete: bool = False) -> list[str]:
     return running
 
 
+def require_network(folder: Path) -> None:
+    if not (folder / CARD_FILE).exists():
+        load_network(folder)
+
+
 def load_network(folder: Path) -> Consortium:
-    consortium = Consortium.load(folder)
+    consortium = load_own(folder)
     if consortium.kind != "fabric":
         raise BadInput(
             f"{folder} holds an embedded ledger, which `fl-gateway serve --embedded` runs; "
@@ -87,19 +132,74 @@ def load_network(folder: Path) -> Consortium:
     return consortium
 
 
-def _require_usable(folder: Path) -> None:
-    # Looked for before the manifest, which another `fabric-up` writes before any of these.
-    taken = [name for name in _WORKING_FILES if (folder / name).exists()]
-    if Consortium.exists(folder):
-        load_network(folder)
-    elif taken:  # `fabric-down --delete` would take it for ours
+def load_own(folder: Path) -> Consortium:
+    if (folder / CARD_FILE).exists() and not Consortium.exists(folder):
+        raise BadInput(f"the organisation in {folder} is in no federation yet; `fl-org join` comes first")
+    consortium = Consortium.load(folder)
+    if not consortium.own:
+        raise BadInput(f"{folder} is an auditor's folder, and holds no organisation's keys")
+    return consortium
+
+
+def require_unused(folder: Path) -> None:
+    """`fabric-down --delete` would take such a file for ours."""
+    if taken := _taken(folder):
         raise BadInput(f"{folder} holds no federation but has {taken[0]!r}; name a new folder with --dir")
 
 
-def _remembered_bin(folder: Path) -> Path | None:
-    record = folder / _FABRIC_BIN
-    remembered = Path(record.read_text()) if record.exists() else None
-    return remembered if remembered and remembered.is_dir() else None
+@contextmanager
+def _opened(folder: Path, given: Choice, orderers: int | None) -> Iterator[tuple[Consortium, Runtime]]:
+    """The folder's network, made if it is new, under the folder's lock."""
+    known = _known(folder, orderers)
+    runtime: Runtime
+    if known and known.existing:
+        if given != Choice():
+            raise BadInput("this federation is on a network that already existed, so there is no Fabric to start here")
+        choice, runtime = given, ProcessRuntime(folder, None)
+    else:
+        choice = runtimes.choose(folder, given)
+        runtime = runtimes.open_runtime(folder, choice)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / LOCK), ExitStack() as claims:
+        if not Consortium.exists(folder):
+            Consortium.create(folder, "fabric", claims.enter_context(ports.fresh_endpoints(orderers or 1)))
+        if Choice.remembered(folder).runtime not in (None, choice.runtime):
+            _stop(folder)
+        choice.remember(folder)
+        yield load_network(folder), runtime
+
+
+def _known(folder: Path, orderers: int | None) -> Consortium | None:
+    # Looked for before the manifest, which another `fabric-up` writes before any of these.
+    taken = _taken(folder)
+    if not Consortium.exists(folder) and CARD_FILE not in taken:
+        if taken:
+            require_unused(folder)
+        return None
+    consortium = load_network(folder)
+    if orderers not in (None, len(consortium.serving("orderer"))):
+        raise BadInput("this ledger has another number of orderers, and that cannot change; use another --dir")
+    return consortium
+
+
+def _taken(folder: Path) -> list[str]:
+    return [name for name in (*_WORKING_FILES, *_CEREMONY_FILES) if (folder / name).exists()]
+
+
+def _change_credentials(consortium: Consortium, store: str | None) -> None:
+    agreed = founding_in(consortium.folder).store
+    if store and store.strip().rstrip("/") != agreed:
+        raise BadInput(f"every organisation uses the store {agreed}, so one of them cannot move it")
+    if store:
+        with tried_store(agreed, founding_in(consortium.folder).charter.definition) as trial:
+            adopt_store(trial, consortium.folder)
+
+
+def _stop(folder: Path) -> list[str]:
+    processes = Processes(folder)
+    first = [NAME] if processes.find(NAME) else []
+    processes.stop([NAME])  # so that it ends its work on a ledger that still answers
+    return first + runtimes.stop_servers(folder)
 
 
 def _remove(path: Path) -> None:

@@ -53,7 +53,7 @@ def test_a_peers_error_fails_the_call_even_if_the_contract_swallows_it(start):
 
 def test_a_write_that_the_peer_rejects_fails_the_call(start):
     send, outbox = start(lambda call, state: state.put("key", b"value") or b"")
-    assert next(outbox).type == Message.WRITE_BATCH_STATE
+    assert next(outbox).type == Message.PUT_STATE
     send(Message.ERROR, b"no")
     assert status(next(outbox)) == 500
 

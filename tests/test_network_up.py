@@ -17,8 +17,10 @@ from support.fabric import TOY, kill, pids, run
 
 from ledger.client import FabricLedger
 from ledger.consortium import Consortium
+from ledger.endpoints import LOOPBACK
 from network import cli, lifecycle, ports
-from network.processes import Processes, Program
+from network.processes import Processes
+from network.supervisor import Program
 from wire.errors import BadInput, Unavailable
 
 TOY_GATEWAY = (sys.executable, "-P", str(Path(__file__).parent / "support" / "toy_gateway.py"))
@@ -69,13 +71,13 @@ def test_up_resumes_the_same_ledger_and_restarts_only_what_is_dead(folder, monke
     assert [name for name, pid in pids(folder).items() if pid != before[name]] == ["chaincode-Operator"]
 
     before = pids(folder)
-    assert up(folder, public_name="example.org").address == "example.org:1"
+    assert up(folder, public_name="elsewhere").serving.address == "elsewhere:1"
     assert [name for name, pid in pids(folder).items() if pid != before[name]] == ["gateway"]
-    refused = invoke(cli.up, folder, "--listen", "refuse")
+    refused = invoke(cli.up, folder, "--public-name", "refuse")
     assert refused.exit_code == 2 and refused.stderr.endswith("\nerror: that address\nwill not do\n")
     assert pids(folder).keys() == before.keys()
 
-    assert "Stopped 6 processes" in invoke(cli.down, folder).stdout
+    assert "Stopped 6 servers" in invoke(cli.down, folder).stdout
     assert working_in(folder) == []
     up(folder)
     assert count(folder) == 2
@@ -99,7 +101,7 @@ def test_a_failure_says_why_and_leaves_no_process(folder):
     assert working_in(folder) == []
 
     port = Consortium.load(folder).endpoint("Partner", "peer").port
-    with socket.create_server((ports.HOST, port)), pytest.raises(Unavailable, match=f"port {port}"):
+    with socket.create_server((LOOPBACK, port)), pytest.raises(Unavailable, match=f"port {port}"):
         up(folder)
     assert working_in(folder) == []
 
@@ -108,7 +110,7 @@ def test_a_failure_says_why_and_leaves_no_process(folder):
     half_made.mkdir(parents=True)
     (half_made / "MANIFEST-000000").touch()
     with pytest.raises(Unavailable, match=r"(?s)gateway has stopped.*out of luck"):
-        up(folder, listen="crash")
+        up(folder, public_name="crash")
     assert working_in(folder) == []
 
 
@@ -120,7 +122,7 @@ def test_an_interruption_leaves_no_process(folder, ending, after):
         "signal.signal(signal.SIGINT, signal.default_int_handler);"
         f"lifecycle.up = functools.partial(lifecycle.up, **{up.keywords!r}); cli.up()"
     )
-    command = [sys.executable, "-c", program, "--dir", folder, "--listen", "hang"]
+    command = [sys.executable, "-c", program, "--dir", folder, "--public-name", "hang"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while after not in Processes(folder).running() and process.poll() is None:
             time.sleep(0.02)

@@ -1,4 +1,4 @@
-"""Speaks the gateway's side of `fabric-up`, and nothing else. Some values of --listen make it misbehave."""
+"""Speaks the gateway's side of `fabric-up`, and nothing else. Some values of --public-name make it misbehave."""
 
 import argparse
 import json
@@ -10,12 +10,12 @@ parser = argparse.ArgumentParser()
 for option in ("--dir", "--config", "--listen", "--public-name", "--ready-file"):
     parser.add_argument(option)
 options = parser.parse_args()
-if options.listen == "refuse":
+if options.public_name == "refuse":
     print("starting\nerror: that address\nwill not do", file=sys.stderr)
     sys.exit(2)
-if options.listen == "crash":
+if options.public_name == "crash":
     raise RuntimeError("out of luck")
-if options.listen != "hang":
+if options.public_name != "hang":
     serving = {"address": f"{options.public_name or 'localhost'}:1", "name": "toy", "genesis": "00"}
     Path(options.ready_file).write_text(json.dumps(serving))
 time.sleep(300)

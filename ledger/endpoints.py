@@ -1,0 +1,34 @@
+"""Where a ledger's servers are."""
+
+from dataclasses import dataclass
+
+LOOPBACK = "127.0.0.1"
+EVERY_ADDRESS = ("0.0.0.0", "::")
+DOCKER_HOST = "host.docker.internal"  # the machine itself, to a peer in a container
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    organisation: str
+    service: str  # "peer", "chaincode", "orderer" or "orderer-admin"
+    host: str
+    port: int
+    number: int = 1  # among its organisation's orderers
+
+    @property
+    def name(self) -> str:
+        return self.service if self.number == 1 else f"{self.service}{self.number}"
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def belongs_to(self, server: "Endpoint") -> bool:
+        """An orderer has two endpoints, and other servers one."""
+        alike = (self.organisation, self.number) == (server.organisation, server.number)
+        return alike and self.service.startswith(server.service)
+
+
+def dialled(listen: str) -> str:
+    """How a machine reaches its own listener."""
+    return LOOPBACK if listen in EVERY_ADDRESS else listen

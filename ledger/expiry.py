@@ -1,0 +1,81 @@
+"""When a folder's certificates run out, and renewing them. A renewal keeps the key, and needs nobody's consent."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cryptography import x509
+
+from ledger.consortium import Consortium
+from ledger.identity import CERTIFICATE_DAYS, Authority
+
+NOTICE = timedelta(days=180)
+BORROWED = "borrowed"  # marks an identity that was issued elsewhere
+
+_ISSUERS = {"identities": "ca", "tls": "tls-ca"}
+
+
+def expiry_of(certificate: bytes) -> datetime:
+    return x509.load_pem_x509_certificate(certificate).not_valid_after_utc
+
+
+def is_due(certificate: bytes) -> bool:
+    return expiry_of(certificate) - datetime.now(UTC) < NOTICE
+
+
+@dataclass(frozen=True)
+class Held:
+    folder: Path
+    label: str
+    issuer: Path | None  # None for an authority's own
+
+    @property
+    def certificate(self) -> bytes:
+        return Authority.load(self.folder).certificate
+
+    @property
+    def is_renewable(self) -> bool:
+        """Not if it came from an MSP folder: its owner renews it, and may have put more in it than we would."""
+        return self.issuer is not None and not (self.folder / BORROWED).exists()
+
+
+def held(consortium: Consortium) -> list[Held]:
+    found = []
+    for name in filter(consortium.holds, consortium.tls_roots):
+        home = consortium.home(name)
+        for kind, issuer in _ISSUERS.items():
+            found += [
+                Held(each, f"{name}'s {kind}/{each.name}", home / issuer) for each in sorted((home / kind).glob("*/"))
+            ]
+            if (home / issuer).exists():
+                found.append(Held(home / issuer, f"{name}'s {issuer}", None))
+    return found
+
+
+def renew(consortium: Consortium, *, only_due: bool, days: float = CERTIFICATE_DAYS) -> list[str]:
+    """Returns what was renewed. A running server has yet to be restarted."""
+    renewed = []
+    for each in held(consortium):
+        if each.issuer and each.is_renewable and (not only_due or is_due(each.certificate)):
+            Authority.load(each.issuer).reissue(each.folder, days=days)
+            renewed.append(each.label)
+    return renewed
+
+
+def warnings(consortium: Consortium) -> list[str]:
+    """One line for each remedy, about the certificate that needs it soonest."""
+    lines: dict[str, str] = {}
+    for each in sorted(held(consortium), key=lambda each: expiry_of(each.certificate)):
+        if is_due(each.certificate):
+            end = expiry_of(each.certificate)
+            tense = "expired" if end < datetime.now(UTC) else "expires"
+            lines.setdefault(_remedy(each), f"the certificate of {each.label} {tense} on {end:%Y-%m-%d}")
+    return [f"{line}; {remedy}" for remedy, line in lines.items()]
+
+
+def _remedy(due: Held) -> str:
+    if due.issuer is None:
+        return "nodes pin an authority, so it cannot be renewed: found a new federation"
+    if due.is_renewable:
+        return "run `fl-org renew`"
+    return "get a new one from its authority, and run `fl-org renew --msp FOLDER`"

@@ -1,0 +1,126 @@
+"""An organisation's part in founding the federation, once its administrator has agreed to the charter.
+
+The others may join days later, so this runs in the background until it is done. Its arguments are the id of the
+organisation's chaincode package and its folder.
+"""
+
+import socket
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import click
+
+from gateway.charter import founding_in, is_founded
+from gateway.home import Home
+from ledger.consortium import Consortium
+from network import channel
+from network.administration import Administrator
+from network.governance import mirror_of
+from network.processes import Processes
+from network.supervisor import Program
+from wire.command import Command
+from wire.errors import Failed, Unavailable
+from wire.files import write_private
+from wire.signing import encode
+
+NAME = "agreement"
+
+_PATIENCE_S = 60
+_RETRY_S = 0.5
+_POLL_S = 0.05
+
+
+def pursue(consortium: Consortium, package_ids: Mapping[str, str], processes: Processes) -> str:
+    """Returns when it is done, or with what it waits for. It carries on in either case."""
+    (package,) = package_ids.values()
+    if processes.version(NAME) != package:
+        processes.stop([NAME])
+        _reason(consortium.folder).unlink(missing_ok=True)
+        command = [sys.executable, "-P", "-m", __name__, package, str(consortium.folder)]
+        processes.start(Program(NAME, command, version=package))
+    if absent := _absent(consortium):
+        return absent
+    deadline = time.monotonic() + _PATIENCE_S
+    while processes.find(NAME):
+        if time.monotonic() > deadline:
+            return waiting_for(consortium.folder) or "the ordering service"
+        time.sleep(_POLL_S)
+    if processes.exit_status(NAME) or not is_founded(consortium.folder):
+        processes.pass_on_error(NAME)
+    return ""
+
+
+def waiting_for(folder: Path) -> str:
+    with suppress(FileNotFoundError):
+        return _reason(folder).read_text()
+    return ""
+
+
+def _absent(consortium: Consortium) -> str:
+    """Those who are plainly not there yet, and so not worth waiting for in the foreground."""
+    others = [name for name in consortium.organisations if name not in consortium.own]
+    if consortium.existing:
+        missing = channel.yet_to_approve(Administrator(consortium, consortium.own[0]))
+        return " and ".join(f"{name} to run `fl-org join`" for name in others if name in missing)
+    peers = [consortium.endpoint(name, "peer") for name in others]
+    silent = [peer for peer in peers if not _answers(peer.host, peer.port)]
+    return " and ".join(f"{peer.organisation}'s peer to answer at {peer.address}" for peer in silent)
+
+
+def _answers(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=3):
+        return True
+    return False
+
+
+def _reason(folder: Path) -> Path:
+    return folder / "run" / "waiting"
+
+
+def _found(consortium: Consortium) -> None:
+    if is_founded(consortium.folder):
+        return
+    (organisation,), agreed = consortium.own, founding_in(consortium.folder).charter
+    with mirror_of(consortium, organisation) as (ledger, mirror):
+        with mirror.reading() as records:
+            signed = records.federations.get() or records.charters.get(organisation) == agreed
+        if not signed:
+            mirror.wait_for(ledger.submit("found", encode(agreed)).block)
+        with mirror.reading() as records:
+            federation = records.federations.get()
+            missing = [name for name in consortium.organisations if records.charters.get(name) != agreed]
+    if federation is None:
+        raise Unavailable(f"{' and '.join(missing)} must still sign the same charter")
+    if federation.charter != agreed:
+        raise Failed(f"the ledger has another federation than the one that {organisation} agreed to")
+    write_private(Home(consortium.folder).charter, encode(agreed))
+
+
+def agree(consortium: Consortium, package: str) -> None:
+    steps = channel.shared_steps(consortium, {consortium.own[0]: package})
+    steps.append(partial(_found, consortium))
+    for step in steps:
+        while True:
+            try:
+                step()
+                break
+            except Unavailable as problem:
+                if (reason := f"this to pass: {problem}") != waiting_for(consortium.folder):
+                    write_private(_reason(consortium.folder), reason.encode())
+            time.sleep(_RETRY_S)
+    _reason(consortium.folder).unlink(missing_ok=True)
+
+
+@click.command(cls=Command)
+@click.argument("package")
+@click.argument("folder", type=click.Path(path_type=Path))
+def main(package: str, folder: Path) -> None:
+    agree(Consortium.load(folder), package)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""What an organisation's administrator decides after the founding: changes of rules, and revocations."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+
+from google.protobuf.message import Message
+
+from chaincode.contract import endorser
+from chaincode.records import Records
+from gateway.mirror import Mirror
+from ledger.api import Ledger
+from ledger.connect import connect
+from ledger.consortium import Consortium
+from network.wording import rule_changes
+from wire import records_pb2 as pb
+from wire.errors import BadInput, Unavailable
+from wire.signing import encode
+from wire.store import open_store
+
+Confirm = Callable[[str], object]  # raises unless the administrator says yes
+_SHORTEST_PREFIX = 8
+
+
+@dataclass(frozen=True)
+class Proposal:
+    text: str
+    function: str
+    argument: Message
+    agreed: tuple[str, ...]  # the organisations that have
+
+
+@contextmanager
+def mirror_of(consortium: Consortium, organisation: str) -> Iterator[tuple[Ledger, Mirror]]:
+    """The ledger as that organisation's own peer has it, under its administrator."""
+    with closing(_connect(consortium, organisation)) as ledger, closing(Mirror(ledger)) as mirror:
+        yield ledger, mirror
+
+
+def proposals(records: Records) -> list[Proposal]:
+    """Those that some organisation has yet to agree to."""
+    federation = records.federation
+    wanted = {each.name: records.amendments.get(each.name) for each in federation.charter.organisations}
+    amendments = {encode(rules): rules for rules in wanted.values() if rules and rules != federation.rules}
+    found = [
+        Proposal(
+            f"change {rule_changes(federation.rules, rules)}",
+            "amend",
+            rules,
+            tuple(name for name in wanted if wanted[name] == rules),
+        )
+        for rules in amendments.values()
+    ]
+    for motion in records.motions.all():
+        participant = records.participants[motion.participant]
+        if not (participant.revoked_ms or participant.departed):
+            revocation = pb.Revocation(participant=participant.id)
+            text = f"revoke participant {participant.id.hex()}"
+            found.append(Proposal(text, "revoke", revocation, tuple(motion.organisations)))
+    return found
+
+
+def notes(consortium: Consortium) -> list[str]:
+    (organisation,) = consortium.own
+    with suppress(Unavailable), mirror_of(consortium, organisation) as (_, mirror), mirror.reading() as records:
+        return [
+            f"the proposal to {each.text} waits for "
+            + ("the others' `fl-org countersign`" if organisation in each.agreed else "your `fl-org countersign`")
+            for each in proposals(records)
+        ]
+    return []
+
+
+def countersign(consortium: Consortium, agrees: Callable[[str], bool]) -> list[str]:
+    """Puts each open proposal to the administrator, and returns what became of it."""
+    organisation, said = consortium.own[0], []
+    with mirror_of(consortium, organisation) as (ledger, mirror):
+        with mirror.reading() as records:
+            pending = [each for each in proposals(records) if organisation not in each.agreed]
+        for proposal in pending:
+            if not agrees(f"Agree with {' and '.join(proposal.agreed)} to {proposal.text}?"):
+                said.append(f"Did not agree to {proposal.text}.")
+                continue
+            mirror.wait_for(ledger.submit(proposal.function, encode(proposal.argument)).block)
+            with mirror.reading() as records:
+                waits = any(each.argument == proposal.argument for each in proposals(records))
+            said.append(f"Agreed to {proposal.text}. {'Others must still agree.' if waits else 'It is in force.'}")
+    return said
+
+
+def revoke_participant(consortium: Consortium, prefix: str, confirm: Confirm) -> tuple[str, bool]:
+    """Its id, and whether it is now revoked or waits for a second organisation."""
+    with mirror_of(consortium, consortium.own[0]) as (_, mirror):
+        with mirror.reading() as records:
+            who = _participant(records, prefix.strip().lower())
+        confirm(f"Revoke participant {who.hex()} for good? Its past updates stay in the model.")
+        for organisation in consortium.own:
+            with closing(_connect(consortium, organisation)) as ledger:
+                mirror.wait_for(ledger.submit("revoke", encode(pb.Revocation(participant=who))).block)
+            with mirror.reading() as records:
+                if records.participants[who].revoked_ms:
+                    return who.hex(), True
+    return who.hex(), False
+
+
+def _participant(records: Records, prefix: str) -> bytes:
+    matches = [each for each in records.participants.all() if each.id.hex().startswith(prefix)]
+    if len(prefix) < _SHORTEST_PREFIX or len(matches) != 1:
+        raise BadInput(
+            f"{prefix!r} does not name one participant; give at least {_SHORTEST_PREFIX} characters of an id "
+            "that `fl-org status` lists"
+        )
+    if matches[0].departed or matches[0].revoked_ms:
+        raise BadInput(f"participant {matches[0].id.hex()} has already left or been revoked")
+    return matches[0].id
+
+
+def _connect(consortium: Consortium, organisation: str) -> Ledger:
+    return connect(consortium, organisation, "admin", lambda: endorser(open_store(consortium.folder)))

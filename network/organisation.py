@@ -1,0 +1,170 @@
+"""What the `fl-org` commands do with their files. Each returns what to print, which ends with the next command."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from google.protobuf.message import Message
+
+from chaincode.founding import federation_id
+from gateway import invites
+from gateway.auditors import auditor_id, auditor_invite
+from gateway.charter import charter_in
+from ledger.consortium import Consortium
+from network import auditors, cards, ceremony, governance, lifecycle
+from network.governance import Confirm
+from network.reporting import dir_option_for, render_up
+from network.runtimes import Choice
+from network.wording import fingerprint
+from wire import armour
+from wire.clock import stamp
+from wire.errors import BadInput
+from wire.organisations_pb2 import InviteTicket
+from wire.transport import is_loopback
+
+
+def init(folder: Path, wishes: cards.Wishes, output: Path | None) -> list[str]:
+    card, where = cards.init(folder, wishes), dir_option_for(folder)
+    said = [
+        f"{wishes.name}'s keys are in {folder}. Back that folder up, and send it to nobody.",
+        f"Fingerprint: {fingerprint(card)}",
+        f"Open these ports to the others: {', '.join(cards.ports_to_open(folder, card))}",
+    ]
+    if card.operator:
+        return [
+            *said,
+            "\nNext, with the other organisations' cards:",
+            f"  fl-org join{where} --store s3://BUCKET/PREFIX NAME.card ...",
+        ]
+    output = output or Path(f"{wishes.name}.card")
+    _save(output, card)
+    return [
+        *said,
+        f"\nSend {output} to the operator, and tell it the fingerprint by another way. Next, with its answer:",
+        f"  fl-org join{where} federation.founding",
+    ]
+
+
+def join(
+    folder: Path,
+    files: Sequence[Path],
+    output: Path | None,
+    *,
+    config: Path | None,
+    store: str | None,
+    listen: str | None,
+    choice: Choice,
+    confirm: Confirm,
+) -> list[str]:
+    said = []
+    if cards.own_card(folder).operator:
+        output = output or Path("federation.founding")
+        if not Consortium.exists(folder):
+            _require_new(output)
+        founding = ceremony.propose(folder, files, config, store, listen, confirm)
+        _save(output, founding)
+        said = [f"Send {output} to the other organisations, for their `fl-org join`."]
+    elif len(files) > 1 or store or output:
+        raise BadInput("only the operator gives cards, --store and -o; give the one file that it sent you")
+    else:
+        founding = ceremony.accept(folder, files[0], listen, confirm)
+    outcome = lifecycle.up(folder, listen=listen, choice=choice)
+    return [f"Federation: {federation_id(founding.charter).hex()}", *said, render_up(folder, outcome)]
+
+
+def invite_site(folder: Path, returned: Path | None, output: Path, days: float) -> list[str]:
+    consortium = lifecycle.load_own(folder)
+    _require_new(output)
+    if returned:
+        invite = invites.finish_invite(consortium, armour.load(returned, InviteTicket))
+        armour.save(output, invite)
+        invites.forget_secret(consortium, invite)
+    elif consortium.single_party:
+        (invite,) = invites.make_invites(consortium, 1, days)
+        armour.save(output, invite)
+    else:
+        armour.save(output, invites.begin_invite(consortium, days))
+        whom = "another organisation" if consortium.holds(consortium.operator) else consortium.operator
+        return [
+            f"Wrote {output}, which holds no secret. Send it to {whom}, which runs:",
+            f"  fl-org countersign {_name(output)} -o {_name(output, '.approval')}",
+            "Next, with its answer:",
+            f"  fl-org invite{dir_option_for(folder)} {_name(output, '.approval')} -o {_name(output, '.invite')}",
+        ]
+    local = is_loopback(invite.address.rpartition(":")[0].strip("[]"))
+    return [
+        f"Wrote {output}, for one site, to {invite.address}{', which is loopback' * local}. Send it privately. There:",
+        f"  fl-node start --invite {_name(output)} --data PATH",
+    ]
+
+
+def invite_auditor(folder: Path, output: Path, updates: bool, days: float) -> list[str]:
+    consortium = lifecycle.load_own(folder)
+    charter_in(folder)
+    _require_new(output)
+    invite = auditor_invite(consortium, consortium.own[-1], updates, days)
+    armour.save(output, invite)
+    return [
+        f"Wrote {output}, for auditor {auditor_id(invite.certificate)}. Send it privately. There:",
+        f"  audit join --invite {_name(output)}",
+    ]
+
+
+def countersign_ticket(folder: Path, file: Path, output: Path | None, confirm: Confirm) -> list[str]:
+    consortium, ticket = _separate(folder), armour.load(file, InviteTicket)
+    output = output or file.with_suffix(".approval")
+    _require_new(output)
+    signed, inviter = invites.countersign(consortium, ticket), ticket.approvals[0].organisation
+    until = stamp(invites.check_ticket(consortium, ticket).expires_ms)
+    confirm(f"{inviter} asks to let one site join, at any time until {until}. Have you agreed on which?")
+    armour.save(output, signed)
+    return [
+        f"Wrote {output}. Send it back to {inviter}, which runs:",
+        f"  fl-org invite {_name(output)} -o {_name(file, '.invite')}",
+    ]
+
+
+def countersign_proposals(folder: Path, agrees: Callable[[str], bool]) -> list[str]:
+    return governance.countersign(_separate(folder), agrees) or ["Nothing waits for this organisation's agreement."]
+
+
+def revoke(folder: Path, which: str, auditor: bool, confirm: Confirm) -> list[str]:
+    consortium = lifecycle.load_own(folder)
+    charter_in(folder)
+    if auditor:
+        auditors.revoke_auditor(consortium, which, confirm)
+        return [f"Auditor {which} is revoked. The peers and the gateway no longer answer it."]
+    who, done = governance.revoke_participant(consortium, which, confirm)
+    if done:
+        return [f"Participant {who} is revoked. It can still ask to be erased."]
+    return [
+        f"Proposed to revoke participant {who}. It takes effect when another organisation runs:",
+        "  fl-org countersign",
+    ]
+
+
+def _separate(folder: Path) -> Consortium:
+    consortium = lifecycle.load_own(folder)
+    if consortium.single_party:
+        raise BadInput(f"{folder} holds every organisation's keys, so there is nothing to countersign")
+    charter_in(folder)
+    return consortium
+
+
+def _save(output: Path, message: Message) -> None:
+    """A command that is repeated may find its own file there."""
+    with suppress(BadInput, FileNotFoundError):
+        if armour.load(output, type(message)) == message:
+            return
+    _require_new(output)
+    armour.save(output, message)
+
+
+def _require_new(output: Path) -> None:
+    if output.exists():
+        raise BadInput(f"{output} exists; name another file with -o")
+
+
+def _name(path: Path, suffix: str | None = None) -> str:
+    return shlex.quote((path.with_suffix(suffix) if suffix else path).name)

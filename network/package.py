@@ -1,0 +1,52 @@
+"""An organisation's chaincode package, as Fabric's own builder for chaincode as a service reads it.
+
+It holds no code: only where the chaincode server is, and the TLS key with which the peer calls it.
+"""
+
+import gzip
+import hashlib
+import io
+import json
+import tarfile
+from collections.abc import Mapping
+
+from ledger.consortium import Consortium
+from ledger.contract import CHAINCODE
+from ledger.endpoints import Endpoint
+from ledger.identity import CERTIFICATE_FILE, Identity, key_pem
+from ledger.organisation import CHAINCODE_CLIENT
+
+
+def chaincode_package(consortium: Consortium, server: Endpoint) -> bytes:
+    """`server` is the chaincode's endpoint as its peer reaches it."""
+    home = consortium.home(server.organisation)
+    client = Identity.load(home / "tls" / CHAINCODE_CLIENT, server.organisation)
+    connection = {
+        "address": server.address,
+        "dial_timeout": "3s",
+        "tls_required": True,
+        "client_auth_required": True,
+        "client_key": key_pem(client.key).decode(),
+        "client_cert": client.certificate.decode(),
+        "root_cert": (home / "tls-ca" / CERTIFICATE_FILE).read_text(),
+    }
+    code = _archive({"connection.json": json.dumps(connection).encode()})
+    return _archive({"metadata.json": json.dumps({"type": "ccaas", "label": CHAINCODE}).encode(), "code.tar.gz": code})
+
+
+def package_id(package: bytes) -> str:
+    return f"{CHAINCODE}:{hashlib.sha256(package).hexdigest()}"
+
+
+def _archive(files: Mapping[str, bytes]) -> bytes:
+    packed = io.BytesIO()
+    # Not compressed, since versions of zlib compress differently and the package's id is its digest.
+    with (
+        gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=0, mtime=0) as stream,
+        tarfile.open(fileobj=stream, mode="w") as archive,
+    ):
+        for name, contents in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(contents)
+            archive.addfile(member, io.BytesIO(contents))
+    return packed.getvalue()

@@ -1,0 +1,38 @@
+"""`fl-org renew`: new certificates for this folder's organisations, and a restart of whatever uses them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fabric_protos.common.common_pb2 import Block
+from filelock import FileLock
+
+from gateway.charter import pinned_block
+from ledger import expiry
+from ledger.channel import Channel
+from ledger.consortium import Consortium
+from network import lifecycle
+from network.existing import borrow, identities_in, require_members
+from network.processes import Processes
+from wire.errors import BadInput
+
+
+def renew(folder: Path, msps: Sequence[Path]) -> list[str]:
+    """Returns what to tell the administrator. `msps` hold identities that another authority has renewed."""
+    consortium = lifecycle.load_own(folder)
+    with FileLock(folder / lifecycle.LOCK):
+        said = _take_in(consortium, msps) if msps else []
+        said.append(f"Renewed {len(expiry.renew(consortium, only_due=False))} certificates, for ten years.")
+    if consortium.kind == "fabric" and Processes(folder).running():
+        outcome = lifecycle.up(folder)
+        return [*said, "The servers that use them have been restarted.", *outcome.notes]
+    return said + expiry.warnings(consortium)
+
+
+def _take_in(consortium: Consortium, msps: Sequence[Path]) -> list[str]:
+    if not consortium.existing:
+        raise BadInput("--msp is for a network that already existed; this folder's own authority renews everything")
+    (name,) = consortium.own
+    identities = identities_in(msps, name)
+    require_members(Channel.from_block(Block.FromString(pinned_block(consortium))), list(identities.values()))
+    borrow(consortium.home(name), identities)
+    return [f"Took in the identities of: {', '.join(identities)}."]

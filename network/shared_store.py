@@ -1,0 +1,27 @@
+"""Pointing an organisation's folder at the store that all of them use, which never moves a file."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wire.errors import BadInput
+from wire.files import write_private
+from wire.store import configure_store, open_store
+from wire.store_choice import FILE
+
+
+@contextmanager
+def tried_store(url: str, expected: bytes | None = None) -> Iterator[Path]:
+    """A passing folder that uses `url`, with this organisation's own credentials. The store must hold `expected`."""
+    if not url.startswith("s3://"):
+        raise BadInput("separate organisations need a store that all of them reach: give --store s3://BUCKET/PREFIX")
+    with tempfile.TemporaryDirectory() as name:
+        configure_store(Path(name), url)
+        if expected and not open_store(Path(name)).has(expected):
+            raise BadInput(f"{url} lacks the federation's files; is AWS_ENDPOINT_URL the one that the operator uses?")
+        yield Path(name)
+
+
+def adopt_store(trial: Path, folder: Path) -> None:
+    write_private(folder / FILE, (trial / FILE).read_bytes())

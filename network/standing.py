@@ -1,0 +1,63 @@
+"""`fl-org status`: what an organisation's own folder and its own peer say."""
+
+from pathlib import Path
+from typing import Any
+
+from chaincode.founding import federation_id
+from gateway.charter import charter_in, founding_in, is_founded
+from ledger import expiry
+from network import agreement, auditors, governance, lifecycle
+from network.wording import fingerprint
+from wire.clock import stamp
+from wire.records_pb2 import Participant
+
+
+def standing_of(folder: Path) -> dict[str, Any]:
+    consortium = lifecycle.load_own(folder)
+    founding = None if consortium.single_party else founding_in(folder)
+    charter = founding.charter if founding else charter_in(folder)
+    found: dict[str, Any] = {
+        "organisations": consortium.own,
+        "federation": federation_id(charter).hex(),
+        "genesis": (charter.configuration or charter.genesis).hex(),
+        "fingerprints": {card.member.name: fingerprint(card) for card in founding.cards} if founding else {},
+        "founded": is_founded(folder),
+        "waiting_for": agreement.waiting_for(folder),
+        "certificates_until": f"{min(expiry.expiry_of(each.certificate) for each in expiry.held(consortium)):%Y-%m-%d}",
+        "warnings": expiry.warnings(consortium),
+    }
+    if not found["founded"]:
+        return found
+    with governance.mirror_of(consortium, consortium.own[0]) as (_, mirror), mirror.reading() as records:
+        return found | {
+            "participants": {each.id.hex(): _state(each) for each in records.participants.all()},
+            "auditors": {
+                each.id: f"invited until {each.expires:%Y-%m-%d}" if each.is_member_of(mirror.channel) else "revoked"
+                for each in auditors.invited(consortium)
+            },
+            "proposals": [
+                f"{each.text} (agreed by {', '.join(each.agreed)})" for each in governance.proposals(records)
+            ],
+        }
+
+
+def render(found: dict[str, Any]) -> str:
+    lines = [
+        f"{' and '.join(found['organisations'])}, in federation {found['federation']}",
+        f"Genesis hash, as nodes show it: {found['genesis']}",
+        *(f"Organisation {name}: fingerprint {each}" for name, each in found["fingerprints"].items()),
+        f"This folder's certificates last until {found['certificates_until']}.",
+        *(["It has not been founded yet."] * (not found["founded"])),
+        *([f"Waiting for {found['waiting_for']}"] * bool(found["waiting_for"])),
+        *(f"Participant {who}: {state}" for who, state in found.get("participants", {}).items()),
+        *(f"Auditor {who}: {state}" for who, state in found.get("auditors", {}).items()),
+        *(f"Proposed: {each}" for each in found.get("proposals", ())),
+        *(f"warning: {each}" for each in found["warnings"]),
+    ]
+    return "\n".join(lines)
+
+
+def _state(participant: Participant) -> str:
+    if participant.revoked_ms:
+        return f"revoked on {stamp(participant.revoked_ms)}"
+    return "has left" if participant.departed else f"enrolled on {stamp(participant.enrolled_ms)}"

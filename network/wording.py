@@ -1,0 +1,48 @@
+"""A charter and its rules as an administrator is shown them before agreeing. Others wrote what is shown."""
+
+import hashlib
+from typing import Any
+
+from google.protobuf.message import Message
+
+from wire.organisations_pb2 import Card
+from wire.records_pb2 import Definition, Rules
+from wire.signing import encode
+
+_MOST_ITEMS = 12
+
+
+def fingerprint(card: Card) -> str:
+    digest = hashlib.sha256(encode(card)).hexdigest()
+    return "-".join(digest[start : start + 4] for start in range(0, 32, 4))
+
+
+def rule_changes(old: Rules, new: Rules) -> str:
+    before, after = _spelt(old), _spelt(new)
+    return ", ".join(f"{key} from {before[key]} to {after[key]}" for key in before if before[key] != after[key])
+
+
+def terms(definition: Definition, rules: Rules) -> list[str]:
+    """Every field, so that one added later is shown too."""
+    shown = _spelt(definition) | {"model": printable(definition.model) or "each site's own code"} | _spelt(rules)
+    return [f"{key}: {value}" for key, value in shown.items() if key not in ("salt", "tensors")]
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _spelt(message: Message) -> dict[str, str]:
+    return {field.name: _value(field, getattr(message, field.name)) for field in message.DESCRIPTOR.fields}
+
+
+def _value(field: Any, value: Any) -> str:
+    if field.enum_type and isinstance(value, int) and value in field.enum_type.values_by_number:
+        return field.enum_type.values_by_number[value].name.lower()
+    if isinstance(value, Message):
+        return "; ".join(f"{inner.name} {_value(inner, held)}" for inner, held in value.ListFields()) or "none"
+    if field.label == field.LABEL_REPEATED:
+        items = [printable(str(item)) for item in value]
+        more = f" and {len(items) - _MOST_ITEMS:,} more" if len(items) > _MOST_ITEMS else ""
+        return f"[{', '.join(items[:_MOST_ITEMS])}{more}]"
+    return printable(str(value))
