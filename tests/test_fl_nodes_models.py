@@ -4,7 +4,9 @@ import pytest
 import torch
 from torch import nn
 
+from fl_nodes.data import Examples
 from fl_nodes.models import build, layout_of, load_weights, weights_of
+from fl_nodes.training import Recipe, train
 from wire.errors import BadInput
 
 
@@ -94,3 +96,21 @@ def test_a_mismatch_names_the_tensor_and_changes_nothing(others, named):
     with pytest.raises(BadInput, match=rf"fit this model: .*\b{named}\b"):
         load_weights(module, {"bias": np.full(2, 7.0), **others})
     assert module.bias[0] != 7
+
+
+@pytest.mark.parametrize("name", ["mobilenet_v2", "resnet18", "resnet34", "vgg13"])
+def test_large_images_get_torchvisions_own_tensors(name):
+    from torchvision.models import get_model
+
+    with torch.device("meta"):
+        ours, theirs = build(name, (3, 224, 224), 10), get_model(name.replace("13", "13_bn"), num_classes=10)
+    assert layout_of(ours) == layout_of(theirs)
+
+
+@pytest.mark.parametrize("name", ["lstm", "mobilenet_v2", "resnet18", "resnet34", "vgg13"])
+def test_deep_models_train_on_small_grey_inputs_with_a_last_batch_of_one(name):
+    module = build(name, (1, 9, 12), 3, seed=0)
+    before = next(module.parameters()).clone()
+    examples = Examples(torch.rand(3, 1, 9, 12), torch.arange(3))
+    assert np.isfinite(train(module, examples, Recipe(1, 2, 0.001, 0), seed=0).loss)
+    assert not torch.equal(before, next(module.parameters()))

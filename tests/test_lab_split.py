@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from support.site_files import read as read_site
+from support.site_files import write_images
 
 from fl_nodes.data import load
 from lab import sample
@@ -56,3 +58,31 @@ def test_split_writes_readable_sites_and_never_overwrites(tmp_path):
     with pytest.raises(BadInput, match="site1 already exists"):
         split(sample.FOLDER, tmp_path, 4, dirichlet=None, seed=1, limit=None)
     assert not (tmp_path / "site4").exists()
+
+
+def write_source(folder, kind):
+    """Returns the federation's settings and how the source is labelled."""
+    images = {"input_shape": [3, 4, 4], "classes": 2}
+    folder.mkdir()
+    if kind == "npz":
+        np.savez(folder / "all.npz", x=np.eye(6), y=np.arange(6) % 2, x_test=np.ones((1, 6)), y_test=[1])
+        return {"input_shape": [6], "classes": 2}, {}
+    if kind == "table":
+        (folder / "train.csv").write_text("x;label\n" + "".join(f"{row},5;{row % 2}\n" for row in range(6)))
+        (folder / "test.csv").write_text("x;label\n9;1\n")
+        return {"columns": ["x"], "classes": 2}, {}
+    write_images(folder, *(f"train/p{row}/{row % 2}_scan.png" for row in range(6)), "test/1_scan.png")
+    return images, {"label_pattern": r"(\d)_"}
+
+
+@pytest.mark.parametrize("kind", ["npz", "table", "files"])
+def test_each_format_is_divided_with_every_record_and_label_kept(tmp_path, kind):
+    settings, labelling = write_source(tmp_path / "source", kind)
+
+    def records(folder, part="train", **setup):
+        examples = read_site(folder, settings, part, **setup).examples
+        return list(zip(examples.fingerprints(), examples.labels.tolist(), strict=True))
+
+    first, second = split(tmp_path / "source", tmp_path, 2, dirichlet=None, seed=0, **labelling)
+    assert sorted(records(first) + records(second)) == sorted(records(tmp_path / "source", **labelling))
+    assert records(tmp_path / "test", "test") == records(tmp_path / "source", "test", **labelling)
