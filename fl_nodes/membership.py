@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,10 +15,11 @@ from fl_nodes.link import GrpcLink, Link, printable
 from ledger.blocks import data_hash, header_hash
 from ledger.channel import Channel
 from ledger.endorsed import endorsed_result
+from ledger.expiry import has_expired
 from ledger.identity import key_pem, new_key
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
-from wire.errors import BadInput, Failed
+from wire.errors import BadInput, Failed, Unavailable
 from wire.files import write_private
 from wire.signing import SigningKey, create_key, decode, load_key, pseudonym, public, sign
 
@@ -77,9 +78,31 @@ class Membership:
 
 @contextmanager
 def connected(folder: NodeFolder) -> Iterator[Membership]:
+    member = Membership(folder, link_of(folder))
+    try:
+        yield member
+    except Unavailable:
+        require_in_date(folder)
+        raise
+    finally:
+        member.link.close()  # a renewal may have replaced it
+
+
+def link_of(folder: NodeFolder) -> GrpcLink:
     credentials = folder.require(api.Credentials)
-    with closing(GrpcLink(folder.require(api.Invite), credentials, folder.tls_key.read_bytes())) as link:
-        yield Membership(folder, link)
+    return GrpcLink(folder.require(api.Invite), credentials, folder.tls_key.read_bytes())
+
+
+def has_lapsed(folder: NodeFolder) -> bool:
+    return folder.is_enrolled and has_expired(folder.require(api.Credentials).certificate)
+
+
+def require_in_date(folder: NodeFolder) -> None:
+    if has_lapsed(folder):
+        raise Unavailable(
+            "this node's certificate for the gateway has expired. Ask for any new invite and run `fl-node start "
+            "--invite FILE`: the node stays who it was. `fl-node leave --now -o FILE` works without it"
+        )
 
 
 @lru_cache(maxsize=4)

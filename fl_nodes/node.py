@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 
 from filelock import Timeout
 
+from fl_nodes import renewal
 from fl_nodes.folder import NodeFolder
 from fl_nodes.link import GrpcLink, fetch, printable
-from fl_nodes.membership import connected, enrolment, federation_of
+from fl_nodes.membership import connected, enrolment, federation_of, has_lapsed, require_in_date
 from fl_nodes.participant import Participant
 from ledger.contract import Refused
 from wire import armour
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire.definition import layout_in
-from wire.errors import BadInput, Unavailable
+from wire.errors import BadInput, Failed, Unavailable
 from wire.files import write_private
 from wire.signing import decode
 from wire.spelling import folded
@@ -35,6 +36,10 @@ _LOCK_SECONDS = 1
 
 def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: Say, *, until_done: bool) -> None:
     """The data is read and checked before the invite is spent."""
+    if invite_file and has_lapsed(folder):
+        renewal.revive(folder, invite_file)
+        invite_file = None
+    require_in_date(folder)
     invite, setup = choose_invite(folder, invite_file), choose_setup(folder, setup)
     learner = keep_learner(folder, invite, setup, say)
     learner().try_step()
@@ -55,10 +60,12 @@ def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: S
             )
             say(f"genesis {member.genesis.hex()} (compare it with another organisation's)")
             participant = Participant(member, learner, say)
-            run(participant, say, lambda: participant.has_left or (until_done and _has_finished(participant)))
+            run(participant, say, lambda: _is_out(participant) or (until_done and _has_finished(participant)))
             if participant.has_left:
                 finish_leaving(participant)
                 say("this node has left the federation; `fl-node verify-unlearning` checks that it was forgotten")
+            elif participant.is_revoked:
+                raise Failed("this participant has been revoked; `fl-node leave` still asks for its erasure")
     finally:
         folder.running.release()
 
@@ -148,6 +155,8 @@ def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
     away = False
     while not until():
         try:
+            if renewal.keep_fresh(participant.member):
+                say("renewed this node's certificate for the gateway")
             participant.step()
             away = False
         except Unavailable as problem:
@@ -157,6 +166,10 @@ def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
                 say(f"{problem}; trying again until it is back")
             away = True
             time.sleep(_RETRY_SECONDS)
+
+
+def _is_out(participant: Participant) -> bool:
+    return participant.has_left or participant.is_revoked
 
 
 def _has_finished(participant: Participant) -> bool:

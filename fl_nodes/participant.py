@@ -50,7 +50,7 @@ class Participant:
         self._model = (b"", b"")  # the last one fetched, by digest
         self._leaving_seen = self._departure_number()
         self._idle: bool | None = None  # whether no round was open or due when last heard
-        self.training_is_over = False
+        self.training_is_over = self.is_revoked = False
 
     @property
     def has_left(self) -> bool:
@@ -85,6 +85,7 @@ class Participant:
         turn, mine = self._folder.turn(interest.ask.round), sight.rounds.get(interest.ask.round)
         if turn and mine and inclusion.has_ended(mine):
             self._settle(sight, mine, turn)
+        self.is_revoked = sight.standing.participant.revoked_ms > 0
         self._note_idleness(sight)
         if marker := self._marker():
             marker.keep_training_going(sight)

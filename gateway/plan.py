@@ -70,6 +70,9 @@ def is_idle(records: Records) -> bool:
 
 def has_news(records: Records, interest: api.Interest) -> bool:
     head, ask, round_ = records.head, interest.ask, records.open_round
+    participant = records.participants.get(ask.participant)
+    if participant and participant.revoked_ms:
+        return True
     if ask.round and (ask.round < head.last_round or round_ is None):
         return True
     if round_ is None:

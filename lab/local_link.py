@@ -12,6 +12,9 @@ class LocalLink:
     def __init__(self, coordinator: Coordinator) -> None:
         self.coordinator = coordinator
 
+    def close(self) -> None:
+        pass
+
     def enrol(self, request: api.EnrolRequest) -> api.Credentials:
         credentials, recorded = self.coordinator.check_enrolment(request)
         if not recorded:

@@ -19,6 +19,10 @@ def expiry_of(certificate: bytes) -> datetime:
     return x509.load_pem_x509_certificate(certificate).not_valid_after_utc
 
 
+def has_expired(certificate: bytes) -> bool:
+    return expiry_of(certificate) < datetime.now(UTC)
+
+
 def is_due(certificate: bytes) -> bool:
     return expiry_of(certificate) - datetime.now(UTC) < NOTICE
 
@@ -68,7 +72,7 @@ def warnings(consortium: Consortium) -> list[str]:
     for each in sorted(held(consortium), key=lambda each: expiry_of(each.certificate)):
         if is_due(each.certificate):
             end = expiry_of(each.certificate)
-            tense = "expired" if end < datetime.now(UTC) else "expires"
+            tense = "expired" if has_expired(each.certificate) else "expires"
             lines.setdefault(_remedy(each), f"the certificate of {each.label} {tense} on {end:%Y-%m-%d}")
     return [f"{line}; {remedy}" for remedy, line in lines.items()]
 
