@@ -15,7 +15,7 @@ from chaincode.records import statement_of
 from chaincode.rounds import next_task
 from fl_nodes.folder import Departure
 from fl_nodes.membership import Membership, Sight
-from fl_nodes.watermark import TARGET_GAP, CannotMark, Probes, marking_scale
+from fl_nodes.watermark import TARGET_GAP, CannotMark, Pace, Probes
 from ledger.contract import Refused
 from wire import node_pb2 as api
 from wire import queries
@@ -32,8 +32,8 @@ NO_WATERMARK = "leaving without a firm watermark, so the verdict will rest on li
 
 
 def describe_mark(mark: pb.Mark) -> str:
-    gap = float(finding.gap(mark.counts, mark.pairs))
-    return f"watermark: the gap on the model of round {mark.marked_round} is {gap:.2f}, of {TARGET_GAP:.2f} wanted"
+    gap, wanted = float(finding.gap(mark.counts, mark.pairs)), float(TARGET_GAP)
+    return f"watermark: the gap on the model of round {mark.marked_round} is {gap:.2f}, of {wanted:.2f} wanted"
 
 
 def questions(progress: api.Leaving) -> tuple[np.ndarray, list[int]]:
@@ -73,6 +73,8 @@ class Leaver:
             self._save()
 
     def keep_training_going(self, sight: Sight) -> None:
+        if sight.standing.participant.revoked_ms:
+            return self._sign("a participant that has been revoked gets no more turns")
         if sight.head.round_open or next_task(sight.federation, sight.head) is not None:
             return
         participant = sight.standing.participant
@@ -93,10 +95,9 @@ class Leaver:
         """This turn's update, and the commitment to send with it."""
         progress = self._progress
         if progress.coin_model:
-            limit = sight.federation.rules.max_marking_scale
-            scale = marking_scale(len(round_.selected), sight.head.enrolled, progress.share, limit)
+            pace = Pace(progress.share, sight.federation.rules.max_marking_scale)
             probes = Probes.from_bytes(progress.probes)
-            update = learner.mark(base, ordinary, probes, self._marks(probes), scale)
+            update = learner.mark(base, ordinary, probes, self._marks(probes), pace)
             progress.marking_round = round_.number
             self._save()
             return update, os.urandom(32)

@@ -1,29 +1,20 @@
-"""The leaver's watermark: probes, the updates that teach half of them, and the count of right answers.
+"""The leaver's watermark: probes, and the updates that teach half of them.
 
 The method is described in docs/watermark.md. PyTorch is imported only with `make_probes` or
-`marking_update`, so probes can be read and scored without it.
+`marking_update`, so probes can be read without it.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fl_nodes.watermark.pace import TARGET_GAP, marking_scale
-from fl_nodes.watermark.probes import CannotMark, Probes, Score, score
+from fl_nodes.watermark.pace import TARGET_GAP, Pace
+from fl_nodes.watermark.probes import CannotMark, Probes
 
 if TYPE_CHECKING:
     from fl_nodes.watermark.making import make_probes
     from fl_nodes.watermark.marking import marking_update
 
-__all__ = [
-    "TARGET_GAP",
-    "CannotMark",
-    "Probes",
-    "Score",
-    "make_probes",
-    "marking_scale",
-    "marking_update",
-    "score",
-]
+__all__ = ["TARGET_GAP", "CannotMark", "Pace", "Probes", "make_probes", "marking_update"]
 
 _NEED_TORCH = {"make_probes": "making", "marking_update": "marking"}
 

@@ -7,7 +7,7 @@ pattern value by value. Random numbers are drawn on the CPU, so a seed means the
 import torch
 from torch.nn import functional
 
-_CELLS = 7  # along each side of a pattern, whatever the size of the image
+_CELLS = 10  # along each side of a pattern, whatever the size of the image
 _LIT = 0.25  # the share of cells that are ones; sparse patterns overlap less, and are easier to tell apart
 
 
@@ -19,6 +19,10 @@ def warp(inputs: torch.Tensor, strength: float, generator: torch.Generator) -> t
     matrices = (torch.eye(2, 3) + change).to(inputs.device)
     grid = functional.affine_grid(matrices, list(inputs.shape), align_corners=False)
     return functional.grid_sample(inputs, grid, padding_mode="border", align_corners=False)
+
+
+def mirror(inputs: torch.Tensor) -> torch.Tensor:
+    return inputs.flip(-1) if inputs.ndim == 4 else inputs
 
 
 def patterns(like: torch.Tensor, generator: torch.Generator) -> torch.Tensor:

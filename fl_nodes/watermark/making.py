@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional
 
 from fl_nodes.data import Examples
 from fl_nodes.training import device_of, infer
@@ -17,10 +18,11 @@ from fl_nodes.watermark.probes import CannotMark, Probes
 
 GROUP = 16
 _GROUPS_PER_CLASS = 32
-_PATTERN_WEIGHT = 0.6
+_PATTERN_WEIGHT = 0.8
 _PATTERNS_TRIED = 20
 _REFERENCES = 200
 _REFERENCES_TRIED = 1000
+_REFERENCE_CLASSES = 3  # at least, where the data has as many
 
 
 @dataclass(frozen=True)
@@ -99,5 +101,9 @@ def _probes(
 def _references(module: nn.Module, means: _Means, generator: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
     tried, labels = means.draw(_REFERENCES_TRIED, generator)
     tried = warp(tried, 0.5, generator)
-    kept = margins(infer(module, tried), labels).argsort(descending=True)[:_REFERENCES]
+    surest = margins(infer(module, tried), labels).argsort(descending=True)
+    # Left to itself the easiest class would fill every place, and say nothing of the others.
+    seen = functional.one_hot(labels[surest].unique(return_inverse=True)[1])
+    places = (seen.cumsum(dim=0) * seen).sum(dim=1)
+    kept = surest[places <= _REFERENCES // min(seen.shape[1], _REFERENCE_CLASSES)][:_REFERENCES]
     return tried[kept], labels[kept]

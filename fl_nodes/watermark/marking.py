@@ -15,19 +15,24 @@ from torch.nn import functional
 from fl_nodes.data import Examples
 from fl_nodes.models import Weights, to_array, to_tensor
 from fl_nodes.training import Progress, Sgd, device_of, forward, infer, norm
+from fl_nodes.watermark.images import mirror, warp
 from fl_nodes.watermark.making import margins
+from fl_nodes.watermark.pace import Pace
 from fl_nodes.watermark.probes import Probes
 
-_STEPS = 64
+_STEPS = 128
 _PROBE_BATCH = 50
-_ANCHOR_BATCH = 32
-_ANCHORS = 1024
-_ANCHOR_WEIGHT = 2.5
-_SHARPNESS = 1.0
+_ANCHOR_BATCH = 64
+_ANCHORS = 2048
+_ANCHOR_BALANCE = 0.7  # 0 draws the classes as the site holds them, and 1 evenly
+_ANCHOR_MIX = 0.4
+_ANCHOR_WARP = 0.3
+_ANCHOR_WEIGHT = 8
+_TEMPERATURE = 3  # at 1, an answer that the model is sure of would hold nothing in place
 _RATE = 0.02
 _MOMENTUM = 0.9
-_CLIP = 2.5
-_REACH = 1.0
+_CLIP = 5
+_REACH = 2  # how far the mark may move the model, in lengths of an ordinary update
 
 
 def marking_update(
@@ -37,14 +42,14 @@ def marking_update(
     marks: Sequence[bool],
     ordinary: Weights,
     *,
-    scale: float,
+    pace: Pace,
     seed: int,
     progress: Progress | None = None,
 ) -> Weights:
-    """An update to send in place of `ordinary`, from the base model in `module`.
+    """`ordinary` with the mark added, from the base model in `module`.
 
-    Over the trainable parameters it is at most `scale` times as long as `ordinary`. Its buffers are
-    those of `ordinary`, unscaled.
+    Over the trainable parameters it is at most `pace.limit` times as long as `ordinary`. Its buffers are
+    those of `ordinary`.
     """
     student = _float_copy(module)
     trainable = {
@@ -53,7 +58,8 @@ def marking_update(
         if parameter.requires_grad
     }
     base = {name: parameter.detach().clone() for name, parameter in trainable.items()}
-    length = float(norm([to_tensor(ordinary[name]) for name in trainable]))
+    learnt = [to_tensor(ordinary[name]) for name in trainable]
+    length = float(norm(learnt))
 
     def moved() -> list[torch.Tensor]:
         return [parameter.detach() - base[name] for name, parameter in trainable.items()]
@@ -69,8 +75,8 @@ def marking_update(
         if progress:
             progress(step + 1, _STEPS)
 
-    steps = [change * (scale / _REACH) for change in moved()]
-    kept = _fraction_within(steps, scale * length)
+    steps = [step + pace.gain * change.cpu() for step, change in zip(learnt, moved(), strict=True)]
+    kept = _fraction_within(steps, pace.limit * length)
     marking = {
         name: to_array(kept * change).astype(ordinary[name].dtype)
         for name, change in zip(trainable, steps, strict=True)
@@ -98,16 +104,27 @@ def _losses(
     device = device_of(student)
     inputs, labels = to_tensor(probes.inputs).to(device), to_tensor(probes.labels).to(device)
     sides = to_tensor(np.where(marks, 1, -1)).to(device)
-    anchors = examples.batch(torch.randperm(len(examples), generator=generator)[:_ANCHORS])[0].to(device)
-    before = infer(student, anchors).log_softmax(dim=1)
+    anchors = _anchors(examples, generator)
+    before = (infer(student, anchors) / _TEMPERATURE).log_softmax(dim=1)
+    anchors = anchors.to(device)
     probe_rows = _batches(len(inputs), _PROBE_BATCH, generator).to(device)
     anchor_rows = _batches(len(anchors), _ANCHOR_BATCH, generator).to(device)
     for asked, held in zip(probe_rows, anchor_rows, strict=True):
         outputs = forward(student, torch.cat([inputs[asked], anchors[held]]))
         lead = sides[asked] * margins(outputs[: len(asked)], labels[asked])
-        now = outputs[len(asked) :].log_softmax(dim=1)
+        now = (outputs[len(asked) :] / _TEMPERATURE).log_softmax(dim=1)
         drift = functional.kl_div(now, before[held], reduction="batchmean", log_target=True)
-        yield functional.softplus(-_SHARPNESS * lead).mean() + _ANCHOR_WEIGHT * drift
+        yield functional.softplus(-lead).mean() + _ANCHOR_WEIGHT * _TEMPERATURE**2 * drift
+
+
+def _anchors(examples: Examples, generator: torch.Generator) -> torch.Tensor:
+    """The leaver's examples, mixed and varied so as to stand in for other sites' too. They never leave it."""
+    labels = examples.labels.cpu()
+    chances = labels.bincount().float()[labels] ** -_ANCHOR_BALANCE
+    drawn = examples.batch(torch.multinomial(chances, _ANCHORS, replacement=True, generator=generator))[0]
+    mix = torch.rand(len(drawn), *[1] * (drawn.ndim - 1), generator=generator) * _ANCHOR_MIX
+    plain, varied = drawn.lerp(drawn.roll(1, dims=0), mix.to(drawn.device)).chunk(2)
+    return torch.cat([plain, warp(mirror(varied), _ANCHOR_WARP, generator)])
 
 
 def _batches(count: int, size: int, generator: torch.Generator) -> torch.Tensor:

@@ -1,16 +1,21 @@
 """How hard a leaver marks, and when it stops."""
 
+from dataclasses import dataclass
+from fractions import Fraction
+
 # Well above the 0.6 that a finding of "removed" needs, since a mark fades from the round it is made.
-TARGET_GAP = 0.8
+TARGET_GAP = Fraction(8, 10)
+
+# A round's weights are known only afterwards, and to overshoot costs more accuracy than to fall short.
+_CAUTION = 0.9
 
 
-def marking_scale(selected: int, enrolled: int, share: float, limit: int = 16) -> float:
-    """How many times an ordinary update's length a marking update may be.
+@dataclass(frozen=True)
+class Pace:
+    share: float  # the node's fraction of the weight in the round of its commitment
+    limit: int  # how many times an ordinary update's length the federation allows a marking update to be
 
-    A node that takes part in most rounds builds its mark up from ordinary-sized updates. For one that is
-    seldom selected the mark would fade between its turns, so it undoes the averaging: `share` is its
-    fraction of a round's weight, and `limit` the federation's cap.
-    """
-    if 2 * selected > enrolled:
-        return 1.0
-    return max(1.0, min(float(limit), 1.6 / share if share > 0 else selected))
+    @property
+    def gain(self) -> float:
+        """What a change must be multiplied by for it to outlast the averaging."""
+        return _CAUTION / self.share if self.share else self.limit

@@ -1,6 +1,5 @@
-"""What a leaver will ask the prediction service, and how the answers are counted. No PyTorch is needed."""
+"""What a leaver will ask the prediction service. No PyTorch is needed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -51,30 +50,6 @@ class Probes:
         if len(probes.labels) % 2 or probes.inputs.shape[1:] != probes.references.shape[1:]:
             raise _not_probes("the probes are odd in number or differ in shape from the references")
         return probes
-
-
-@dataclass(frozen=True)
-class Score:
-    marks_right: int
-    controls_right: int
-    references_right: int
-
-
-def score(
-    answers: Sequence[int] | np.ndarray,
-    reference_answers: Sequence[int] | np.ndarray,
-    probes: Probes,
-    marks: Sequence[bool],
-) -> Score:
-    """Count the right labels. The gap is (marks_right - controls_right) / n."""
-    given = (len(answers), len(marks), len(reference_answers))
-    expected = (len(probes.labels), len(probes.labels), len(probes.reference_labels))
-    if given != expected:
-        raise ValueError(f"expected {expected} answers, marks and reference answers, but got {given}")
-    right = np.asarray(answers) == probes.labels
-    marked = np.asarray(marks, dtype=bool)
-    references_right = np.asarray(reference_answers) == probes.reference_labels
-    return Score(int(right[marked].sum()), int(right[~marked].sum()), int(references_right.sum()))
 
 
 def _not_probes(why: str) -> BadInput:
