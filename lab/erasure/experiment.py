@@ -1,0 +1,83 @@
+"""Runs the trials that are still missing. A few leavers in turn leave from copies of one trained federation.
+
+The seed fixes each federation's split, its initial weights and its leavers. Nodes draw their own secrets, as
+real ones do, so selections, shuffles, probes and coins are new on every run.
+"""
+
+import tempfile
+import time
+from fractions import Fraction
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from fl_nodes import data
+from fl_nodes.data import Examples
+from lab import sample
+from lab.erasure import results, trial
+from lab.erasure.results import Trial
+from lab.erasure.setting import Setting
+from lab.erasure.world import World
+from lab.split import shares
+from wire.federation import Settings
+from wire.progress import progress
+
+_ENDLESS = 1_000_000  # rounds, and seconds in each, so that neither ends a trial
+
+
+def complete(source: Path, out: Path, setting: Setting, leavers: int, seed: int) -> list[Trial]:
+    kept = results.read(out)
+    done = {each.number: each for each in kept if (each.setting, each.seed) == (setting, seed)}
+    missing = [number for number in range(leavers) if number not in done]
+    if missing:
+        train = data.load(source, sample.INPUT_SHAPE, sample.CLASSES)
+        test = data.load(source, sample.INPUT_SHAPE, sample.CLASSES, "test")
+        results.write(out, kept)  # an unwritable file should not cost a trial
+    with progress(f"leavers from {setting.sites} sites") as report:
+        for federation, numbers in groupby(missing, lambda number: number // setting.leavers_per_federation):
+            with tempfile.TemporaryDirectory(prefix="erasure-") as scratch:
+                world = _found(Path(scratch) / "trained", train, test, setting, seed + federation)
+                world.train_to(setting.rounds)
+                for number in numbers:
+                    done[number] = _trial(world, setting, seed, number)
+                    kept.append(done[number])
+                    results.write(out, kept)
+                    report(sum(each < leavers for each in done), leavers)
+    return [done[number] for number in range(leavers)]
+
+
+def _found(folder: Path, train: Examples, test: Examples, setting: Setting, seed: int) -> World:
+    divided = shares(train.labels.numpy(), setting.sites, dirichlet=setting.dirichlet, seed=seed)
+    given = {
+        "model": setting.model,
+        "rounds": _ENDLESS,
+        "round_seconds": _ENDLESS,
+        "participants_per_round": setting.per_round,
+        "min_participants": setting.sites,
+    }
+    sites = [train.subset(share[: setting.max_examples]) for share in divided]
+    return World(folder, Settings.model_validate(given), sites, test, seed)
+
+
+def _trial(trained: World, setting: Setting, seed: int, number: int) -> Trial:
+    started = time.process_time()
+    site = int(np.random.default_rng(trained.seed).permutation(setting.sites)[number % setting.leavers_per_federation])
+    delays = [*setting.training_on, *([setting.long_training_on] if number < setting.long_trials else [])]
+    with trained.copy() as world:
+        marking = trial.mark(world, site)
+        servers, right = trial.face_servers(world, site, delays)
+    tosses = setting.tosses if right else 0
+    alpha = Fraction(trained.settings.rules().alpha_ppm, 10**6)
+    return Trial(
+        setting=setting,
+        seed=seed,
+        number=number,
+        site=site,
+        examples=len(trained.sites[site]),
+        marking=marking,
+        servers=servers,
+        tosses=tosses,
+        accusations=trial.accusations(right, alpha, tosses, [seed, number]),
+        cpu_seconds=round(time.process_time() - started, 1),
+    )

@@ -1,0 +1,53 @@
+"""What a trial found, and the file that keeps one trial on each line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from lab.erasure.setting import Setting
+from wire.errors import BadInput
+from wire.files import write_private
+
+
+class Judged(BaseModel):
+    """What the ledger says of one server."""
+
+    verdict: str
+    finding: str
+    doubt: str
+    gap: float | None  # None where the leaver had no watermark to test
+    accuracy: float  # on the test set, of the weights that answered
+
+
+class Marking(BaseModel):
+    gap: float | None
+    turns: int  # the commitment's included
+    draws: int  # of participants, between the decision to leave and the request
+    drawn: int  # how many of those picked the leaver
+    cost: float | None  # test accuracy of the same rounds without marking, less that with it
+
+
+class Trial(BaseModel):
+    setting: Setting
+    seed: int
+    number: int
+    site: int
+    examples: int
+    marking: Marking
+    servers: dict[str, Judged]
+    tosses: int
+    accusations: int
+    cpu_seconds: float
+
+
+def read(path: Path) -> list[Trial]:
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    try:
+        return [Trial.model_validate_json(line) for line in lines if line.strip()]
+    except ValidationError:
+        raise BadInput(f"{path} does not hold this experiment's trials, one on each line; name another file") from None
+
+
+def write(path: Path, trials: Sequence[Trial]) -> None:
+    write_private(path, "".join(trial.model_dump_json() + "\n" for trial in trials).encode())
