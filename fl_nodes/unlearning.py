@@ -14,9 +14,9 @@ from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire.errors import BadInput, Failed, Problem, Unavailable
 from wire.signing import decode, request_id, sign, verify
+from wire.transport import QUERY_BYTES
 
 PROBES_FORMAT = 1
-_QUERY_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _test(member: Membership, sight: Sight, progress: api.Leaving) -> pb.Signed:
     outcome = pb.Outcome(
         federation=member.federation, request=sight.standing.request.id, seed=progress.seed, labels=labels
     )
-    size = min(queries.MAX_INPUTS, max(1, _QUERY_BYTES // len(packed[0])))
+    size = min(queries.MAX_INPUTS, max(1, QUERY_BYTES // len(packed[0])))
     for start in range(0, len(packed), size):
         batch = packed[start : start + size]
         signed = member.link.predict(api.Query(model=model, salt=progress.salt, inputs=batch))

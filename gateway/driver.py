@@ -99,7 +99,7 @@ class Driver:
         except Refused:
             if not self._give_up_on_files(step):
                 raise
-        log.info("%s: %s", step.function, _subject(step))
+        log.info("%s: %s", step.function, _subject(step), extra={"step": step.function})
         return True
 
     def _enrol(self, requests: Sequence[api.EnrolRequest]) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from gateway.home import Home
 from wire import tensors
 from wire.code_name import parts_of
+from wire.definition import layout_in
 from wire.errors import BadInput
 from wire.federation import Settings
 from wire.files import write_private
@@ -26,6 +27,7 @@ def store_initial(folder: Path, store: Store, settings: Settings, seed: int | No
     definition = settings.definition()
     definition.salt = os.urandom(32)
     definition.tensors.extend(models.tensors_of(module))
+    tensors.require_within_limits(layout_in(definition))
     write_private(_note(folder), os.fsencode(settings.code))
     return store.put(encode(definition)), store.put(tensors.encode(models.weights_of(module), os.urandom(32)))
 

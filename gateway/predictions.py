@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -21,19 +20,11 @@ from wire.signing import sign
 if TYPE_CHECKING:
     from fl_nodes.learner import Network
 
-INPUTS_PER_SECOND = 200
-BURST = 10_000
-
-
-class TooManyQueries(Unavailable):
-    """The caller may ask again shortly."""
-
 
 class Predictions:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
         self._lock = threading.Lock()
-        self._allowance, self._counted_at = float(BURST), time.monotonic()
 
     def answer(self, query: api.Query) -> pb.Signed:
         if len(query.salt) != SALT_SIZE or not 0 < len(query.inputs) <= MAX_INPUTS:
@@ -42,7 +33,6 @@ class Predictions:
         coordinator.check_published(query.model)
         inputs = unpack(query.inputs, coordinator.definition.input_shape)
         with self._lock:
-            self._spend(len(inputs))
             labels = self.labels(query.model, inputs)
         digests = [probe_digest(query.salt, probe) for probe in query.inputs]
         answers = pb.Answers(federation=coordinator.federation, model=query.model, probes=digests, labels=labels)
@@ -63,11 +53,3 @@ class Predictions:
 
         # A card's shortcuts in float32 could put an honest answer outside the margin that an auditor allows.
         return Network(self._coordinator.definition, "cpu", own_model(self._coordinator.home.federation))
-
-    def _spend(self, count: int) -> None:
-        now = time.monotonic()
-        self._allowance = min(BURST, self._allowance + (now - self._counted_at) * INPUTS_PER_SECOND)
-        self._counted_at = now
-        if count > self._allowance:
-            raise TooManyQueries(f"the prediction service answers {INPUTS_PER_SECOND} inputs a second; try again")
-        self._allowance -= count

@@ -35,6 +35,15 @@ def dir_option(default: str, holds: str) -> Callable[[Any], Any]:
 
 federation_dir = dir_option("federation", "The federation's folder.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    envvar="FEDWITNESS_LOG_FORMAT",
+    show_default=True,
+    show_envvar=True,
+    help="With json, one object a line on standard output.",
+)
 store_option = click.option(
     "--store",
     metavar="s3://BUCKET/PREFIX|folder",

@@ -4,6 +4,7 @@
 assumes nothing about a file: it accepts any order and spacing, but only exactly the layout's tensors.
 """
 
+import io
 import json
 import math
 import re
@@ -15,12 +16,15 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from wire.errors import Failed
+from wire.errors import BadInput, Failed
 from wire.layout import Layout, TensorSpec
 from wire.store import Bytes
 
 SALT_SIZE = 32
 LENGTH_SIZE = 8  # a file opens with the length of its JSON header
+MAX_TENSORS = 20_000
+MAX_HEADER_BYTES = 4 << 20  # as `encode` writes it
+MAX_DATA_BYTES = 4 << 30  # S3 takes 5 GB in one request
 
 DTYPES: dict[str, np.dtype] = {
     "F64": np.dtype("<f8"),
@@ -151,6 +155,28 @@ def decode(buffer: Bytes, layout: Layout) -> TensorFile:
         return np.frombuffer(view, DTYPES[spec.dtype], math.prod(spec.shape), offset).reshape(spec.shape)
 
     return TensorFile(header.salt, {spec.name: tensor(spec) for spec in layout})
+
+
+def check(file: io.RawIOBase, layout: Layout) -> None:
+    """Refuses exactly what `decode` would, reading only the header. Closes the file."""
+    form, size = file_format(layout), file.seek(0, io.SEEK_END)
+    file.seek(0)
+    with io.BufferedReader(file) as buffered:
+        opening = buffered.read(LENGTH_SIZE)
+        form.parse(opening + buffered.read(form.header_size(opening, size) - LENGTH_SIZE), size)
+
+
+def require_within_limits(layout: Layout) -> None:
+    """Goes by an update, which is never smaller than its model."""
+    if len(layout) > MAX_TENSORS:
+        raise BadInput(f"the model has {len(layout):,} tensors; the limit is {MAX_TENSORS:,}")
+    form = file_format(update_layout(layout))
+    for what, size, limit in (
+        ("an update to this model takes", form.data_size, MAX_DATA_BYTES),
+        ("the names and shapes of this model's tensors take", len(form.header(bytes(SALT_SIZE))), MAX_HEADER_BYTES),
+    ):
+        if size > limit:
+            raise BadInput(f"{what} {size:,} bytes; the limit is {limit:,}")
 
 
 def max_file_size(layout: Layout) -> int:

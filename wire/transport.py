@@ -5,6 +5,7 @@ from contextlib import suppress
 
 CHUNK_BYTES = 1 << 20
 MAX_MESSAGE_BYTES = 64 << 20
+QUERY_BYTES = 8 << 20  # of inputs in one query, unless a single input is larger
 # A Watch that has no news returns after this long, so that proxies and firewalls see traffic.
 HEARTBEAT_SECONDS = 25
 

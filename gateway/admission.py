@@ -1,0 +1,126 @@
+"""The door that every call passes: it holds each caller to its limits, and counts what happens.
+
+Every method is served as a stream in both directions, which is the same on the wire. So a call is admitted before
+its request is read into memory, and a caller that stops sending or reading is noticed.
+"""
+
+import asyncio
+import ipaddress
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Hashable, Iterator
+from contextlib import aclosing, contextmanager
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from gateway import limits
+from gateway.callers import Callers, Context, answering, certificate_of
+from gateway.certificates import INVITED, SHARED
+from gateway.metrics import Metrics
+from wire.errors import Failed, Unavailable
+
+T = TypeVar("T")
+
+_NODES_SERVICE = "/fedwitness.v1.Gateway/"
+_PREDICT = f"{_NODES_SERVICE}Predict"
+
+
+class Admission(grpc.aio.ServerInterceptor):
+    def __init__(self, callers: Callers, metrics: Metrics) -> None:
+        self._callers, self._metrics = callers, metrics
+        self._open: Counter[Hashable] = Counter()
+        self._calls = limits.calls()
+
+    async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
+        handler = await continuation(handler_call_details)
+        return handler and grpc.stream_stream_rpc_method_handler(
+            partial(self._serve, handler_call_details.method, handler)
+        )
+
+    async def _serve(self, method: str, handler: Any, _: object, context: Context) -> None:
+        began, code = time.monotonic(), grpc.StatusCode.OK
+        try:
+            async with answering(context):
+                with self._admitted(method, context):
+                    await self._answer(handler, self._messages(method, handler, context), context)
+        except grpc.aio.AbortError as refusal:
+            code = context.code()
+            # gRPC keeps this in a cycle, through which every refused message would wait for a garbage collection.
+            refusal.__traceback__ = refusal.__context__ = None
+        except asyncio.CancelledError:
+            code = grpc.StatusCode.CANCELLED
+            raise
+        except Exception:
+            code = grpc.StatusCode.UNKNOWN
+            raise
+        finally:
+            self._metrics.count_call(method.rpartition("/")[2], code.name, time.monotonic() - began)
+
+    async def _answer(self, handler: Any, messages: AsyncIterator[Any], context: Context) -> None:
+        async def send(response: Any) -> None:
+            encoded = handler.response_serializer(response)
+            await _patiently(context.write(encoded))
+            self._metrics.sent.inc(len(encoded))
+
+        request = messages if handler.request_streaming else await anext(messages, None)
+        if request is None:
+            raise Failed("the call came without its request")
+        if handler.response_streaming:
+            async with aclosing((handler.unary_stream or handler.stream_stream)(request, context)) as responses:
+                async for response in responses:
+                    await send(response)
+        else:
+            await send(await (handler.unary_unary or handler.stream_unary)(request, context))
+
+    async def _messages(self, method: str, handler: Any, context: Context) -> AsyncIterator[Any]:
+        # Not by gRPC's iterator, which holds its last message until the next garbage collection.
+        while isinstance(encoded := await _patiently(context.read()), bytes):
+            self._metrics.received.inc(size := len(encoded))
+            if size > limits.MESSAGE_BYTES and method != _PREDICT:
+                raise Failed(f"the message has {size:,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
+            try:
+                yield handler.request_deserializer(encoded)
+            except DecodeError:
+                raise Failed("the request cannot be decoded") from None
+
+    @contextmanager
+    def _admitted(self, method: str, context: Context) -> Iterator[None]:
+        caller = self._caller(context)
+        if method.startswith(_NODES_SERVICE):  # an auditor fetches files as fast as it can check them
+            self._calls.spend(caller)
+        if self._open[caller] >= limits.OPEN_CALLS:
+            raise limits.Busy(f"the limit is {limits.OPEN_CALLS} open calls from one caller; try again")
+        self._open[caller] += 1
+        try:
+            with self._metrics.open_calls.track_inprogress():
+                yield
+        finally:
+            self._open[caller] -= 1
+            if not self._open[caller]:
+                del self._open[caller]
+
+    def _caller(self, context: Context) -> Hashable:
+        """A participant is one caller however many certificates it has had issued."""
+        name = self._callers.name(context)
+        if name == SHARED:
+            return name, source_of(context)
+        return certificate_of(context) if name in ("", INVITED) else name
+
+
+def source_of(context: Context) -> str:
+    """The caller's IPv4 address or IPv6 /64, since one host may hold every address in that."""
+    host = unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
+    address = ipaddress.ip_address(host)
+    return str(address if address.version == 4 else ipaddress.ip_network((int(address), 64), strict=False))
+
+
+async def _patiently(waiting: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout(limits.PATIENCE_SECONDS):
+            return await waiting
+    except TimeoutError:
+        raise Unavailable(f"one message took more than {limits.PATIENCE_SECONDS} s to pass") from None
