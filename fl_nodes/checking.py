@@ -20,7 +20,7 @@ from fl_nodes.data.reading import shown
 from fl_nodes.folder import NodeFolder
 from fl_nodes.learner import Learner, Network
 from fl_nodes.link import GrpcLink, printable
-from fl_nodes.membership import federation_of, trust_root
+from fl_nodes.membership import federation_of, require_in_date, trust_root
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire.clock import now_ms, stamp
@@ -112,14 +112,14 @@ def _certificate(folder: NodeFolder, invite: api.Invite) -> Iterator[str]:
     federation_of(invite)
     genesis = trust_root(invite.genesis_block)[0]
     if folder.is_enrolled:
-        what, remedy = "this node's certificate", "ask the operator to renew it"
+        require_in_date(folder)
+        what = "this node's certificate"
         certificate = x509.load_pem_x509_certificate(folder.require(api.Credentials).certificate)
         expires_ms = int(1000 * certificate.not_valid_after_utc.timestamp())
     else:
-        what, remedy = "the invite", "ask the operator for a new one"
-        expires_ms = decode(pb.Ticket, invite.approvals[0].ticket.body).expires_ms
-    if expires_ms <= now_ms():
-        raise Failed(f"{what} expired at {stamp(expires_ms)}; {remedy}")
+        what, expires_ms = "the invite", decode(pb.Ticket, invite.approvals[0].ticket.body).expires_ms
+        if expires_ms <= now_ms():
+            raise Failed(f"the invite expired at {stamp(expires_ms)}; ask the operator for a new one")
     yield f"{what} is valid until {stamp(expires_ms)}"
     yield f"genesis {genesis.hex()} (compare it with another organisation's)"
 

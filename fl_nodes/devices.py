@@ -26,6 +26,8 @@ def pick_device(name: str) -> torch.device:
     if int(card[1] or 0) >= present:
         cards = ", ".join(f"cuda:{index}" for index in range(present)) or "no CUDA card"
         raise BadInput(f"The device {name} is absent: PyTorch sees {cards} here. Use --device auto or cpu.")
+    if card[1]:
+        torch.cuda.set_device(name)  # so that a bare .cuda() in the site's own code means this card
     return torch.device(name)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wire.code_name import anchored, is_code
+from wire.errors import BadInput
 
 if TYPE_CHECKING:
     from wire.node_pb2 import Setup
@@ -48,4 +49,7 @@ def setup_from(options: dict[str, Any]) -> "Setup":
 
     code = ["model", "step", "optimiser", *(["dataset"] if is_code(options["dataset"] or "") else [])]
     options.update({key: anchored(options[key], Path.cwd()) for key in code if options[key]})
-    return Setup(**options)
+    try:
+        return Setup(**options)
+    except UnicodeError:
+        raise BadInput("a path or an option here is not valid UTF-8; rename that file or folder") from None

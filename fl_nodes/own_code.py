@@ -29,7 +29,7 @@ def load(name: str) -> Callable[..., Any]:
     file, function = parts_of(name)
     if not file.is_file():
         raise BadInput(f"there is no file {file}, which is to hold {function}")
-    with blamed(f"importing {file}"):
+    with blamed(f"importing {file}", (Exception, SystemExit)):  # a script may parse arguments as it is imported
         found = getattr(_module_of(file.resolve()), function, None)
     if not callable(found):
         raise BadInput(f"{file} has no function or class named {function}")
@@ -37,13 +37,13 @@ def load(name: str) -> Callable[..., Any]:
 
 
 @contextmanager
-def blamed(doing: str) -> Iterator[None]:
+def blamed(doing: str, kinds: tuple[type[BaseException], ...] = (Exception,)) -> Iterator[None]:
     """Turns an exception into a message, with the last line of the user's own code that it passed through."""
     try:
         yield
     except Problem:
         raise
-    except (Exception, SystemExit) as error:
+    except kinds as error:
         places = [
             f" at {frame.f_code.co_filename}, line {line}"
             for frame, line in traceback.walk_tb(error.__traceback__)

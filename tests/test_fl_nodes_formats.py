@@ -53,6 +53,11 @@ def test_a_class_may_be_called_train(tmp_path):
     assert labelled(read(tmp_path, {**PETS, "classes": ["car", "train"]})) == {"car/2.png": 0, "train/1.png": 1}
 
 
+def test_the_test_part_is_never_trained_on_whatever_lies_beside_it(tmp_path):
+    write_images(tmp_path, "train/cat.png", "test/dog.png", "previews/bird.png")
+    assert labelled(read(tmp_path, PETS, label_pattern=r"(\w+)")) == {"train/cat.png": 2}
+
+
 def test_labels_come_from_a_pattern_or_a_column(tmp_path):
     write_images(tmp_path, "scans/cat.1.png", "scans/dog.2.png")
     assert labelled(read(tmp_path / "scans", PETS, label_pattern=r"^(\w+)\.")) == {"cat.1.png": 2, "dog.2.png": 0}

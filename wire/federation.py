@@ -79,7 +79,7 @@ def _class_names(value: Any) -> Any:
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
 
-    name: Annotated[str, Field(min_length=1, max_length=200)] = "fashion-mnist"
+    name: Annotated[str, Field(min_length=1, max_length=200)] = "federation"
     model: Annotated[str, BeforeValidator(_model)] = "mlp"
     input_shape: Annotated[tuple[Count, ...], Field(min_length=1, max_length=5)] = (1, 28, 28)
     classes: Annotated[tuple[str, ...], Field(min_length=2), BeforeValidator(_class_names)] = tuple("0123456789")

@@ -54,13 +54,14 @@ def has_media(folder: Path) -> bool:
 
 
 def part_folder(folder: Path, part: Part) -> Path | None:
-    """Where that part's files are. A `train` beside other folders of media is a class, not a part."""
+    """Where that part's files are. A `train` with other folders beside it, none of them a part, is a class."""
     holding = {
         each.name.lower(): each
         for each in folder.iterdir()
         if each.is_dir() and not _is_litter(each.name) and has_media(each)
     }
-    if holding and holding.keys() <= {*_PART_FOLDERS["train"], *_PART_FOLDERS["test"]}:
+    parts = holding.keys() & {*_PART_FOLDERS["train"], *_PART_FOLDERS["test"]}
+    if len(parts) > 1 or len(parts) == len(holding) == 1:
         found = [holding[name] for name in _PART_FOLDERS[part] if name in holding]
         # A competition's test folder has no labels, and its validation folder does.
         return next((each for each in found if _label_list(each)), found[0] if found else None)
