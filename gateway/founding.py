@@ -21,6 +21,7 @@ from wire.signing import create_key, encode, public
 from wire.store import Store
 
 Connect = Callable[[str, str], Ledger]  # from an organisation and the name of an identity
+_UNSET = {"model": "your own code", "mean": "not set", "std": "not set", "columns": "not set"}
 
 
 def establish(
@@ -55,7 +56,9 @@ def establish(
 
 def _refuse_changes(founded: pb.Definition, wanted: pb.Definition) -> None:
     changed = [
-        f"{key} (it is {getattr(founded, key)})" for key in FIXED_KEYS if getattr(founded, key) != getattr(wanted, key)
+        f"{key} (it is {getattr(founded, key) or _UNSET.get(key, 0)})"
+        for key in FIXED_KEYS
+        if getattr(founded, key) != getattr(wanted, key)
     ]
     if changed:
         raise BadInput(
