@@ -8,10 +8,10 @@ from chaincode import rounds
 from chaincode.finding import check_mark, judge_outcome
 from chaincode.records import Records
 from chaincode.verdict import verdict_on
-from ledger.contract import Call, Refused
+from ledger.contract import Call, Caller, Refused
 from wire import records_pb2 as pb
 from wire.clock import one_month_after
-from wire.signing import decode, request_id, verify
+from wire.signing import decode, encode, request_id, verify
 
 MAX_RECHECKS = 100
 
@@ -30,6 +30,11 @@ def file(records: Records, call: Call, filing: pb.Filing) -> None:
             _outcome(records, call, filing.outcome)
         case _:
             raise Refused("a filing holds one notice, request or outcome")
+
+
+def rehearse(records: Records, filing: pb.Filing, time_ms: int) -> None:
+    """Filing, off the ledger. Who carries a filing plays no part in it."""
+    file(records, Call("file", b"", Caller("", frozenset(), b""), "", time_ms), decode(pb.Filing, encode(filing)))
 
 
 def _notice(records: Records, call: Call, signed: pb.Signed) -> None:

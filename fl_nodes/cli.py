@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from fl_nodes.options import setup_from, setup_options
-from wire.command import Group, dir_option, existing_file, json_option, new_file, show
+from wire.command import Group, dir_option, existing_file, json_option, log_format_option, new_file, show
 
 node_dir = dir_option("node", "The node's folder, which holds its keys.")
 invite_option = click.option("--invite", type=existing_file, help="The operator's invite. Needed only until enrolled.")
@@ -24,12 +24,20 @@ def main() -> None:
 @invite_option
 @setup_options
 @click.option("--until-done", is_flag=True, help="Exit when training ends instead of staying available.")
-def start(folder: Path, invite: Path | None, until_done: bool, **options: Any) -> None:
+@log_format_option
+def start(folder: Path, invite: Path | None, until_done: bool, log_format: str, **options: Any) -> None:
     """Enrol if need be, then train whenever selected, until stopped. The setup is remembered."""
     from fl_nodes import node
     from fl_nodes.folder import NodeFolder
+    from wire.logs import start_logging
+    from wire.stopping import until_stopped
 
-    node.start(NodeFolder(folder), invite, setup_from(options), click.echo, until_done=until_done)
+    say = start_logging(log_format, "node", click.echo)
+    with until_stopped() as stopped:
+        node.start(NodeFolder(folder), invite, setup_from(options), say, until_done=until_done)
+    if stopped.is_set():
+        say("stopped; `fl-node start` carries on from here")
+        sys.exit(3 if until_done else 0)
 
 
 @main.command()
@@ -88,6 +96,21 @@ def verify(folder: Path, number: int, as_json: bool) -> None:
     proof = f"\nproof ({len(found.proof)} bytes): {found.proof.hex()}" if found.proof else ""
     show(result, f"round {number}: {found.text}{proof}", as_json)
     sys.exit(0 if found.included else 1)
+
+
+@main.command("export-claim")
+@node_dir
+@click.option("--for", "claimant", required=True, metavar="NAME", help="Who is to get the reward.")
+@click.option("-o", "--output", type=new_file, required=True, help="The file to write.")
+def export_claim(folder: Path, claimant: str, output: Path) -> None:
+    """Write a signed statement of the rounds that this node contributed to."""
+    from fl_nodes.claim import make_claim
+    from fl_nodes.folder import NodeFolder
+    from wire import armour
+
+    claim, rounds = make_claim(NodeFolder(folder), claimant)
+    armour.save(output, claim)
+    click.echo(f"Wrote {output}, for {rounds} rounds, which `audit verify --claim` checks. It gives up the pseudonym.")
 
 
 @main.command("export-model")

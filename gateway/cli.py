@@ -102,12 +102,16 @@ def status(folder: Path, as_json: bool, watch: bool) -> None:
 @click.option(
     "--days",
     type=click.FloatRange(0, 3650, min_open=True),
-    default=14,
-    show_default=True,
-    help="How long it may be used.",
+    help="How long it may be used.  [default: 14; for an auditor, 365]",
 )
-def invite(folder: Path, output: Path, days: float) -> None:
-    """Write an invite that one site can use once."""
+@click.option("--auditor", is_flag=True, help="Invite an auditor instead of a site.")
+@click.option("--updates", is_flag=True, help="Let that auditor fetch update files, to recompute rounds.")
+@click.option("--organisation", help="Whose auditor, if the folder holds several organisations' keys.")
+def invite(
+    folder: Path, output: Path, days: float | None, auditor: bool, updates: bool, organisation: str | None
+) -> None:
+    """Write an invite that one site can use once, or one for an auditor."""
+    from gateway.auditors import auditor_invite
     from gateway.home import Address, Home
     from gateway.invites import make_invites
     from ledger.consortium import Consortium
@@ -117,9 +121,15 @@ def invite(folder: Path, output: Path, days: float) -> None:
     Home(folder).require_started()
     if output.exists():
         raise BadInput(f"{output} exists; give each invite a file of its own")
-    armour.save(output, make_invites(Consortium.load(folder), 1, days)[0])
+    if (updates or organisation) and not auditor:
+        raise BadInput("--updates and --organisation go with --auditor")
+    consortium = Consortium.load(folder)
+    if auditor:
+        armour.save(output, auditor_invite(consortium, organisation or consortium.operator, updates, days or 365))
+    else:
+        armour.save(output, make_invites(consortium, 1, days or 14)[0])
     address = Home(folder).address() or Address()
-    click.echo(f"Wrote {output}, for one site, to {address.public}. Send it privately.")
+    click.echo(f"Wrote {output}, for one {'auditor' if auditor else 'site'}, to {address.public}. Send it privately.")
     if is_loopback(address.public_name):
         click.echo("That address is loopback, so it works on this machine only. See --listen and --public-name.")
 

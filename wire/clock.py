@@ -16,15 +16,23 @@ def now_ms() -> int:
 
 def one_month_after(time_ms: int) -> int:
     """The same time on the same day of the next month, or on its last day if it is shorter."""
-    moment = _EPOCH + time_ms * _TICK
-    year, month = moment.year + moment.month // 12, moment.month % 12 + 1
-    day = min(moment.day, calendar.monthrange(year, month)[1])
-    return (moment.replace(year=year, month=month, day=day) - _EPOCH) // _TICK
+    start = moment(time_ms)
+    year, month = start.year + start.month // 12, start.month % 12 + 1
+    day = min(start.day, calendar.monthrange(year, month)[1])
+    return milliseconds(start.replace(year=year, month=month, day=day))
 
 
 def stamp(time_ms: int) -> str:
-    return f"{_EPOCH + time_ms * _TICK:%Y-%m-%d %H:%M:%S} UTC"
+    return f"{moment(time_ms):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def iso(time_ms: int) -> str:
-    return (_EPOCH + time_ms * _TICK).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return moment(time_ms).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def moment(time_ms: int) -> datetime:
+    return _EPOCH + time_ms * _TICK
+
+
+def milliseconds(when: datetime) -> int:
+    return (when - _EPOCH) // _TICK

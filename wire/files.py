@@ -1,17 +1,30 @@
-"""Writing a small file so that a crash leaves the old contents or the new, readable by its owner alone."""
+"""Writing a file so that a crash leaves the old contents or the new, readable by its owner alone."""
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 
 def write_private(path: Path, contents: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write(contents)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
-        draft.write(contents)
-        draft.flush()
-        os.fsync(draft.fileno())
-    os.replace(draft.name, path)
+        try:
+            yield draft
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.replace(draft.name, path)
+        except BaseException:
+            Path(draft.name).unlink(missing_ok=True)
+            raise
     sync_folder(path.parent)
 
 

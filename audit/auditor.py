@@ -1,0 +1,71 @@
+"""Who is auditing: an identity from one organisation, and its ways to the ledger and the files.
+
+The folder is the federation's own, one organisation's, or one that `audit join` made.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from pathlib import Path
+
+from chaincode.contract import endorser
+from ledger.api import Ledger
+from ledger.blocks import header_hash
+from ledger.connect import connect
+from ledger.consortium import Consortium
+from wire.errors import BadInput
+from wire.store import Store, open_store
+
+# Gives a store that holds whichever of those digests can be had.
+Files = Callable[[Sequence[bytes]], AbstractContextManager[Store]]
+
+JOINED = "audit/joined"
+
+
+class Auditor:
+    def __init__(self, folder: Path, organisation: str | None = None) -> None:
+        """Unless told, it speaks for an organisation other than the operator where the folder allows."""
+        self.folder, self.consortium = folder, Consortium.load(folder)
+        names = self.consortium.organisations
+        held = [name for name in names if (self.consortium.home(name) / "identities" / "auditor").is_dir()]
+        if not held or organisation not in (None, *held):
+            raise BadInput(f"{folder} holds an auditor's identity for {', '.join(held) or 'no organisation'}")
+        self.organisation = organisation or held[-1]
+        self.identity = self.consortium.identity(self.organisation, "auditor")
+        self.genesis = header_hash(self.consortium.genesis().header)
+        self.checkpoint = folder / "audit" / "checkpoint.sqlite"
+        self.unrecorded = folder / "audit" / "unrecorded"
+        self.is_remote = (folder / JOINED).exists()
+
+    def connect(self) -> Ledger:
+        if self.is_remote and self.consortium.kind == "embedded":
+            from audit.remote import GatewayLedger
+
+            return GatewayLedger(self.folder, self.identity)
+        return connect(self.consortium, self.organisation, "auditor", lambda: endorser(open_store(self.folder)))
+
+    @contextmanager
+    def peers(self) -> Iterator[dict[str, Ledger]]:
+        if self.consortium.kind == "embedded":
+            with closing(self.connect()) as ledger:
+                yield {"the embedded ledger": ledger}
+            return
+        from ledger.client import FabricLedger
+
+        with ExitStack() as stack:
+            yield {
+                f"{name}'s peer": stack.enter_context(
+                    closing(FabricLedger(self.consortium, self.identity, through=name))
+                )
+                for name in self.consortium.organisations
+            }
+
+    @contextmanager
+    def files(self) -> Iterator[Files]:
+        if self.is_remote:
+            from audit.remote import GatewayFiles
+
+            with closing(GatewayFiles(self.folder, self.identity)) as remote:
+                yield remote.holding
+        else:
+            store = open_store(self.folder)
+            yield lambda digests: nullcontext(store)

@@ -1,0 +1,184 @@
+"""The evidence bundle, as docs/bundle.md defines it.
+
+A bundle comes from a stranger. It holds no names or paths and nothing compressed, it is read in place, and every
+length is held to a limit before anything is read. This module checks its shape alone.
+"""
+
+import hashlib
+import io
+import os
+import shutil
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+from fabric_protos.common import common_pb2 as common
+
+from ledger.blocks import flags_of
+from wire.errors import BadInput, Failed
+from wire.store import MissingFile, WrongFile
+
+MAGIC = b"FEDWITNESS BUNDLE\n"
+FORMAT = 1
+BLOCK, FILING, FILE, END = b"B", b"U", b"F", b"E"
+MAX_BLOCK_BYTES = 100 << 20  # Fabric's own limit
+MAX_ENVELOPES = 1 << 16
+MAX_SIGNATURES_BYTES = 1 << 20
+MAX_FILING_BYTES = 1 << 20
+MAX_FILINGS = 256
+
+_NUMBER = struct.Struct(">Q")
+
+
+class Damaged(Failed):
+    """The bytes are not laid out as a bundle's."""
+
+
+class Writer:
+    """Blocks first, then filings, then files in the order of their digests, then `end`."""
+
+    def __init__(self, output: IO[bytes]) -> None:
+        self._output = output
+        output.write(MAGIC + _NUMBER.pack(FORMAT))
+
+    def block(self, block: common.Block) -> None:
+        header, metadata = block.header, block.metadata.metadata
+        signatures = metadata[common.SIGNATURES] if header.number else b""  # nobody signs the genesis block
+        self._output.write(BLOCK + _NUMBER.pack(header.number))
+        self._fields([header.previous_hash, header.data_hash, signatures, flags_of(block)])
+        self._output.write(_NUMBER.pack(len(block.data.data)))
+        self._fields(block.data.data)
+
+    def filing(self, encoded: bytes) -> None:
+        self._output.write(FILING)
+        self._fields([encoded])
+
+    def file(self, digest: bytes, size: int, source: io.RawIOBase) -> None:
+        self._output.write(FILE + digest + _NUMBER.pack(size))
+        shutil.copyfileobj(source, self._output, 1 << 20)
+
+    def end(self) -> None:
+        self._output.write(END)
+
+    def _fields(self, fields: Iterable[bytes]) -> None:
+        for field in fields:
+            self._output.write(_NUMBER.pack(len(field)) + field)
+
+
+class Reader(ExitStack):
+    """Call `blocks`, `filings` and `index` in that order. It is then a store that can be read."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._input = self.enter_context(path.open("rb"))
+        self._size = os.fstat(self._input.fileno()).st_size
+        self._places: dict[bytes, tuple[int, int]] = {}
+        opening = self._input.read(len(MAGIC) + _NUMBER.size)
+        if opening != MAGIC + _NUMBER.pack(FORMAT):
+            self.close()
+            if opening.startswith(MAGIC):
+                found = int.from_bytes(opening[len(MAGIC) :])
+                raise BadInput(f"{path} has format {found}, and this release reads format {FORMAT}")
+            raise BadInput(f"{path} is not an evidence bundle; `audit export -o FILE` writes one")
+
+    def blocks(self) -> Iterator[common.Block]:
+        while self._next_is(BLOCK):
+            header = common.BlockHeader(number=self._number(), previous_hash=self._field(32), data_hash=self._field(32))
+            signatures, flags = self._field(MAX_SIGNATURES_BYTES if header.number else 0), self._field(MAX_ENVELOPES)
+            block = common.Block(header=header, metadata=common.BlockMetadata(metadata=[signatures, b"", flags]))
+            room = MAX_BLOCK_BYTES
+            for _ in range(self._number(MAX_ENVELOPES)):
+                block.data.data.append(envelope := self._field(room))
+                room -= len(envelope)
+            yield block
+
+    def filings(self) -> list[bytes]:
+        found: list[bytes] = []
+        while self._next_is(FILING):
+            if len(found) == MAX_FILINGS:
+                raise self._damaged(f"it has more than {MAX_FILINGS} unrecorded filings")
+            found.append(self._field(MAX_FILING_BYTES))
+        return found
+
+    def index(self, is_named: Callable[[bytes], bool]) -> None:
+        """Only files that the ledger names may be there, so the index is no larger than the ledger's state."""
+        last = b""
+        while self._next_is(FILE):
+            digest = self._take(32)
+            if digest <= last or not is_named(digest):
+                raise self._damaged(f"file {digest.hex()} is out of order, or is not on the ledger")
+            size = self._number(self._size - self._input.tell())
+            self._places[last := digest] = self._input.tell(), size
+            self._input.seek(size, os.SEEK_CUR)
+        if not self._next_is(END) or self._input.tell() != self._size:
+            raise self._damaged("it does not end where it should")
+
+    def has(self, digest: bytes) -> bool:
+        return digest in self._places
+
+    def size(self, digest: bytes) -> int:
+        return self._place(digest)[1]
+
+    def stream(self, digest: bytes) -> io.RawIOBase:
+        return _Window(self._input.fileno(), *self._place(digest))
+
+    def read(self, digest: bytes) -> bytes:
+        """Hashed before it is held, so that a false file of any size costs no memory."""
+        require_intact(self, digest)
+        contents = self.stream(digest).readall()
+        if hashlib.sha256(contents).digest() != digest:
+            raise WrongFile(digest)
+        return contents
+
+    def _place(self, digest: bytes) -> tuple[int, int]:
+        if digest not in self._places:
+            raise MissingFile(digest)
+        return self._places[digest]
+
+    def _next_is(self, tag: bytes) -> bool:
+        return self._input.peek(1)[:1] == tag and bool(self._take(1))
+
+    def _number(self, limit: int = 2**63) -> int:
+        (number,) = _NUMBER.unpack(self._take(_NUMBER.size))
+        if number > limit:
+            raise self._damaged(f"a length of {number:,} is above the limit of {limit:,}")
+        return int(number)
+
+    def _field(self, limit: int) -> bytes:
+        return self._take(self._number(limit))
+
+    def _take(self, size: int) -> bytes:
+        if size > self._size - self._input.tell():
+            raise self._damaged("it is cut short")
+        return self._input.read(size)
+
+    def _damaged(self, reason: str) -> Damaged:
+        return Damaged(f"at byte {self._input.tell():,}, {reason}")
+
+
+def require_intact(store: Any, digest: bytes) -> None:
+    with store.stream(digest) as file:
+        if hashlib.file_digest(file, "sha256").digest() != digest:
+            raise WrongFile(digest)
+
+
+class _Window(io.RawIOBase):
+    """A stretch of a file that many threads read at once."""
+
+    def __init__(self, descriptor: int, start: int, size: int) -> None:
+        self._descriptor, self._start, self._size, self._position = descriptor, start, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, position: int, whence: int = os.SEEK_SET) -> int:
+        self._position = position + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        wanted: Sequence[memoryview] = [memoryview(buffer)[: max(self._size - self._position, 0)]]
+        count = os.preadv(self._descriptor, wanted, self._start + self._position)
+        self._position += count
+        return count

@@ -1,0 +1,66 @@
+"""A participant's statement of the rounds that it contributed to, checked for whoever would pay a reward."""
+
+from pathlib import Path
+from typing import Any
+
+from audit.examination import Examination
+from audit.findings import Finding, Status, counted, spans
+from chaincode import accumulator, lineage
+from chaincode.records import Records, statement_of
+from fl_nodes.claim import FORMAT
+from wire import armour
+from wire import records_pb2 as pb
+from wire.audit_pb2 import Contributions, RewardClaim
+from wire.errors import BadInput, Failed
+from wire.signing import decode, verify
+
+SIGNATURE, CONTRIBUTIONS = "claim's signature", "contributions"
+
+
+def check_claim(examination: Examination, path: Path) -> tuple[list[Finding], dict[str, Any]]:
+    """The findings, and what the claim establishes if they hold. It needs no model or update files."""
+    claim, records = armour.load(path, RewardClaim), examination.records
+    if claim.format != FORMAT:
+        raise BadInput(f"{path} has format {claim.format}, and this release reads format {FORMAT}")
+    try:
+        key = records.participants[decode(Contributions, claim.contributions.body).participant].key
+        stated = verify(Contributions, claim.contributions, key)
+        records.require_ours(stated.federation)
+    except Failed as problem:
+        return [Finding(SIGNATURE, Status.FAILED, str(problem))], {}
+    findings = [
+        Finding(SIGNATURE, Status.PASSED, f"by participant {stated.participant.hex()}, for {stated.claimant!r}")
+    ]
+    numbers = [one.round for one in stated.rounds]
+    try:
+        if not numbers or len(set(numbers)) < len(numbers):
+            raise Failed("it must list each of its rounds once")
+        weights = [_weight(records, stated.participant, one) for one in stated.rounds]
+    except Failed as problem:
+        return [*findings, Finding(CONTRIBUTIONS, Status.FAILED, str(problem))], {}
+    current = {round_.number for round_ in lineage.line(records, records.head.model_round)}
+    since = spans(number for number in numbers if number not in current)
+    detail = f"proved in {counted(len(numbers), 'round')} ({spans(numbers)}), claiming {sum(weights):,} examples in all"
+    detail += f"; an erasure has since set aside {since}" if since else ""
+    established = {
+        "participant": stated.participant.hex(),
+        "claimant": stated.claimant,
+        "rounds": [
+            {"round": number, "weight": weight, "in_current_model": number in current}
+            for number, weight in zip(numbers, weights, strict=True)
+        ],
+    }
+    return [*findings, Finding(CONTRIBUTIONS, Status.PASSED, detail)], established
+
+
+def _weight(records: Records, participant: bytes, one: Contributions.One) -> int:
+    update = records.updates.get(one.round, participant)
+    round_ = records.rounds.get(one.round) or pb.Round()
+    used = round_.accumulators and all(entry.update != one.update for entry in round_.left_out)
+    if update is None or statement_of(update).update != one.update or not used:
+        raise Failed(f"the model of round {one.round} was not made with that update of this participant's")
+    value, witness = one.proof[: accumulator.POINT_SIZE], one.proof[accumulator.POINT_SIZE :]
+    if value != accumulator.bucket_value(round_.accumulators, one.update):
+        raise Failed(f"the proof for round {one.round} is against another accumulator than the ledger's")
+    accumulator.verify_member(value, one.update, witness)
+    return update.weight

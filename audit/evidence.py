@@ -1,0 +1,169 @@
+"""A ledger that has passed every check of its blocks, live or from a bundle, with the files that go with it."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import cast
+
+from fabric_protos.common.common_pb2 import Block
+
+from audit import bundle
+from audit.auditor import Auditor, Files
+from audit.chain import Chain, refuted
+from audit.filings import kept_filings
+from audit.findings import Finding, Status
+from audit.trust import Trust
+from chaincode.records import Records
+from ledger.state import Simulation, WorldState
+from ledger.validation import BadBlock
+from wire.clock import now_ms, stamp
+from wire.errors import BadInput, Failed, Unavailable
+from wire.store import Store
+
+BUNDLE = "bundle format"
+TRUSTED_HEAD = "trusted head"
+
+
+class Refuted(Failed):
+    """The blocks are not a true ledger, so nothing can be concluded from them."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(f"the {finding.check} check failed: {finding.detail}")
+        self.finding = finding
+
+
+@dataclass(frozen=True)
+class Evidence:
+    chain: Chain
+    blocks: Callable[[], Iterator[Block]]  # those of the chain, read again
+    files: Files
+    how_to_get_files: str
+    findings: list[Finding]
+    as_of_ms: int  # when the ledger is known to have been as it is here
+    filings: Sequence[bytes]  # what an organisation received and the ledger may not hold
+    is_live: bool
+
+    @property
+    def state(self) -> WorldState:
+        return self.chain.state
+
+    def records(self) -> Records:
+        """A view of its own: what it has read stays in its memory, and what is written to it goes no further."""
+        return Records(Simulation(self.state))
+
+
+@contextmanager
+def live(auditor: Auditor) -> Iterator[Evidence]:
+    how = "restore what is missing to the store"
+    how = "the gateway gives update files only to an auditor invited with --updates" if auditor.is_remote else how
+    with closing(WorldState(auditor.checkpoint)) as state, auditor.files() as files, auditor.peers() as peers:
+        asked_ms = now_ms()
+        with _refuting():
+            chain = Chain(state, auditor.genesis)
+            longest, agreement = chain.follow(peers)
+        with state.snapshot():
+            blocks = partial(chain.again, partial(longest.blocks, 0))
+            findings, as_of_ms = chain.findings() + agreement, max(asked_ms, _last_recorded_ms(state))
+            yield Evidence(chain, blocks, files, how, findings, as_of_ms, kept_filings(auditor), is_live=True)
+
+
+@contextmanager
+def bundled(path: Path, trust: Trust, checkpoint: Path | None = None) -> Iterator[Evidence]:
+    def read_blocks() -> Iterator[Block]:
+        with bundle.Reader(path) as again:
+            yield from again.blocks()
+
+    with bundle.Reader(path) as reader, _state_at(checkpoint) as state:
+        # All undone on a failure, or one false bundle would make every later true one look like a fork.
+        with _refuting(), state.writing():
+            chain = Chain(state, trust.genesis)
+            chain.require_reached(chain.extend(reader.blocks(), 0, "the bundle"), "the bundle")
+            head = _hold_to(trust, state)
+            filings, table = reader.filings(), Records(Simulation(state)).files
+            reader.index(lambda digest: state.get(table.key(digest)) is not None)
+        with state.snapshot():
+            yield Evidence(
+                chain,
+                partial(chain.again, read_blocks),
+                lambda digests: nullcontext(cast(Store, reader)),
+                "ask for a bundle made with `audit export --with-files`",
+                [*chain.findings(), head],
+                max(trust.time_ms or 0, _last_recorded_ms(state)),
+                filings,
+                is_live=False,
+            )
+
+
+@contextmanager
+def earlier(evidence: Evidence, height: int, as_of_ms: int, filings: Sequence[bytes]) -> Iterator[Evidence]:
+    """The same ledger when it had only `height` blocks."""
+    then = replace(evidence, filings=filings, is_live=False)
+    if height == evidence.state.height:
+        yield replace(then, as_of_ms=max(as_of_ms, _last_recorded_ms(evidence.state)))
+        return
+    with _state_at(None) as state:
+        chain = Chain(state, evidence.chain.genesis)
+        with _refuting(), state.writing():
+            chain.extend(islice(evidence.blocks(), height), 0, "the ledger")
+        yield replace(then, chain=chain, as_of_ms=max(as_of_ms, _last_recorded_ms(state)))
+
+
+def vouch(evidence: Evidence, block: int | None) -> Trust:
+    """For an older block, the time is left to the bundle's own records."""
+    state = evidence.state
+    if block is None:
+        return Trust(state.genesis_hash, state.height - 1, state.head_hash, evidence.as_of_ms)
+    if (head := state.hash_at(block)) is None:
+        raise BadInput(f"the ledger's newest block is {state.height - 1}")
+    return Trust(state.genesis_hash, block, head, None)
+
+
+@contextmanager
+def _state_at(path: Path | None) -> Iterator[WorldState]:
+    """On disk even when it is not to be kept, so that memory does not grow with the ledger."""
+    with (
+        tempfile.TemporaryDirectory(prefix="fedwitness-") as scratch,
+        closing(WorldState(path or Path(scratch, "state.sqlite"))) as state,
+    ):
+        yield state
+
+
+def _hold_to(trust: Trust, state: WorldState) -> Finding:
+    found = state.hash_at(trust.block)
+    if found is None:
+        reason = (
+            f"the trust file names it, but the bundle has only {state.height} blocks. "
+            "It was cut short, or exported before the trust file was made (see `audit trust --block`)"
+        )
+        raise BadBlock(trust.block, TRUSTED_HEAD, reason)
+    if found != trust.head:
+        raise BadBlock(trust.block, TRUSTED_HEAD, "it is not the block that the trust file names: a fork")
+    when = f"the newest on {stamp(trust.time_ms)}" if trust.time_ms else "though later ones may exist"
+    return Finding(TRUSTED_HEAD, Status.PASSED, f"it has block {trust.block}, {when}")
+
+
+def _last_recorded_ms(state: WorldState) -> int:
+    """From valid transactions alone, whose times the endorsers checked."""
+    records = Records(Simulation(state))
+    if records.federations.get() is None:
+        raise Unavailable("no federation has been founded on this ledger yet")
+    last = records.rounds[records.head.last_round]
+    times = [last.opened_ms, last.ended_ms]
+    for request in records.requests.all():
+        times += [request.recorded_ms, request.test.recorded_ms, *(each.recorded_ms for each in request.rechecks)]
+        times += [time for each in request.attempts for time in (each.started_ms, each.deleted_ms, each.done_ms)]
+    return max(times)
+
+
+@contextmanager
+def _refuting() -> Iterator[None]:
+    try:
+        yield
+    except BadBlock as block:
+        raise Refuted(refuted(block)) from None
+    except bundle.Damaged as damage:
+        raise Refuted(Finding(BUNDLE, Status.FAILED, str(damage))) from None

@@ -1,0 +1,108 @@
+"""Putting a leaver's request or outcome on the ledger without the gateway, and counting it even if that is blocked.
+
+A filing is kept before it is submitted. Until the ledger holds it, an audit runs the contract on it as if the ledger
+did, so an operator gains nothing by stopping its peer.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from audit.auditor import Auditor
+from chaincode import requests
+from chaincode.records import Records
+from ledger.contract import Refused
+from ledger.keys import organisation_key
+from wire import armour
+from wire import records_pb2 as pb
+from wire.clock import now_ms
+from wire.errors import BadInput, Failed, Problem
+from wire.files import write_private
+from wire.signing import decode, encode, load_key, request_id, sign
+
+
+@dataclass(frozen=True)
+class Received:
+    request: bytes
+    filing: pb.Filing
+    path: Path
+
+    @property
+    def counts_unrecorded(self) -> bool:
+        return self.filing.HasField("outcome") or self.filing.HasField("countersignature")
+
+
+def kept_filings(auditor: Auditor) -> list[bytes]:
+    """Requests come before outcomes."""
+    return [path.read_bytes() for path in sorted(auditor.unrecorded.glob("[12]-*"))]
+
+
+def subject_of(filing: pb.Filing) -> bytes:
+    if filing.HasField("outcome"):
+        return decode(pb.Outcome, filing.outcome.body).request
+    if not filing.HasField("request"):
+        raise BadInput("this file holds neither an erasure request nor the outcome of a test")
+    return request_id(filing.request)
+
+
+def take_into(records: Records, encoded: bytes, time_ms: int) -> bool:
+    """Whether the filing adds anything to the records. Raises Failed if the contract would refuse it."""
+    filing = decode(pb.Filing, encoded)
+    if not filing.HasField("outcome") and not filing.HasField("countersignature"):
+        raise Refused("no organisation has countersigned it")
+    which = subject_of(filing)
+    before = encode(records.requests.get(which) or pb.Request())
+    requests.rehearse(records, filing, time_ms)
+    return encode(records.requests[which]) != before
+
+
+def still_unrecorded(records: Records, filings: Sequence[bytes], time_ms: int) -> list[bytes]:
+    """Leaves out those that the ledger has since recorded or overtaken. It changes `records`."""
+    pending = []
+    for encoded in filings:
+        try:
+            if take_into(records, encoded, time_ms):
+                pending.append(encoded)
+        except Failed:
+            continue
+    return pending
+
+
+def receive(auditor: Auditor, file: Path) -> Received:
+    """Countersigns a request if this folder holds the organisation's key. A repeat keeps the first date."""
+    filing = armour.load(file, pb.Filing)
+    which, is_outcome = subject_of(filing), filing.HasField("outcome")
+    signed = filing.outcome if is_outcome else filing.request
+    path = auditor.unrecorded / f"{2 if is_outcome else 1}-{hashlib.sha256(encode(signed)).hexdigest()}"
+    key = organisation_key(auditor.consortium, auditor.organisation)
+    if not is_outcome and not filing.HasField("countersignature"):
+        if path.exists():
+            filing = decode(pb.Filing, path.read_bytes())
+        elif key.exists():
+            receipt = pb.Countersignature(request=which, organisation=auditor.organisation, received_ms=now_ms())
+            filing = pb.Filing(request=filing.request, countersignature=sign(load_key(key), receipt))
+    return Received(which, filing, path)
+
+
+def keep(received: Received, records: Records) -> None:
+    """Tried on the records first: a refusal here is the filing's fault, and any later one is the network's."""
+    requests.rehearse(records, received.filing, now_ms())
+    if received.counts_unrecorded:
+        write_private(received.path, encode(received.filing))
+
+
+def submit(auditor: Auditor, received: Received) -> str:
+    """Returns why the ledger does not hold it, or nothing if it does."""
+    try:
+        with closing(auditor.connect()) as ledger:
+            ledger.submit("file", encode(received.filing))
+    except Problem as problem:
+        if received.counts_unrecorded:
+            return (
+                f"{problem}\nIt is kept in {auditor.unrecorded}. This folder's audits, bundles and reports count it, "
+                "and its deadline runs. Run this again to retry."
+            )
+        return f"{problem}\nTo start its deadline, have an organisation run `audit record` on it in its own folder."
+    return ""

@@ -1,0 +1,45 @@
+"""`audit join`: making an auditor's folder from an organisation's invite."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from audit.auditor import JOINED, Auditor
+from gateway.auditors import FORMAT, GATEWAY_FILE
+from ledger.consortium import MANIFEST
+from ledger.identity import CERTIFICATE_FILE, KEY_FILE
+from wire import armour
+from wire.audit_pb2 import AuditorInvite
+from wire.errors import BadInput
+from wire.files import write_private
+
+
+def join(folder: Path, invite_file: Path) -> Auditor:
+    """A later invite to the same ledger replaces the identity, and keeps the checkpoint."""
+    invite = armour.load(invite_file, AuditorInvite)
+    if invite.format != FORMAT:
+        raise BadInput(f"{invite_file} has format {invite.format}, and this release reads format {FORMAT}")
+    if not re.fullmatch(r"\w[\w.-]*", invite.organisation):
+        raise BadInput(f"{invite_file} names no organisation; ask for it again")
+    genesis = folder / "genesis.block"
+    rejoining = (folder / JOINED).exists() and (not genesis.exists() or genesis.read_bytes() == invite.genesis_block)
+    if not rejoining and folder.exists() and any(folder.iterdir()):
+        raise BadInput(f"{folder} is in use for something else; name a new folder with --dir")
+    with tempfile.TemporaryDirectory() as trial:
+        _unpack(invite, Path(trial))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return _unpack(invite, folder)
+
+
+def _unpack(invite: AuditorInvite, folder: Path) -> Auditor:
+    identity = f"organisations/{invite.organisation}/identities/auditor"
+    for name, contents in {
+        JOINED: b"",
+        "genesis.block": invite.genesis_block,
+        GATEWAY_FILE: invite.gateway,
+        f"{identity}/{CERTIFICATE_FILE}": invite.certificate,
+        f"{identity}/{KEY_FILE}": invite.key,
+        MANIFEST: invite.manifest,
+    }.items():
+        write_private(folder / name, contents)
+    return Auditor(folder, invite.organisation)

@@ -1,0 +1,70 @@
+"""`audit lineage`: what one model descends from, and what it owes to each erasure request."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from audit.examination import Examination
+from audit.findings import counted, spans
+from audit.rounds import TASKS
+from chaincode import lineage
+from chaincode.explanation import LINEAGES
+from wire import records_pb2 as pb
+from wire.errors import BadInput, Unavailable
+
+
+def round_of_file(examination: Examination, path: Path) -> int:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").digest()
+    found = examination.records.files.get(digest)
+    if found is None or examination.records.rounds[found.round].model != digest:
+        raise Unavailable(
+            f"the ledger has no model with the digest of {path}, {digest.hex()}, so its lineage is unknown. "
+            "A model that was saved again or trained further has another digest"
+        )
+    return found.round
+
+
+def lineage_of(examination: Examination, number: int) -> dict[str, Any]:
+    records, round_ = examination.records, examination.ended_round(number)
+    if round_.status != pb.Round.CLOSED:
+        raise BadInput(f"round {number} was abandoned, so it made no model")
+    line = lineage.line(records, number)
+    return {
+        "round": number,
+        "model": round_.model.hex(),
+        "current": number == records.head.model_round,
+        "retired_under": lineage.retired_under(records, number).hex() or None,
+        "line": [
+            {
+                "round": each.number,
+                "task": TASKS[each.task],
+                "model": each.model.hex(),
+                "updates": each.used + len(each.left_out),
+            }
+            for each in line
+        ],
+        "requests": [
+            {
+                "request": case.request.id.hex(),
+                "lineage": pb.Lineage.Name(lineage.standing(line, case.request)).lower(),
+                "covered_rounds": [each.number for each in lineage.debts(line, case.request)],
+            }
+            for case in examination.cases()
+        ],
+    }
+
+
+def render(found: dict[str, Any]) -> str:
+    state = "the current model" if found["current"] else "an earlier model"
+    state = f"RETIRED under request {found['retired_under']}" if found["retired_under"] else state
+    lines = [f"The model of round {found['round']} is {state}. Its line:"]
+    lines += [
+        f"  round {each['round']:<5} {each['model'][:16]}  {each['task']}"
+        + (f", {counted(each['updates'], 'update')}" if each["updates"] else "")
+        for each in found["line"]
+    ]
+    for each in found["requests"]:
+        owed = f" (rounds {spans(each['covered_rounds'])})" if each["covered_rounds"] else ""
+        lines.append(f"For request {each['request']} it is {LINEAGES[getattr(pb, each['lineage'].upper())]}{owed}.")
+    return "\n".join(lines)

@@ -1,0 +1,65 @@
+"""Repeating a leaver's test on the model's file, to see whether the gateway's signed answers were that model's."""
+
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from audit.auditor import Auditor
+from audit.evidence import Evidence
+from chaincode import coin, finding, lineage
+from fl_nodes.unlearning import PROBES_FORMAT
+from wire import armour, queries
+from wire import records_pb2 as pb
+from wire.definition import read_definition
+from wire.errors import BadInput, Unavailable
+from wire.node_pb2 import ProbeFile
+from wire.signing import decode, encode
+
+# Processors round differently, so an answer is false only if its logit trails the best by more than this,
+MARGIN = 0.05
+RELATIVE_MARGIN = 0.01  # plus this share of the largest logit's size.
+
+
+def repeat_test(evidence: Evidence, path: Path, model_code: str, device: str) -> pb.Recheck:
+    probes, records = armour.load(path, ProbeFile), evidence.records()
+    if probes.format != PROBES_FORMAT:
+        raise BadInput(f"{path} has format {probes.format}, and this release reads format {PROBES_FORMAT}")
+    request, signed = records.requests.get(probes.request), records.outcomes.get(probes.request)
+    if request is None or signed is None:
+        raise Unavailable(f"the ledger has no test for request {probes.request.hex()}; `audit record` adds one")
+    outcome = decode(pb.Outcome, signed.body)
+    answers = finding.read_answers(records, outcome)
+    salted = len(probes.salt) == coin.SALT_SIZE
+    if not salted or [coin.probe_digest(probes.salt, probe) for probe in probes.inputs] != answers.probes:
+        raise BadInput(f"the probes in {path} are not those that the gateway answered")
+    if retiring := lineage.retired_under(records, request.test.model_round):
+        raise Unavailable(f"the tested model has since been erased under request {retiring.hex()}")
+
+    try:
+        from fl_nodes.learner import Network
+    except ModuleNotFoundError:
+        raise Unavailable("a recheck runs the model, so it needs fedwitness installed with its torch extra") from None
+
+    definition = records.federation.charter.definition
+    with evidence.files([definition, answers.model]) as store:
+        network = Network(read_definition(store, definition), device, model_code)
+        network.load(store.read(answers.model))
+    logits = network.logits(queries.unpack(probes.inputs, network.definition.input_shape))
+    marks = finding.marks_of(records, request.mark, outcome.seed)
+    return pb.Recheck(
+        request=request.id,
+        counts=finding.count(logits.argmax(axis=1).tolist(), outcome.labels, marks),
+        false_answers=sum(map(is_false, logits, answers.labels)),
+    )
+
+
+def is_false(logits: np.ndarray, answer: int) -> bool:
+    if answer >= len(logits):
+        return True
+    return bool(logits.max() - logits[answer] > MARGIN + RELATIVE_MARGIN * np.abs(logits).max())
+
+
+def record(auditor: Auditor, found: pb.Recheck) -> None:
+    with closing(auditor.connect()) as ledger:
+        ledger.submit("recheck", encode(found))

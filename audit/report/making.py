@@ -1,0 +1,128 @@
+"""Making a report, only ever from evidence that has passed, and checking one against a ledger."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from audit import verification
+from audit.evidence import earlier
+from audit.examination import DELETION, Examination
+from audit.findings import Finding, Status
+from audit.report import facts, formats, schema, seal
+from audit.verification import Conclusion, Scope
+from ledger.identity import Identity, caller_of
+from wire.clock import milliseconds, stamp
+from wire.errors import BadInput, Failed
+from wire.files import write_private
+
+SIGNATURE, LEDGER, FACTS, WORDING = "report's signature", "report's ledger", "report's facts", "report's wording"
+
+
+class Reporter:
+    def __init__(self, identity: Identity, request: str | None, rounds: tuple[int, int] | None) -> None:
+        self._identity, self._request, self._rounds = identity, request, rounds
+
+    def examine(self, examination: Examination) -> Conclusion:
+        request = None if self._request is None else examination.case(self._request).request.id.hex()
+        covers, evidence = schema.Scope(request=request, rounds=self._rounds), examination.evidence
+        if not evidence.chain.replay.channel.member(self._identity.creator):
+            raise BadInput("this folder's auditor is not one of this ledger's, so it cannot sign a report of it")
+        conclusion = _examine(examination, covers)
+        if conclusion.is_sound:
+            signer = caller_of(self._identity.creator)
+            self.report = schema.Report(
+                auditor=schema.Auditor(organisation=signer.organisation, certificate=signer.certificate_digest.hex()),
+                facts=facts.facts_of(examination, covers),
+                checks=_checks(examination, covers, evidence.findings + conclusion.findings),
+            )
+        conclusion.subject = "the report's evidence"
+        return conclusion
+
+    def write(self, outputs: Sequence[Path], csv_folder: Path | None) -> None:
+        """After an examination that was sound."""
+        for path in outputs:
+            write_private(path, seal.seal(self.report, self._identity, path.suffix.lower()))
+        if csv_folder:
+            for name, contents in formats.tables(self.report).items():
+                write_private(csv_folder / name, contents)
+
+
+def require_known_forms(outputs: Sequence[Path]) -> None:
+    for path in outputs:
+        if path.suffix.lower() not in seal.SUFFIXES:
+            raise BadInput(f"{path} should end in one of {', '.join(seal.SUFFIXES)}; for tables, give --csv a folder")
+
+
+def of_report(path: Path) -> Scope:
+    """Whether the report is true. The ledger may have grown since, and the verdicts shown are today's."""
+
+    def scope(now: Examination) -> Conclusion:
+        try:
+            opened = seal.unseal(path)
+        except Failed as problem:
+            return Conclusion("the report", [Finding(SIGNATURE, Status.FAILED, str(problem))])
+        report, evidence = opened.sealed.report, now.evidence
+        ledger = report.facts.ledger
+        if (evidence.state.hash_at(ledger.blocks - 1) or b"").hex() != ledger.head:
+            detail = f"block {ledger.blocks - 1}: this ledger does not have the block on which the report ends"
+            return Conclusion("the report", [Finding(LEDGER, Status.FAILED, detail)])
+        with earlier(
+            evidence, ledger.blocks, milliseconds(ledger.as_of), [*map(bytes.fromhex, ledger.unrecorded)]
+        ) as past:
+            try:
+                seal.check_signature(opened, past.chain.replay.channel)
+            except Failed as problem:
+                return Conclusion("the report", [Finding(SIGNATURE, Status.FAILED, str(problem))])
+            findings = _compare(opened, Examination(past, now))
+        shown = {request.id for request in report.facts.requests}
+        cases = [case for case in now.cases() if case.request.id.hex() in shown]
+        return Conclusion("the report", findings, cases, judges_cases=False)
+
+    return scope
+
+
+def _examine(examination: Examination, covers: schema.Scope) -> Conclusion:
+    cases = facts.cases_in(examination, covers)
+    lines = (round_ for case in cases for round_ in examination.line_of(case))
+    rounds = {round_.number: round_ for round_ in (*facts.rounds_in(examination, covers), *lines)}
+    findings = examination.of_rounds(list(rounds.values()))
+    return Conclusion("the report", findings + verification.of_requests(examination, cases), cases, judges_cases=False)
+
+
+def _checks(examination: Examination, covers: schema.Scope, findings: Sequence[Finding]) -> schema.Checks:
+    def check(finding: Finding) -> schema.Check:
+        return schema.Check.model_validate(vars(finding) | {"status": finding.status.name.lower()})
+
+    return schema.Checks(
+        findings=[check(finding) for finding in findings],
+        rounds={round_.number: examination.standing_of(round_) for round_ in facts.rounds_in(examination, covers)},
+        deletions={
+            case.request.id.hex(): check(finding)
+            for case in facts.cases_in(examination, covers)
+            for finding in findings
+            if finding.check == f"{verification.short_id(case)} {DELETION}"
+        },
+    )
+
+
+def _compare(opened: seal.Opened, then: Examination) -> list[Finding]:
+    report = opened.sealed.report
+    findings = [
+        Finding(SIGNATURE, Status.PASSED, f"by an auditor of {report.auditor.organisation}; nothing was edited")
+    ]
+    block = f"block {report.facts.ledger.blocks - 1}"
+    try:
+        true = facts.facts_of(then, report.facts.scope)
+    except BadInput as problem:
+        return [*findings, Finding(FACTS, Status.FAILED, f"{block}: {problem}")]
+    if differing := [name for name, value in true if value != getattr(report.facts, name)]:
+        return [*findings, Finding(FACTS, Status.FAILED, f"{block}: the ledger gives other {' and '.join(differing)}")]
+    findings.append(
+        Finding(FACTS, Status.PASSED, f"the ledger gives the same, at {block} and {stamp(then.evidence.as_of_ms)}")
+    )
+    if opened.form and opened.form.render(report) == opened.body:
+        findings.append(Finding(WORDING, Status.PASSED, "its pages are exactly what those facts give"))
+    elif opened.form:
+        detail = "its pages are not what this release makes of those facts; rely on a report that you make yourself"
+        findings.append(Finding(WORDING, Status.INCOMPLETE, detail))
+    admitted = {check.check for check in report.checks.deletions.values() if check.status in ("failed", "incomplete")}
+    return findings + [each for each in _examine(then, report.facts.scope).findings if each.check not in admitted]

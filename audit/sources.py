@@ -1,0 +1,62 @@
+"""Where a command's evidence comes from: the live ledger, or a bundle with its trust file."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from audit.auditor import Auditor
+from audit.evidence import Evidence, bundled, live
+from audit.examination import Examination
+from audit.findings import Status, worst
+from audit.trust import Trust
+from wire.clock import now_ms
+from wire.errors import BadInput
+
+
+@dataclass
+class Sources:
+    folder: Path
+    organisation: str | None = None
+    fresh: bool = False
+    bundle: Path | None = None
+    trust: Path | None = None
+    checkpoint: Path | None = None
+    exit_status: int = 0  # of the checks on the blocks
+
+    def __post_init__(self) -> None:
+        if bool(self.bundle) != bool(self.trust) or (self.checkpoint and not self.bundle):
+            raise BadInput(
+                "--bundle and --trust go together, and --checkpoint with them; `audit trust` writes a trust file"
+            )
+        if self.fresh and (checkpoint := self.checkpoint if self.bundle else self.auditor.checkpoint):
+            _set_aside(checkpoint)
+
+    @cached_property
+    def auditor(self) -> Auditor:
+        return Auditor(self.folder, self.organisation)
+
+    def evidence(self) -> AbstractContextManager[Evidence]:
+        if self.bundle and self.trust:
+            return bundled(self.bundle, Trust.load(self.trust), self.checkpoint)
+        return live(self.auditor)
+
+    @contextmanager
+    def examination(self) -> Iterator[Examination]:
+        """For commands that do not list the checks, so a check that could not be made is warned of."""
+        with self.evidence() as evidence:
+            for finding in evidence.findings:
+                if finding.status != Status.PASSED:
+                    print(f"{finding.status}: {finding.check}: {finding.detail}", file=sys.stderr)
+            self.exit_status = worst(evidence.findings).exit_status
+            yield Examination(evidence)
+
+
+def _set_aside(checkpoint: Path) -> None:
+    """Kept, because after a fork it is the only record of the other branch."""
+    aside = f"{checkpoint}.until-{now_ms()}"
+    for suffix in ("", "-wal", "-shm"):
+        if (path := Path(f"{checkpoint}{suffix}")).exists():
+            path.rename(aside + suffix)

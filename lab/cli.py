@@ -1,0 +1,90 @@
+"""fl-lab."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lab import sample
+from lab.erasure.cli import command as erasure
+from wire.command import Group, config_option, dir_option, json_option, show
+
+
+def divides_data(command: Callable[..., Any]) -> Callable[..., Any]:
+    options = [
+        click.option(
+            "--data",
+            "source",
+            type=click.Path(exists=True, resolve_path=True, path_type=Path),
+            default=sample.FOLDER,
+            help="The data set.  [default: the shipped sample of Fashion-MNIST]",
+        ),
+        click.option("--sites", type=click.IntRange(1, 100_000), default=5, show_default=True, help="How many."),
+        click.option("--dirichlet", type=float, help="Skew the classes with this concentration. Without it, i.i.d."),
+        click.option("--limit", type=click.IntRange(1), help="The most examples that one site gets."),
+        click.option("--seed", type=click.IntRange(0), default=0, show_default=True),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group(cls=Group)
+def main() -> None:
+    """The demo, data for trying things out, simulations and experiments."""
+
+
+@main.command()
+@dir_option("demo", "Where it runs. An earlier demo there is replaced.")
+@click.option("--ledger", type=click.Choice(["embedded", "fabric"]), default="embedded", show_default=True)
+def demo(folder: Path, ledger: str) -> None:
+    """Train, prove, audit, forget and report, with the real commands."""
+    import signal
+
+    from lab.demo import tell
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as with Ctrl-C, what it started is stopped
+    tell(folder, ledger, click.echo)
+
+
+@main.command()
+@divides_data
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), required=True, help="A folder.")
+@click.option("--label-column", default="label", show_default=True, help="For a table.")
+@click.option("--label-pattern", default="", help="For files whose names hold their class.")
+def split(source: Path, output: Path, sites: int, **options: Any) -> None:
+    """Divide a data set among sites, into site1, site2 and so on."""
+    from lab.split import split
+
+    folders = split(source, output, sites, **options)
+    click.echo(f"Wrote {folders[0]}" + (f" to {folders[-1]}." if sites > 1 else "."))
+
+
+@main.command()
+@dir_option("simulation", "The simulated federation's folder, which `audit` reads.")
+@config_option
+@divides_data
+@click.option("--leave", "leavers", type=int, multiple=True, metavar="SITE", help="It leaves at the end. Repeatable.")
+@click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+@json_option
+def simulate(
+    folder: Path, config: Path | None, leavers: tuple[int, ...], device: str, as_json: bool, **division: Any
+) -> None:
+    """Run a whole federation in this process, on the real contract and node code."""
+    from lab import study
+    from wire.federation import Settings, load
+
+    settings = load(config) if config else Settings()
+    found = study.simulate(
+        folder, settings, study.Division(**division), leavers, device, lambda line: click.echo(line, err=as_json)
+    )
+    show(found, study.render(found, folder), as_json)
+
+
+@main.group(cls=Group)
+def reproduce() -> None:
+    """Rerun an experiment whose figures are in the docs."""
+
+
+reproduce.add_command(erasure)
