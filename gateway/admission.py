@@ -7,9 +7,9 @@ its request is read into memory, and a caller that stops sending or reading is n
 import asyncio
 import ipaddress
 import time
-from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Hashable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
 from contextlib import aclosing, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -29,10 +29,18 @@ _NODES_SERVICE = "/fedwitness.v1.Gateway/"
 _PREDICT = f"{_NODES_SERVICE}Predict"
 
 
+@dataclass
+class _Open:
+    """One caller's calls. Their first messages are read one at a time, since gRPC makes several copies of each."""
+
+    count: int = 0
+    reading: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
 class Admission(grpc.aio.ServerInterceptor):
     def __init__(self, callers: Callers, metrics: Metrics) -> None:
         self._callers, self._metrics = callers, metrics
-        self._open: Counter[Hashable] = Counter()
+        self._open: dict[Hashable, _Open] = {}
         self._calls = limits.calls()
 
     async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
@@ -45,8 +53,13 @@ class Admission(grpc.aio.ServerInterceptor):
         began, code = time.monotonic(), grpc.StatusCode.OK
         try:
             async with answering(context):
-                with self._admitted(method, context):
-                    await self._answer(handler, self._messages(method, handler, context), context)
+                with self._admitted(method, context) as calls:
+                    read = partial(self._read, method, handler, context)
+                    async with calls.reading:
+                        first = await read()
+                    if first is None:
+                        raise Failed("the call came without its request")
+                    await self._answer(handler, _stream(first, read) if handler.request_streaming else first, context)
         except grpc.aio.AbortError as refusal:
             code = context.code()
             # gRPC keeps this in a cycle, through which every refused message would wait for a garbage collection.
@@ -60,15 +73,12 @@ class Admission(grpc.aio.ServerInterceptor):
         finally:
             self._metrics.count_call(method.rpartition("/")[2], code.name, time.monotonic() - began)
 
-    async def _answer(self, handler: Any, messages: AsyncIterator[Any], context: Context) -> None:
+    async def _answer(self, handler: Any, request: Any, context: Context) -> None:
         async def send(response: Any) -> None:
             encoded = handler.response_serializer(response)
             await _patiently(context.write(encoded))
             self._metrics.sent.inc(len(encoded))
 
-        request = messages if handler.request_streaming else await anext(messages, None)
-        if request is None:
-            raise Failed("the call came without its request")
         if handler.response_streaming:
             async with aclosing((handler.unary_stream or handler.stream_stream)(request, context)) as responses:
                 async for response in responses:
@@ -76,31 +86,34 @@ class Admission(grpc.aio.ServerInterceptor):
         else:
             await send(await (handler.unary_unary or handler.stream_unary)(request, context))
 
-    async def _messages(self, method: str, handler: Any, context: Context) -> AsyncIterator[Any]:
+    async def _read(self, method: str, handler: Any, context: Context) -> Any:
         # Not by gRPC's iterator, which holds its last message until the next garbage collection.
-        while isinstance(encoded := await _patiently(context.read()), bytes):
-            self._metrics.received.inc(size := len(encoded))
-            if size > limits.MESSAGE_BYTES and method != _PREDICT:
-                raise Failed(f"the message has {size:,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
-            try:
-                yield handler.request_deserializer(encoded)
-            except DecodeError:
-                raise Failed("the request cannot be decoded") from None
+        encoded = await _patiently(context.read())
+        if not isinstance(encoded, bytes):
+            return None
+        self._metrics.received.inc(len(encoded))
+        if len(encoded) > limits.MESSAGE_BYTES and method != _PREDICT:
+            raise Failed(f"the message has {len(encoded):,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
+        try:
+            return handler.request_deserializer(encoded)
+        except DecodeError:
+            raise Failed("the request cannot be decoded") from None
 
     @contextmanager
-    def _admitted(self, method: str, context: Context) -> Iterator[None]:
+    def _admitted(self, method: str, context: Context) -> Iterator[_Open]:
         caller = self._caller(context)
         if method.startswith(_NODES_SERVICE):  # an auditor fetches files as fast as it can check them
             self._calls.spend(caller)
-        if self._open[caller] >= limits.OPEN_CALLS:
+        calls = self._open.setdefault(caller, _Open())
+        if calls.count >= limits.OPEN_CALLS:
             raise limits.Busy(f"the limit is {limits.OPEN_CALLS} open calls from one caller; try again")
-        self._open[caller] += 1
+        calls.count += 1
         try:
             with self._metrics.open_calls.track_inprogress():
-                yield
+                yield calls
         finally:
-            self._open[caller] -= 1
-            if not self._open[caller]:
+            calls.count -= 1
+            if not calls.count:
                 del self._open[caller]
 
     def _caller(self, context: Context) -> Hashable:
@@ -116,6 +129,12 @@ def source_of(context: Context) -> str:
     host = unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
     address = ipaddress.ip_address(host)
     return str(address if address.version == 4 else ipaddress.ip_network((int(address), 64), strict=False))
+
+
+async def _stream(message: T | None, read: Callable[[], Awaitable[T | None]]) -> AsyncIterator[T]:
+    while message is not None:
+        yield message
+        message = await read()
 
 
 async def _patiently(waiting: Awaitable[T]) -> T:
