@@ -57,6 +57,7 @@ def test_every_bad_row_is_named_as_a_spreadsheet_numbers_it(tmp_path):
         ("body weight,cells,Cells,label\n1,2,3,ill\n", "2 columns named cells"),
         ('body weight,cells,label,note\n1,2,ill,"tall\n3,4,well,x\n', "quote is left open"),
         ((HEADER + "1,2,ill\n").encode("utf-16"), "CSV UTF-8"),
+        (HEADER + "1,2,ill\ncells,body weight,label\n2,1,ill\n", "row 3 is another header"),
         (HEADER, "no records"),
     ],
 )

@@ -47,7 +47,7 @@ def test_settings_read_the_same_however_they_were_typed(tmp_path, text):
         ("classes: [cat, Cat]", "classes: .*twice"),
         ("classes: [“cat”, “dog”]", "classes: .*quotes straight"),
         ("mean: [0,5]", "mean: give one number"),
-        ("std: 0", "std: .*above 0"),
+        ("std: 0", "std: .*at least 1e-12"),
         ("columns: [a, b]\ninput_shape: [3]", "columns: 2 are listed"),
         ("columns: [a, label]", "columns: label is the label_column"),
         ("a: &a [x, x]\nclasses: [*a, *a]", "alias"),

@@ -1,5 +1,6 @@
 """How a user names code of their own, as file.py:function. Such a name never leaves the user's machine."""
 
+import os
 from pathlib import Path
 
 from wire.errors import BadInput
@@ -11,7 +12,7 @@ def is_code(name: str) -> bool:
 
 def parts_of(name: str) -> tuple[Path, str]:
     file, _, function = name.rpartition(":")
-    if not file.strip().lower().endswith(".py") or not function.strip().isidentifier():
+    if "\0" in file or not file.strip().lower().endswith(".py") or not function.strip().isidentifier():
         raise BadInput(f"{name!r} names no code. Give a file and a function in it, such as model.py:build")
     return Path(file.strip()), function.strip()
 
@@ -19,4 +20,4 @@ def parts_of(name: str) -> tuple[Path, str]:
 def anchored(name: str, folder: Path) -> str:
     """The same name from any working directory."""
     file, function = parts_of(name)
-    return f"{(folder / file.expanduser()).resolve()}:{function}"
+    return f"{(folder / os.path.expanduser(file)).resolve()}:{function}"

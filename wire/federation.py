@@ -87,8 +87,8 @@ class Settings(BaseModel):
     batch_size: Count = 32
     learning_rate: Annotated[float, Field(gt=0, le=100), Fraction] = 0.03
     momentum: Annotated[float, Field(ge=0, lt=1), Fraction] = 0.9
-    mean: Annotated[tuple[Annotated[float, Fraction], ...], BeforeValidator(_listed)] = ()
-    std: Annotated[tuple[Annotated[float, Field(gt=0), Fraction], ...], BeforeValidator(_listed)] = ()
+    mean: Annotated[tuple[Annotated[float, Field(ge=-1e12, le=1e12), Fraction], ...], BeforeValidator(_listed)] = ()
+    std: Annotated[tuple[Annotated[float, Field(ge=1e-12, le=1e12), Fraction], ...], BeforeValidator(_listed)] = ()
     columns: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
     label_column: Annotated[str, Field(min_length=1, max_length=200)] = "label"
     sample_rate: Annotated[int, Field(ge=4000, le=192_000), Whole] = 16_000
@@ -212,7 +212,7 @@ def load(path: Path) -> Settings:
     try:
         with path.open("rb") as source:
             given = yaml.load(source, _Loader) or {}
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, OverflowError, ValueError) as error:
         raise BadInput(f"{path} is not valid YAML: {error}") from None
     if not isinstance(given, dict):
         raise BadInput(f"{path} should hold lines such as `rounds: 20`, with a space after the colon")

@@ -97,8 +97,8 @@ def _open_npz(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as opened:
             yield opened
-    except zipfile.BadZipFile:
-        raise BadInput(f"{path} is cut short or is no NPZ file. Copy it again, or write it with numpy.savez.") from None
+    except (zipfile.BadZipFile, RuntimeError):  # zipfile raises the second for flags that it does not support
+        raise BadInput(f"{path} is damaged or is no NPZ file. Copy it again, or write it with numpy.savez.") from None
 
 
 def _key(keys: Sequence[str], names: Sequence[str], part: Part) -> str | None:

@@ -58,8 +58,12 @@ def read_table(path: Path, reading: Reading) -> Records:
     label_column = reading.setup.label_column or reading.definition.label_column
     sheet = open_table(path, label_column, features + [id_column] * bool(id_column))
     label_at = sheet.column(label_column) or 0
+    headings = set(map(folded, sheet.header))
     rows, labels = [], []
     for number, cells in sheet.aligned(reading.faults.append):
+        if folded(cells[label_at]) in headings and headings == set(map(folded, cells)):
+            reading.faults.append(f"{path}, row {number} is another header. Put all the rows under one.")
+            break
         where = f"{path}, row {number}" + ", which is not UTF-8 text," * ("\ufffd" in cells[label_at])
         if (label := reading.named(cells[label_at], where)) is not None:
             rows.append((number, cells))
@@ -75,10 +79,10 @@ def read_table(path: Path, reading: Reading) -> Records:
     elif (at := file_column(sheet)) is not None:
         records = media.decode(path.parent, locate(path.parent, [cells[at] for _, cells in rows]), labels, reading)
     else:
-        headings = [heading for heading in sheet.header if folded(heading) in columns]
+        offered = [heading for heading in sheet.header if folded(heading) in columns]
         raise BadInput(
             f"{path} lists no images or recordings, and the federation names no columns to read from it. For tables, "
-            f"federation.yaml must list the inputs, so that all sites agree: columns: [{shown(headings, 30)}]"
+            f"federation.yaml must list the inputs, so that all sites agree: columns: [{shown(offered, 30)}]"
         )
     return replace(records, rows=[number for number, _ in rows], columns=columns)
 
