@@ -76,13 +76,13 @@ def with_members(config, organisation, **fields):
     return changed
 
 
-def update_request(old, new, signers):
-    update = configtx.ConfigUpdate(channel_id=CHANNEL, read_set=old.channel_group, write_set=new.channel_group)
+def update_request(old, new, signers, channel=CHANNEL):
+    update = configtx.ConfigUpdate(channel_id=channel, read_set=old.channel_group, write_set=new.channel_group)
     signed = configtx.ConfigUpdateEnvelope(config_update=update.SerializeToString())
     for signer in signers:
         header = common.SignatureHeader(creator=signer.creator, nonce=b"nonce").SerializeToString()
         signed.signatures.add(signature_header=header, signature=signer.sign(header + signed.config_update))
-    return _envelope(signers[0], common.CONFIG_UPDATE, signed)
+    return _envelope(signers[0], common.CONFIG_UPDATE, signed, channel)
 
 
 def announcement(consortium, config, request):
@@ -90,7 +90,7 @@ def announcement(consortium, config, request):
     return _envelope(consortium.identity("Ordering", "orderer"), common.CONFIG, announced).SerializeToString()
 
 
-def _envelope(identity, kind, message):
-    _, header = new_header(identity.creator, kind, CHANNEL)
+def _envelope(identity, kind, message, channel=CHANNEL):
+    _, header = new_header(identity.creator, kind, channel)
     payload = common.Payload(header=header, data=message.SerializeToString())
     return sign_envelope(identity, common.Envelope(payload=payload.SerializeToString()))

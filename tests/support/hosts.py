@@ -7,7 +7,6 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 
 import pytest
-
 from support.commands import BIN, PATIENCE_SECONDS, Federation
 
 
@@ -50,7 +49,9 @@ class Host(Federation):
 
     def listeners(self):
         """Addresses with their ports."""
-        listed = subprocess.run([*self.launcher, "ss", "-Hltn"], capture_output=True, text=True, check=True).stdout
+        listed = subprocess.run(
+            [*self.launcher, shutil.which("ss"), "-Hltn"], capture_output=True, text=True, check=True
+        ).stdout
         return [line.split()[3].replace("[::ffff:", "").replace("]", "") for line in listed.splitlines()]
 
 
