@@ -13,7 +13,7 @@ from chaincode import lineage, requests, rounds, unlearning
 from chaincode.contract import endorser
 from chaincode.enrolment import check_enrolment
 from chaincode.records import Records
-from gateway import plan
+from gateway import limits, plan
 from gateway.certificates import Certificates
 from gateway.founding import Connect, establish
 from gateway.home import Home
@@ -21,7 +21,7 @@ from gateway.initial_model import follow_own_model
 from gateway.mirror import Mirror
 from ledger.connect import connect as connect_to
 from ledger.consortium import Consortium
-from ledger.contract import Call, Caller, Refused
+from ledger.contract import Refused
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire import tensors
@@ -107,16 +107,17 @@ class Coordinator:
             yield
         except Failed:
             with self.mirror.reading() as records:
-                if not records.files.get(statement.update):
-                    self.store.delete(statement.update)
+                recorded = records.files.get(statement.update)
+            if not recorded:
+                self.store.delete(statement.update)
             raise
         finally:
             self._arriving.discard(statement.update)
 
     def keep_update(self, writer: Writer, statement: pb.Statement) -> None:
         writer.commit(statement.update)
-        with self.store.open(statement.update) as contents:
-            tensors.decode(contents, self.update_layout)
+        with self.store.stream(statement.update) as contents:
+            tensors.check(contents, self.update_layout)
 
     def seals(self, arrivals: int) -> bool:
         with self.mirror.reading() as records:
@@ -135,6 +136,8 @@ class Coordinator:
         with self.mirror.reading() as records:
             if records.participants[participant].departed:
                 raise Refused("this participant has left the federation")
+            if records.participants[participant].revoked_ms:
+                raise Refused("this participant has been revoked")
         self.check_published(digest)
 
     def check_published(self, digest: bytes) -> None:
@@ -149,10 +152,11 @@ class Coordinator:
 
     def file(self, filing: pb.Filing) -> None:
         """A repeat succeeds without a second transaction."""
-        call = Call("file", b"", Caller("", frozenset(), b""), "", self.clock())
         with self.mirror.rehearsing() as state:
-            requests.file(Records(state), call, decode(pb.Filing, encode(filing)))
+            requests.rehearse(Records(state), filing, self.clock())
         if state.wrote:
+            with self.mirror.reading() as records:
+                limits.check_new_filing(records, filing, self.clock())
             self.submit("file", filing)
 
     # ---- Its own work

@@ -99,7 +99,8 @@ class Driver:
         except Refused:
             if not self._give_up_on_files(step):
                 raise
-        log.info("%s: %s", step.function, _subject(step), extra={"step": step.function})
+        facts = {"step": step.function, "round": getattr(step.argument, "round", None)}
+        log.info("%s: %s", step.function, _subject(step), extra=facts)
         return True
 
     def _enrol(self, requests: Sequence[api.EnrolRequest]) -> None:

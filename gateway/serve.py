@@ -17,19 +17,21 @@ from chaincode.explanation import verdict_name
 from chaincode.verdict import verdict_on
 from gateway import limits, plan
 from gateway.admission import Admission
+from gateway.auditors import GATEWAY_FILE
 from gateway.callers import Callers
 from gateway.coordinator import Coordinator
-from gateway.home import Address, Home
+from gateway.evidence import Evidence
+from gateway.home import Address, Home, choose_address
 from gateway.monitoring import Monitor, listener, monitoring
 from gateway.service import Service
 from ledger.consortium import Consortium
-from wire import node_pb2_grpc, stopping
+from wire import audit_pb2_grpc, node_pb2_grpc, stopping
 from wire.clock import stamp
 from wire.errors import BadInput, Unavailable
 from wire.federation import Settings
 from wire.files import write_private
 from wire.store import configure_store
-from wire.transport import is_loopback
+from wire.transport import CHUNK_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,9 @@ _LOCK_SECONDS = 2  # `status` holds the lock for an instant
 _OPTIONS = [
     ("grpc.so_reuseport", 0),
     ("grpc.max_concurrent_streams", 2 * limits.OPEN_CALLS),  # above the limit, so that a caller hears of it
+    # A fixed window bounds what a caller can make the gateway hold unread.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", CHUNK_BYTES),
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
 ]
@@ -85,22 +90,6 @@ def serve(
         home.lock.release()
 
 
-def choose_address(address: Address, listen: str | None, public_name: str | None) -> Address:
-    """`listen` is a host, or host:port. What is not given stays as it was."""
-    if listen:
-        host, colon, port = listen.rpartition(":")
-        if not colon or (":" in host and not host.endswith("]")):
-            host, port = listen, str(address.port)
-        if not port.isdecimal() or int(port) > 65535:
-            raise BadInput(f"--listen takes an address, or an address and a port such as 0.0.0.0:8443, not {listen}")
-        address = replace(address, listen=host.strip("[]"), port=int(port))
-        if address.listen not in ("0.0.0.0", "::"):
-            address = replace(address, public_name=address.listen)
-        elif not public_name and is_loopback(address.public_name):
-            raise BadInput(f"with --listen {listen}, give --public-name too: the name by which sites reach this host")
-    return replace(address, public_name=public_name) if public_name else address
-
-
 async def _run(
     coordinator: Coordinator, consortium: Consortium, address: Address, monitor: Monitor, ready: Announce
 ) -> None:
@@ -109,10 +98,11 @@ async def _run(
     longest = ("grpc.max_receive_message_length", limits.message_bytes(coordinator.definition))
     service, server = Service(coordinator), grpc.aio.server(interceptors=[admission], options=[*_OPTIONS, longest])
     node_pb2_grpc.add_GatewayServicer_to_server(service, server)
+    audit_pb2_grpc.add_EvidenceServicer_to_server(Evidence(coordinator, consortium), server)
     certificates = coordinator.certificates
     credentials = grpc.ssl_server_credentials(
         [certificates.for_server(address.public_name)],
-        certificates.authority.certificate,
+        certificates.authority.certificate + coordinator.mirror.channel.authorities(),
         require_client_auth=True,
     )
     try:
@@ -122,6 +112,8 @@ async def _run(
             f"cannot listen on {address.bound}; free that port, or choose another with --listen"
         ) from None
     coordinator.home.save_address(address)
+    public = {"address": address.public, "authority": certificates.authority.certificate.decode()}
+    write_private(consortium.folder / GATEWAY_FILE, json.dumps(public).encode())
     await server.start()
     told_to_stop = asyncio.Event()
     for number in stopping.SIGNALS:

@@ -20,7 +20,7 @@ from wire import node_pb2 as api
 from wire import node_pb2_grpc
 from wire import records_pb2 as pb
 from wire.queries import MAX_INPUTS
-from wire.signing import decode
+from wire.signing import decode, pseudonym
 from wire.transport import CHUNK_BYTES, HEARTBEAT_SECONDS
 
 
@@ -52,7 +52,9 @@ class Service(node_pb2_grpc.GatewayServicer):
 
     async def Enrol(self, request: api.EnrolRequest, context: Context) -> api.Credentials:
         async with answering(context):
-            await self._callers.require(context, INVITED)
+            if self._callers.name(context) != INVITED:  # a participant repeats its enrolment to renew its certificate
+                claim = decode(pb.Claim, request.enrolment.by_invite.body)
+                await self._callers.require(context, pseudonym(claim.participant_key).hex())
             credentials, recorded = self._coordinator.check_enrolment(request)
             if not recorded:
                 await asyncio.wrap_future(self.driver.enrol(request))
@@ -138,8 +140,7 @@ class Service(node_pb2_grpc.GatewayServicer):
         while self._asks:
             batch, self._asks = self._asks[:MAX_ASKS], self._asks[MAX_ASKS:]
             reading = asyncio.create_task(asyncio.to_thread(self._coordinator.view, [ask for ask, _ in batch]))
-            with suppress(Exception):  # each asker is handed it below
-                await reading
+            await asyncio.wait([reading])
             for answer in (answer for _, answer in batch if not answer.done()):
                 if problem := reading.exception():
                     answer.set_exception(problem)

@@ -26,7 +26,7 @@ from wire.store import DIGEST_SIZE, Bytes, DraftWriter, MissingFile, Writer, Wro
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
-    from obstore.store import ClientConfig
+    from obstore.store import ClientConfig, S3Credential
 
 # S3 says "not found" of a missing bucket too. While this object is found, the same answer is about the file.
 _MARKER = "fedwitness-store"
@@ -132,6 +132,12 @@ class S3Store:
     def _connect(self, seconds: int) -> Client:
         bucket = self.bucket
         options: ClientConfig = {"allow_http": bucket.endpoint.startswith("http:"), "timeout": f"{seconds}s"}
+        credential: S3Credential = {
+            "access_key_id": bucket.access_key,
+            "secret_access_key": bucket.secret_key,
+            "token": bucket.token or None,
+            "expires_at": None,
+        }
         if bucket.authority:
             options["root_certificate"] = bucket.authority
         with self._reaching():
@@ -146,12 +152,7 @@ class S3Store:
                 s3_express=False,
                 skip_signature=False,
                 disable_bulk_delete=True,
-                credential_provider=lambda: {
-                    "access_key_id": bucket.access_key,
-                    "secret_access_key": bucket.secret_key,
-                    "token": bucket.token or None,
-                    "expires_at": None,
-                },
+                credential_provider=lambda: credential,
                 client_options=options,
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=_SECONDS_A_PIECE)},
             )

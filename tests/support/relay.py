@@ -11,9 +11,10 @@ class Relay(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, port, proxy):
+    def __init__(self, port, proxy, source):
         super().__init__(("127.0.0.1", 0), _Connection)
         self.port, self.proxy, self.address = port, proxy, f"127.0.0.1:{self.server_address[1]}"
+        self.source = source  # the loopback address that it connects from
         self.requests = []  # the head of each request to the proxy
         self.sent = 0  # bytes, towards `port`
         self.cut_after = float("inf")
@@ -23,7 +24,8 @@ class _Connection(socketserver.StreamRequestHandler):
     rbufsize = 0
 
     def handle(self):
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self.server.port)) as onward:
+        target, source = ("127.0.0.1", self.server.port), (self.server.source, 0)
+        with suppress(OSError), socket.create_connection(target, source_address=source) as onward:
             if self.server.proxy:
                 self.server.requests.append(b"".join(iter(lambda: self.rfile.readline().lstrip(), b"")).decode())
                 self.wfile.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
@@ -41,8 +43,8 @@ class _Connection(socketserver.StreamRequestHandler):
 
 
 @contextmanager
-def relay(port, *, proxy=False):
-    with Relay(port, proxy) as server:
+def relay(port, *, proxy=False, source="127.0.0.1"):
+    with Relay(port, proxy, source) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield server
