@@ -205,9 +205,9 @@ def _watermark(request: schema.Request, test: schema.Test, prefix: str) -> Itera
 def _deleted(report: schema.Report, request: schema.Request) -> list[tuple[str, str, str]]:
     rows, check = [], report.checks.deletions.get(request.id)
     if request.lineage == "clean" and request.verdict != "PENDING":
-        partly = any(number <= request.model_round for number in plain.unrecomputed(report))
+        partly = not _is_recomputed(report, request.model_round)
         how = "The ledger's lineage, and each round's accumulator opened whole."
-        rows.append(("The covered contributions, from the judged model", "attested" if partly else "proven", how))
+        rows.append(("The covered contributions, from the judged model", "only attested" if partly else "proven", how))
     if request.retired_models:
         how = "The rules, which the auditor ran again, let no round start from a retired model."
         rows.append((f"The models of rounds {spans(request.retired_models)}, from further training", "proven", how))
@@ -232,6 +232,14 @@ def _deleted(report: schema.Report, request: schema.Request) -> list[tuple[str, 
             (f"The models of rounds {spans(request.unretired_models)}", "kept", "They descend from covered updates.")
         )
     return [*rows, ("Copies held by anyone", "not shown", "No evidence can show that a copy was destroyed.")]
+
+
+def _is_recomputed(report: schema.Report, number: int) -> bool:
+    """Whether that round was, and every round behind its model."""
+    bases = {each.round: each.base_round for each in report.facts.rounds}
+    while number and report.checks.rounds.get(number, "").startswith("recomputed"):
+        number = bases[number]
+    return not number
 
 
 def _rounds(report: schema.Report) -> Iterator[Block]:

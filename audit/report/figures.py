@@ -18,9 +18,9 @@ def lineage(rounds: Sequence[schema.Round], judged: int, label: str, covered: Se
             row = len(tips)
             tips.append(each.round)
         tips[row], places[each.round] = each.round, (column + 1, row)
-    step = min(64, (WIDTH - 110) / max([1, *(column for column, _ in places.values())]))
+    step = min(88, (WIDTH - 110) / max([1, *(column for column, _ in places.values())]))
     radius, every = max(1.2, min(9, step * 0.3)), max(1, round(26 / step))
-    points = {number: (50 + column * step, 44 + row * 66) for number, (column, row) in places.items()}
+    points = {number: (50 + column * step, 44 + row * 78) for number, (column, row) in places.items()}
     parts = []
     for each in models:
         if each.round and each.base_round in points:
@@ -45,7 +45,7 @@ def lineage(rounds: Sequence[schema.Round], judged: int, label: str, covered: Se
                 f'<circle cx="{x:.1f}" cy="{y}" r="{radius + 4:.1f}" fill="none" stroke="{INK}" stroke-width="1.5"/>'
             )
             parts.append(_text(x, y - radius - 14, label, "middle", INK))
-    y = 44 + len(tips) * 66 - 6
+    y = 44 + len(tips) * 78 - 18
     parts += [_model(56, y, 6, retired=False), _text(68, y + 4, "model"), _model(136, y, 6, retired=True)]
     parts.append(_text(148, y + 4, "retired model"))
     if covered:

@@ -123,6 +123,7 @@ def endorse_from_outside(blocks, consortium, number, organisation="Partner"):
 def endorse_other_writes(blocks, consortium, number, changes, result=None):
     """Every organisation endorses the block's first transaction with `changes` laid over its writes."""
     writes = parse_transaction(blocks[number].data.data[0]).writes | changes
+    writes = {key: value for key, value in writes.items() if value is not ...}  # which takes a write away
 
     def edit(action):
         results = TxReadWriteSet.FromString(action.results)

@@ -1,0 +1,50 @@
+"""The `audit` command, run in this process."""
+
+import io
+import json
+
+from click.testing import CliRunner
+
+from audit.bundle import Writer
+from audit.cli import main
+from audit.trust import Trust
+from ledger.blocks import header_hash
+from wire.clock import now_ms
+
+
+def audit(*words, status=0):
+    """Its output, parsed if it is JSON. A status of None accepts any."""
+    done = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    assert status in (None, done.exit_code), f"exit {done.exit_code}:\n{done.output}"
+    return json.loads(done.stdout) if "--json" in words and done.stdout else done.output
+
+
+def statuses(result):
+    return {each["check"]: each["status"] for each in result["checks"]}
+
+
+def failure(result):
+    """The first check that failed, and its detail."""
+    assert result["result"] == "FAILED" and result["requests"] == []
+    return next((each["check"], each["detail"]) for each in result["checks"] if each["status"] == "failed")
+
+
+def write_bundle(path, blocks, files, filings=()):
+    """`files` maps digests to whatever contents a test wants under them."""
+    with path.open("wb") as output:
+        writer = Writer(output)
+        for block in blocks:
+            writer.block(block)
+        for filing in filings:
+            writer.filing(filing)
+        for digest, contents in sorted(files.items()):
+            writer.file(digest, len(contents), io.BytesIO(contents))
+        writer.end()
+    return path
+
+
+def write_trust(path, blocks, time_ms=None):
+    Trust(header_hash(blocks[0].header), len(blocks) - 1, header_hash(blocks[-1].header), time_ms or now_ms()).save(
+        path
+    )
+    return path
