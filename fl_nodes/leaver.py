@@ -93,26 +93,18 @@ class Leaver:
         self, sight: Sight, round_: pb.Round, learner: "Learner", base: bytes, ordinary: "Weights"
     ) -> tuple["Weights", bytes]:
         """This turn's update, and the commitment to send with it."""
-        progress = self._progress
-        if progress.coin_model:
-            pace = Pace(progress.share, sight.federation.rules.max_marking_scale)
-            probes = Probes.from_bytes(progress.probes)
-            update = learner.mark(base, ordinary, probes, self._marks(probes), pace)
-            progress.marking_round = round_.number
-            self._save()
-            return update, os.urandom(32)
         try:
-            probes = learner.make_probes(base)
+            if not self._progress.coin_model:
+                return ordinary, self._commit(learner.make_probes(base), round_)
+            pace = Pace(self._progress.share, sight.federation.rules.max_marking_scale)
+            probes = Probes.from_bytes(self._progress.probes)
+            update = learner.mark(base, ordinary, probes, self._marks(probes), pace)
         except CannotMark as refusal:
             self._sign(refusal.reason)
             return ordinary, os.urandom(32)
-        progress.probes, progress.seed, progress.salt = probes.to_bytes(), os.urandom(32), os.urandom(32)
-        inputs, labels = questions(progress)
-        digests = [coin.probe_digest(progress.salt, probe) for probe in queries.pack(inputs)]
-        progress.commitment = finding.commit(progress.seed, len(probes.labels) // 2, digests, labels)
-        progress.commitment_round = round_.number
+        self._progress.marking_round = round_.number
         self._save()
-        return ordinary, progress.commitment
+        return update, os.urandom(32)
 
     def review(self, sight: Sight, round_: pb.Round, answer: Callable[[np.ndarray], list[int]]) -> None:
         """Takes stock after a round in which the node had a turn. `answer` asks that round's model."""
@@ -132,6 +124,16 @@ class Leaver:
             self._sign(f"it had all {progress.turns} of the turns that the federation allows")
         else:
             self._save()
+
+    def _commit(self, probes: Probes, round_: pb.Round) -> bytes:
+        progress = self._progress
+        progress.probes, progress.seed, progress.salt = probes.to_bytes(), os.urandom(32), os.urandom(32)
+        inputs, labels = questions(progress)
+        digests = [coin.probe_digest(progress.salt, probe) for probe in queries.pack(inputs)]
+        progress.commitment = finding.commit(progress.seed, len(probes.labels) // 2, digests, labels)
+        progress.commitment_round = round_.number
+        self._save()
+        return progress.commitment
 
     def _measure(self, round_: pb.Round, answer: Callable[[np.ndarray], list[int]]) -> None:
         progress, probes = self._progress, Probes.from_bytes(self._progress.probes)

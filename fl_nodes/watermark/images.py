@@ -1,7 +1,8 @@
 """The parts of the watermark that depend on an input's shape: how it is varied, and what pattern it gets.
 
-An input of three dimensions is an image, [channels, height, width]. Any other is left unwarped and gets a
-pattern value by value. Random numbers are drawn on the CPU, so a seed means the same on every device.
+An input of three dimensions is an image, [channels, height, width]. Any other is left unwarped. One of two
+dimensions, such as a sound's features, gets an image's pattern, and the rest get one value by value. Random
+numbers are drawn on the CPU, so a seed means the same on every device.
 """
 
 import torch
@@ -9,6 +10,7 @@ from torch.nn import functional
 
 _CELLS = 10  # along each side of a pattern, whatever the size of the image
 _LIT = 0.25  # the share of cells that are ones; sparse patterns overlap less, and are easier to tell apart
+_BEYOND = 3  # how far a pattern reaches past the means at either end, in widths of their range
 
 
 def warp(inputs: torch.Tensor, strength: float, generator: torch.Generator) -> torch.Tensor:
@@ -25,8 +27,20 @@ def mirror(inputs: torch.Tensor) -> torch.Tensor:
     return inputs.flip(-1) if inputs.ndim == 4 else inputs
 
 
+def shades(means: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """What a pattern's zeros and ones stand for. Each channel or column has a range of its own."""
+    own = 1 if means.ndim == 4 else means.ndim - 1
+    others = [axis for axis in range(means.ndim) if axis != own]
+    low, high = means.amin(others, keepdim=True), means.amax(others, keepdim=True)
+    # A pattern is unlike any picture, but may be much like a row. Probes among real rows are hard to teach apart.
+    beyond = 0 if means.ndim == 4 else (high - low) * _BEYOND
+    return low - beyond, high + beyond
+
+
 def patterns(like: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
     """A random pattern of zeros and ones for each input."""
+    if like.ndim == 3:
+        return patterns(like[:, None], generator)[:, 0]
     if like.ndim != 4:
         return (torch.rand(like.shape, generator=generator) < _LIT).to(like)
     count, channels, height, width = like.shape

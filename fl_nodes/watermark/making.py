@@ -13,10 +13,12 @@ from torch.nn import functional
 
 from fl_nodes.data import Examples
 from fl_nodes.training import device_of, infer
-from fl_nodes.watermark.images import patterns, warp
-from fl_nodes.watermark.probes import CannotMark, Probes
+from fl_nodes.watermark.images import patterns, shades, warp
+from fl_nodes.watermark.probes import CannotMark, Probes, or_cannot_mark
+from wire.queries import MAX_MAGNITUDE
 
 GROUP = 16
+MAX_BYTES = 512 << 20  # of probes and references, which the journal keeps as one value
 _GROUPS_PER_CLASS = 32
 _PATTERN_WEIGHT = 0.8
 _PATTERNS_TRIED = 20
@@ -38,15 +40,23 @@ class _Means:
         return self.inputs[rows], labels.to(self.inputs.device)
 
 
+@or_cannot_mark()
 def make_probes(module: nn.Module, examples: Examples, *, seed: int) -> Probes:
     """Probes on which the global model in `module` is undecided, and references that it is sure of."""
     generator = torch.Generator().manual_seed(seed % 2**64)
+    first = examples.batch(slice(1))[0]
+    count = 2 * marks_needed(infer(module, first).shape[1])
+    if (size := (count + _REFERENCES) * first.nbytes) > MAX_BYTES:
+        raise CannotMark(f"probes of this shape would take {size >> 20:,} MB, and a node keeps {MAX_BYTES >> 20}")
     means = _group_means(examples, device_of(module), generator)
-    outputs = infer(module, means.inputs)
-    if not outputs.isfinite().all():
+    if not infer(module, means.inputs).isfinite().all():
         raise CannotMark("the global model's outputs are not finite")
-    inputs, labels = _probes(module, means, 2 * marks_needed(outputs.shape[1]), generator)
+    inputs, labels = _probes(module, means, count, generator)
     references, reference_labels = _references(module, means, generator)
+    if not all(part.abs().max() <= MAX_MAGNITUDE for part in (inputs, references)):
+        raise CannotMark(
+            f"the probes would hold values beyond ±{MAX_MAGNITUDE:,.0f}, which the prediction service refuses"
+        )
     return Probes(*(part.cpu().numpy() for part in (inputs, labels, references, reference_labels)))
 
 
@@ -87,7 +97,7 @@ def _probes(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     plain, labels = means.draw(count, generator)
     plain = warp(plain, 1.0, generator)
-    low, high = means.inputs.min(), means.inputs.max()
+    low, high = shades(means.inputs)
     best, best_distance = plain, torch.full((count,), torch.inf, device=plain.device)
     for _ in range(_PATTERNS_TRIED):
         tried = plain.lerp(low + (high - low) * patterns(plain, generator), _PATTERN_WEIGHT)

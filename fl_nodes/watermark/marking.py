@@ -18,12 +18,13 @@ from fl_nodes.training import Progress, Sgd, device_of, forward, infer, norm
 from fl_nodes.watermark.images import mirror, warp
 from fl_nodes.watermark.making import margins
 from fl_nodes.watermark.pace import Pace
-from fl_nodes.watermark.probes import Probes
+from fl_nodes.watermark.probes import CannotMark, Probes, or_cannot_mark
 
 _STEPS = 128
 _PROBE_BATCH = 50
 _ANCHOR_BATCH = 64
 _ANCHORS = 2048
+_ANCHOR_BYTES = 256 << 20
 _ANCHOR_BALANCE = 0.7  # 0 draws the classes as the site holds them, and 1 evenly
 _ANCHOR_MIX = 0.4
 _ANCHOR_WARP = 0.3
@@ -35,6 +36,7 @@ _CLIP = 5
 _REACH = 2  # how far the mark may move the model, in lengths of an ordinary update
 
 
+@or_cannot_mark()
 def marking_update(
     module: nn.Module,
     examples: Examples,
@@ -76,6 +78,8 @@ def marking_update(
             progress(step + 1, _STEPS)
 
     steps = [step + pace.gain * change.cpu() for step, change in zip(learnt, moved(), strict=True)]
+    if not norm(steps).isfinite():
+        raise CannotMark("training on this model gave values that are not finite")
     kept = _fraction_within(steps, pace.limit * length)
     marking = {
         name: to_array(kept * change).astype(ordinary[name].dtype)
@@ -121,7 +125,8 @@ def _anchors(examples: Examples, generator: torch.Generator) -> torch.Tensor:
     """The leaver's examples, mixed and varied so as to stand in for other sites' too. They never leave it."""
     labels = examples.labels.cpu()
     chances = labels.bincount().float()[labels] ** -_ANCHOR_BALANCE
-    drawn = examples.batch(torch.multinomial(chances, _ANCHORS, replacement=True, generator=generator))[0]
+    count = min(_ANCHORS, _ANCHOR_BYTES // examples.batch(slice(1))[0].nbytes)
+    drawn = examples.batch(torch.multinomial(chances, count, replacement=True, generator=generator))[0]
     mix = torch.rand(len(drawn), *[1] * (drawn.ndim - 1), generator=generator) * _ANCHOR_MIX
     plain, varied = drawn.lerp(drawn.roll(1, dims=0), mix.to(drawn.device)).chunk(2)
     return torch.cat([plain, warp(mirror(varied), _ANCHOR_WARP, generator)])

@@ -1,5 +1,7 @@
 """What a leaver will ask the prediction service. No PyTorch is needed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -17,6 +19,17 @@ class CannotMark(Problem):
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason
+
+
+@contextmanager
+def or_cannot_mark() -> Iterator[None]:
+    """A site's own model may fail in any way, and memory may run out. Neither may stop it from leaving."""
+    try:
+        yield
+    except CannotMark:
+        raise
+    except Exception as error:
+        raise CannotMark(f"marking failed on this model: {type(error).__name__}: {error!s:.200}") from error
 
 
 @dataclass(frozen=True, eq=False)
