@@ -9,6 +9,13 @@ from lab.erasure.setting import Setting
 from wire.errors import BadInput
 from wire.files import write_private
 
+RETRAINING = "retraining"
+HONEST = (RETRAINING, "scale", "subtract")
+
+
+def training_on(rounds: int) -> str:
+    return f"training on for {rounds} rounds"
+
 
 class Judged(BaseModel):
     """What the ledger says of one server."""

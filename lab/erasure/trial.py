@@ -18,20 +18,13 @@ from chaincode.verdict import verdict_on
 from fl_nodes import training
 from gateway.predictions import Predictions
 from lab.erasure import off_ledger
-from lab.erasure.results import Judged, Marking
+from lab.erasure.results import HONEST, RETRAINING, Judged, Marking, training_on
 from lab.erasure.world import World
 from lab.simulation import Simulation
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire.errors import Failed
 from wire.signing import decode
-
-RETRAINING = "retraining"
-HONEST = (RETRAINING, "scale", "subtract")
-
-
-def training_on(rounds: int) -> str:
-    return f"training on for {rounds} rounds"
 
 
 def mark(world: World, site: int) -> Marking:

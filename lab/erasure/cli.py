@@ -1,0 +1,45 @@
+"""The erasure experiment's command."""
+
+from pathlib import Path
+
+import click
+
+from lab import erasure
+from wire.command import Command, json_option, new_file, show
+
+
+@click.command("erasure", cls=Command)
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    required=True,
+    help="Fashion-MNIST's four IDX files. Debian's package puts them in /usr/share/datasets/fashion-mnist.",
+)
+@click.option(
+    "--setting",
+    type=click.Choice(list(erasure.SETTINGS)),
+    default="5-sites",
+    show_default=True,
+    help="With 20 leavers, 5-sites takes about 15 minutes of one core, 10-of-100 about 35, and quick about 2.",
+)
+@click.option("--leavers", type=click.IntRange(1, 10_000), default=20, show_default=True)
+@click.option("--seed", type=click.IntRange(0, 2**32), default=1000, show_default=True, help="Of the first federation.")
+@click.option(
+    "-o",
+    "--out",
+    type=new_file,
+    default="erasure.jsonl",
+    show_default=True,
+    help="Keeps each trial as a line of JSON. Those already in it are not run again.",
+)
+@json_option
+def command(data: Path, setting: str, leavers: int, seed: int, out: Path, as_json: bool) -> None:
+    """The verdicts that honest and dishonest servers get, and what the watermark costs.
+
+    Exits with 1 if a target is missed, and with 3 if the trials are too few to measure one.
+    """
+    from lab.erasure.summary import render
+
+    summary = erasure.run(data, out, setting=erasure.SETTINGS[setting], leavers=leavers, seed=seed)
+    show(summary.model_dump(), render(summary), as_json)
+    raise SystemExit(summary.exit_status)
