@@ -139,13 +139,13 @@ class Service(node_pb2_grpc.GatewayServicer):
     async def _read_for_all(self) -> None:
         while self._asks:
             batch, self._asks = self._asks[:MAX_ASKS], self._asks[MAX_ASKS:]
-            reading = asyncio.create_task(asyncio.to_thread(self._coordinator.view, [ask for ask, _ in batch]))
-            await asyncio.wait([reading])
+            reading = asyncio.to_thread(self._coordinator.view, [ask for ask, _ in batch])
+            (outcome,) = await asyncio.gather(reading, return_exceptions=True)
             for answer in (answer for _, answer in batch if not answer.done()):
-                if problem := reading.exception():
-                    answer.set_exception(problem)
+                if isinstance(outcome, BaseException):
+                    answer.set_exception(outcome)
                 else:
-                    answer.set_result(reading.result())
+                    answer.set_result(outcome)
 
     @contextmanager
     def _present(self, participant: bytes) -> Iterator[None]:
