@@ -9,6 +9,10 @@ DESCRIPTOR: _descriptor.FileDescriptor
 class Aggregation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     FEDAVG: _ClassVar[Aggregation]
+    MEDIAN: _ClassVar[Aggregation]
+    TRIMMED_MEAN: _ClassVar[Aggregation]
+    KRUM: _ClassVar[Aggregation]
+    MULTI_KRUM: _ClassVar[Aggregation]
 
 class Unlearning(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -30,6 +34,10 @@ class Lineage(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     CLEAN: _ClassVar[Lineage]
     CORRECTED: _ClassVar[Lineage]
 FEDAVG: Aggregation
+MEDIAN: Aggregation
+TRIMMED_MEAN: Aggregation
+KRUM: Aggregation
+MULTI_KRUM: Aggregation
 NO_UNLEARNING: Unlearning
 RETRAIN: Unlearning
 SCALE: Unlearning
@@ -50,8 +58,18 @@ class Signed(_message.Message):
     signature: bytes
     def __init__(self, body: _Optional[bytes] = ..., signature: _Optional[bytes] = ...) -> None: ...
 
+class Robustness(_message.Message):
+    __slots__ = ("outliers", "keep", "clip_norm")
+    OUTLIERS_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FIELD_NUMBER: _ClassVar[int]
+    CLIP_NORM_FIELD_NUMBER: _ClassVar[int]
+    outliers: int
+    keep: int
+    clip_norm: float
+    def __init__(self, outliers: _Optional[int] = ..., keep: _Optional[int] = ..., clip_norm: _Optional[float] = ...) -> None: ...
+
 class Rules(_message.Message):
-    __slots__ = ("rounds", "participants_per_round", "min_participants", "quorum", "min_updates", "round_seconds", "max_examples", "aggregation", "unlearning", "alpha_ppm", "marking_rounds", "max_marking_scale")
+    __slots__ = ("rounds", "participants_per_round", "min_participants", "quorum", "min_updates", "round_seconds", "max_examples", "aggregation", "unlearning", "alpha_ppm", "marking_rounds", "max_marking_scale", "robustness")
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
     PARTICIPANTS_PER_ROUND_FIELD_NUMBER: _ClassVar[int]
     MIN_PARTICIPANTS_FIELD_NUMBER: _ClassVar[int]
@@ -64,6 +82,7 @@ class Rules(_message.Message):
     ALPHA_PPM_FIELD_NUMBER: _ClassVar[int]
     MARKING_ROUNDS_FIELD_NUMBER: _ClassVar[int]
     MAX_MARKING_SCALE_FIELD_NUMBER: _ClassVar[int]
+    ROBUSTNESS_FIELD_NUMBER: _ClassVar[int]
     rounds: int
     participants_per_round: int
     min_participants: int
@@ -76,7 +95,8 @@ class Rules(_message.Message):
     alpha_ppm: int
     marking_rounds: int
     max_marking_scale: int
-    def __init__(self, rounds: _Optional[int] = ..., participants_per_round: _Optional[int] = ..., min_participants: _Optional[int] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., round_seconds: _Optional[int] = ..., max_examples: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., unlearning: _Optional[_Union[Unlearning, str]] = ..., alpha_ppm: _Optional[int] = ..., marking_rounds: _Optional[int] = ..., max_marking_scale: _Optional[int] = ...) -> None: ...
+    robustness: Robustness
+    def __init__(self, rounds: _Optional[int] = ..., participants_per_round: _Optional[int] = ..., min_participants: _Optional[int] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., round_seconds: _Optional[int] = ..., max_examples: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., unlearning: _Optional[_Union[Unlearning, str]] = ..., alpha_ppm: _Optional[int] = ..., marking_rounds: _Optional[int] = ..., max_marking_scale: _Optional[int] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ...) -> None: ...
 
 class Organisation(_message.Message):
     __slots__ = ("name", "key")
@@ -319,9 +339,11 @@ class LeftOut(_message.Message):
         NO_EXAMPLES: _ClassVar[LeftOut.Reason]
         MALFORMED: _ClassVar[LeftOut.Reason]
         NOT_FINITE: _ClassVar[LeftOut.Reason]
+        PASSED_OVER: _ClassVar[LeftOut.Reason]
     NO_EXAMPLES: LeftOut.Reason
     MALFORMED: LeftOut.Reason
     NOT_FINITE: LeftOut.Reason
+    PASSED_OVER: LeftOut.Reason
     UPDATE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     update: bytes
@@ -337,7 +359,7 @@ class Cover(_message.Message):
     def __init__(self, participant: _Optional[bytes] = ..., through: _Optional[int] = ...) -> None: ...
 
 class Round(_message.Message):
-    __slots__ = ("number", "task", "status", "base_round", "base_model", "selected", "quorum", "min_updates", "aggregation", "opened_ms", "deadline_ms", "ended_ms", "abandoned", "model", "accumulators", "left_out", "used", "total_weight", "depth", "corrects")
+    __slots__ = ("number", "task", "status", "base_round", "base_model", "selected", "quorum", "min_updates", "aggregation", "opened_ms", "deadline_ms", "ended_ms", "abandoned", "model", "accumulators", "left_out", "used", "total_weight", "depth", "corrects", "robustness")
     class Task(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         INITIAL: _ClassVar[Round.Task]
@@ -396,6 +418,7 @@ class Round(_message.Message):
     TOTAL_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     DEPTH_FIELD_NUMBER: _ClassVar[int]
     CORRECTS_FIELD_NUMBER: _ClassVar[int]
+    ROBUSTNESS_FIELD_NUMBER: _ClassVar[int]
     number: int
     task: Round.Task
     status: Round.Status
@@ -416,7 +439,8 @@ class Round(_message.Message):
     total_weight: int
     depth: int
     corrects: _containers.RepeatedCompositeFieldContainer[Cover]
-    def __init__(self, number: _Optional[int] = ..., task: _Optional[_Union[Round.Task, str]] = ..., status: _Optional[_Union[Round.Status, str]] = ..., base_round: _Optional[int] = ..., base_model: _Optional[bytes] = ..., selected: _Optional[_Iterable[bytes]] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., opened_ms: _Optional[int] = ..., deadline_ms: _Optional[int] = ..., ended_ms: _Optional[int] = ..., abandoned: _Optional[_Union[Round.Abandoned, str]] = ..., model: _Optional[bytes] = ..., accumulators: _Optional[_Iterable[bytes]] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., used: _Optional[int] = ..., total_weight: _Optional[int] = ..., depth: _Optional[int] = ..., corrects: _Optional[_Iterable[_Union[Cover, _Mapping]]] = ...) -> None: ...
+    robustness: Robustness
+    def __init__(self, number: _Optional[int] = ..., task: _Optional[_Union[Round.Task, str]] = ..., status: _Optional[_Union[Round.Status, str]] = ..., base_round: _Optional[int] = ..., base_model: _Optional[bytes] = ..., selected: _Optional[_Iterable[bytes]] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., opened_ms: _Optional[int] = ..., deadline_ms: _Optional[int] = ..., ended_ms: _Optional[int] = ..., abandoned: _Optional[_Union[Round.Abandoned, str]] = ..., model: _Optional[bytes] = ..., accumulators: _Optional[_Iterable[bytes]] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., used: _Optional[int] = ..., total_weight: _Optional[int] = ..., depth: _Optional[int] = ..., corrects: _Optional[_Iterable[_Union[Cover, _Mapping]]] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ...) -> None: ...
 
 class Closing(_message.Message):
     __slots__ = ("round", "open_next")
@@ -433,29 +457,33 @@ class RoundNumber(_message.Message):
     def __init__(self, round: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("definition", "base_model", "context", "aggregation", "correction", "inputs")
+    __slots__ = ("definition", "base_model", "context", "aggregation", "correction", "inputs", "robustness")
     class Input(_message.Message):
-        __slots__ = ("update", "weight", "coefficient")
+        __slots__ = ("update", "weight", "coefficient", "clip_norm")
         UPDATE_FIELD_NUMBER: _ClassVar[int]
         WEIGHT_FIELD_NUMBER: _ClassVar[int]
         COEFFICIENT_FIELD_NUMBER: _ClassVar[int]
+        CLIP_NORM_FIELD_NUMBER: _ClassVar[int]
         update: bytes
         weight: int
         coefficient: float
-        def __init__(self, update: _Optional[bytes] = ..., weight: _Optional[int] = ..., coefficient: _Optional[float] = ...) -> None: ...
+        clip_norm: float
+        def __init__(self, update: _Optional[bytes] = ..., weight: _Optional[int] = ..., coefficient: _Optional[float] = ..., clip_norm: _Optional[float] = ...) -> None: ...
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
     BASE_MODEL_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
     AGGREGATION_FIELD_NUMBER: _ClassVar[int]
     CORRECTION_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
+    ROBUSTNESS_FIELD_NUMBER: _ClassVar[int]
     definition: bytes
     base_model: bytes
     context: bytes
     aggregation: Aggregation
     correction: bool
     inputs: _containers.RepeatedCompositeFieldContainer[Job.Input]
-    def __init__(self, definition: _Optional[bytes] = ..., base_model: _Optional[bytes] = ..., context: _Optional[bytes] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., correction: bool = ..., inputs: _Optional[_Iterable[_Union[Job.Input, _Mapping]]] = ...) -> None: ...
+    robustness: Robustness
+    def __init__(self, definition: _Optional[bytes] = ..., base_model: _Optional[bytes] = ..., context: _Optional[bytes] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., correction: bool = ..., inputs: _Optional[_Iterable[_Union[Job.Input, _Mapping]]] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ("model", "accumulators", "left_out")
