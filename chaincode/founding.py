@@ -12,6 +12,11 @@ def federation_id(charter: pb.Charter) -> bytes:
     return hashlib.sha256(encode(charter)).digest()
 
 
+def pinned_hash(charter: pb.Charter) -> bytes:
+    """Of the block that nodes trust, and show as the genesis."""
+    return charter.configuration or charter.genesis
+
+
 def check_charter(charter: pb.Charter) -> None:
     names = [organisation.name for organisation in charter.organisations]
     keys = [organisation.key for organisation in charter.organisations]

@@ -10,6 +10,7 @@ from functools import lru_cache
 from cryptography.hazmat.primitives import serialization
 from fabric_protos.common.common_pb2 import Block
 
+from chaincode.founding import pinned_hash
 from fl_nodes.folder import NodeFolder
 from fl_nodes.link import GrpcLink, Link, printable
 from ledger.blocks import data_hash, header_hash
@@ -60,7 +61,7 @@ class Membership:
         if ask not in asks:
             raise Failed("the gateway passed on the ledger's answer to an earlier question; tell the auditor")
         charter = view.federation.charter
-        if view.federation.id != self.federation or (charter.configuration or charter.genesis) != self.genesis:
+        if view.federation.id != self.federation or pinned_hash(charter) != self.genesis:
             raise Failed("the gateway answers from another federation than the invite's")
         if charter.definition != self._definition:
             raise Failed("the invite describes another model or other classes than the ledger does")

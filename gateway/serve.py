@@ -14,6 +14,7 @@ import grpc
 from filelock import Timeout
 
 from chaincode.explanation import verdict_name
+from chaincode.founding import pinned_hash
 from chaincode.verdict import verdict_on
 from gateway import limits, plan
 from gateway.admission import Admission
@@ -112,8 +113,7 @@ async def _run(
             f"cannot listen on {address.bound}; free that port, or choose another with --listen"
         ) from None
     coordinator.home.save_address(address)
-    public = {"address": address.public, "authority": certificates.authority.certificate.decode()}
-    write_private(consortium.folder / GATEWAY_FILE, json.dumps(public).encode())
+    write_private(consortium.folder / GATEWAY_FILE, certificates.public_file(address))
     await server.start()
     told_to_stop = asyncio.Event()
     for number in stopping.SIGNALS:
@@ -152,7 +152,7 @@ def _status(coordinator: Coordinator, consortium: Consortium, address: Address) 
             "name": coordinator.definition.name,
             "ledger": consortium.kind,
             "address": address.public,
-            "genesis": records.federation.charter.genesis.hex(),
+            "genesis": pinned_hash(records.federation.charter).hex(),
             "enrolled": head.enrolled,
             "trained": head.depth,
             "rounds": records.federation.rules.rounds,

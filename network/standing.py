@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from chaincode.founding import federation_id
+from chaincode.founding import federation_id, pinned_hash
 from gateway.charter import charter_in, founding_in, is_founded
 from ledger import expiry
 from network import agreement, auditors, governance, lifecycle
@@ -19,7 +19,7 @@ def standing_of(folder: Path) -> dict[str, Any]:
     found: dict[str, Any] = {
         "organisations": consortium.own,
         "federation": federation_id(charter).hex(),
-        "genesis": (charter.configuration or charter.genesis).hex(),
+        "genesis": pinned_hash(charter).hex(),
         "fingerprints": {card.member.name: fingerprint(card) for card in founding.cards} if founding else {},
         "founded": is_founded(folder),
         "waiting_for": agreement.waiting_for(folder),

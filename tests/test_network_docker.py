@@ -20,18 +20,21 @@ AS_NOBODY += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search", 
 
 @pytest.fixture(scope="module")
 def machines(tmp_path_factory):
-    with namespaced_hosts(tmp_path_factory.mktemp("docker"), "operator", "auditor") as (host, auditor):
-        with docker_engine(host, NOBODY) as engine, stopping([host]):
-            (host.folder / "federation.yaml").write_text("rounds: 1\nmin_participants: 2\n")
-            os.chown(host.folder, NOBODY, NOBODY)
-            host.launcher = [
-                shutil.which(host.launcher[0]),
-                *host.launcher[1:],
-                shutil.which("setpriv"),
-                *AS_NOBODY[1:],
-            ]
-            host.environment |= {"PATH": "/nowhere", "HOME": str(host.folder), "XDG_CACHE_HOME": str(host.folder)}
-            yield host, auditor, engine
+    with (
+        namespaced_hosts(tmp_path_factory.mktemp("docker"), "operator", "auditor") as (host, auditor),
+        docker_engine(host, NOBODY) as engine,
+        stopping([host]),
+    ):
+        (host.folder / "federation.yaml").write_text("rounds: 1\nmin_participants: 2\n")
+        os.chown(host.folder, NOBODY, NOBODY)
+        host.launcher = [
+            shutil.which(host.launcher[0]),
+            *host.launcher[1:],
+            shutil.which("setpriv"),
+            *AS_NOBODY[1:],
+        ]
+        host.environment |= {"PATH": "/nowhere", "HOME": str(host.folder), "XDG_CACHE_HOME": str(host.folder)}
+        yield host, auditor, engine
 
 
 def names(engine, **options):
@@ -65,6 +68,15 @@ def test_a_dead_container_is_replaced_and_the_ledger_outlives_them_all(machines)
     host.run("fabric-up", "--listen", "0.0.0.0", "--public-name", host.address)
     wait_until(lambda: host.json("fl-gateway", "status")["trained"] == 2)
     assert sum(each.startswith(("0.0.0.0:", "*:")) for each in host.listeners()) == 3  # the peers and the gateway
+
+
+def test_an_auditor_on_another_host_reaches_both_peers(machines):
+    host, auditor, _ = machines
+    host.run("fl-org", "invite", "--auditor", "--updates", "-o", "auditor.invite")
+    host.send("auditor.invite", auditor)
+    auditor.run("audit", "join", "--invite", "auditor.invite")
+    said = auditor.run("audit", "verify", "--all")
+    assert "Operator's peer and Partner's peer" in said and "1-2: recomputed" in said
 
 
 def test_the_user_owns_every_file(machines):

@@ -1,17 +1,12 @@
 """The contract on a Fabric network that was there before. The tests run in order."""
 
-from contextlib import closing
-
 import pytest
-from support.chains import replayed
 from support.foreign_network import CHANNEL, NAMES, foreign_network, msp_folder
 from support.hosts import invite, loopback_hosts
 
-from chaincode.records import Records
 from lab import sample
 from lab.split import split
 from ledger.channel import Channel
-from ledger.client import FabricLedger
 from ledger.consortium import Consortium
 from network import cards
 from network.administration import Administrator
@@ -78,9 +73,7 @@ def test_a_node_trains_though_one_organisation_came_after_the_genesis(network, h
     said = partner.run("fl-node", "start", "--invite", "site.invite", "--data", data, "--until-done")
     assert f"genesis {operator.json('fl-org', 'status')['genesis']}" in said
 
-    consortium = Consortium.load(partner.folder / "federation")
-    with closing(FabricLedger(consortium, consortium.identity(NAMES[1], "auditor"))) as ledger:
-        assert Records(replayed(list(ledger.blocks(0)), genesis=network.genesis())).head.depth == 1
+    assert partner.json("audit", "verify", "--all")["result"] == "VERIFIED"
 
 
 def test_an_identity_renewed_elsewhere_is_taken_in_and_the_network_is_never_stopped(network, hosts):

@@ -105,7 +105,7 @@ def test_new_rules_wait_for_every_organisation(hosts):
 
 def test_after_a_renewal_a_revoked_site_is_still_erased(hosts):
     operator, hospital, lab = hosts
-    assert "restarted" in hospital.run("fl-org", "renew")
+    assert "restarted" in operator.run("fl-org", "renew")
     assert "another organisation" in operator.run("fl-org", "revoke", pseudonym(lab)[:8], "--yes")
     assert "It is in force" in hospital.run("fl-org", "countersign", "--yes")
     assert lab.processes["site"].wait(120) == 1 and "has been revoked" in lab.log("site")
@@ -115,3 +115,20 @@ def test_after_a_renewal_a_revoked_site_is_still_erased(hosts):
     wait_until(lambda: operator.json("fl-gateway", "status")["requests"][0]["verdict"] != "PENDING")
     assert "EXCLUDED BY LINEAGE" in lab.run("fl-node", "verify-unlearning")
     assert trained(operator) == 3
+
+
+def test_an_auditor_that_one_organisation_invited_verifies_it_all_until_it_is_revoked(hosts):
+    _, hospital, lab = hosts
+    said = hospital.run("fl-org", "invite", "--auditor", "--updates", "-o", "auditor.invite")
+    hospital.send("auditor.invite", lab)
+    lab.run("audit", "join", "--dir", "auditor", "--invite", "auditor.invite")
+    for folder in ("auditor", "federation"):  # the one fetches files from the gateway, and the other from the store
+        found = lab.json("audit", "verify", "--dir", folder, "--all")
+        assert (found["result"], found["single_party"]) == ("VERIFIED", False)
+        assert [request["verdict"] for request in found["requests"]] == ["EXCLUDED BY LINEAGE"]
+        assert any("recomputed" in check["detail"] for check in found["checks"])
+
+    auditor = re.search(r"for auditor (\w+)", said)[1]
+    hospital.run("fl-org", "revoke", "--auditor", auditor, "--yes")
+    assert hospital.json("fl-org", "status")["auditors"] == {auditor: "revoked"}
+    lab.run("audit", "verify", "--dir", "auditor", "--all", status=3)

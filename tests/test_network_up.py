@@ -7,13 +7,11 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
-from pathlib import Path
 
 import psutil
 import pytest
 from click.testing import CliRunner
-from support.fabric import TOY, kill, pids, run
+from support.fabric import kill, pids, run, up
 
 from ledger.client import FabricLedger
 from ledger.consortium import Consortium
@@ -22,9 +20,6 @@ from network import cli, lifecycle, ports
 from network.processes import Processes
 from network.supervisor import Program
 from wire.errors import BadInput, Unavailable
-
-TOY_GATEWAY = (sys.executable, "-P", str(Path(__file__).parent / "support" / "toy_gateway.py"))
-up = partial(lifecycle.up, chaincode=TOY, gateway=TOY_GATEWAY)
 
 
 @pytest.fixture

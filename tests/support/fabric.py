@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from fabric_protos.gateway import gateway_pb2 as gateway
@@ -15,6 +16,8 @@ from network import lifecycle
 from network.processes import Processes
 
 TOY = (sys.executable, "-P", str(Path(__file__).with_name("toy_chaincode.py")))
+TOY_GATEWAY = (sys.executable, "-P", str(Path(__file__).with_name("toy_gateway.py")))
+up = partial(lifecycle.up, chaincode=TOY, gateway=TOY_GATEWAY)
 
 
 @contextmanager
