@@ -15,11 +15,11 @@ def job_of(records: Records, round_: pb.Round) -> pb.Job:
         base_model=round_.base_model,
         context=records.federation.id + round_.number.to_bytes(4),
         aggregation=round_.aggregation,
+        robustness=round_.robustness,
         correction=round_.task in CORRECTIONS,
     )
     if job.correction:
-        for digest, coefficient in correction.terms(records, round_):
-            job.inputs.add(update=digest, coefficient=float(coefficient))
+        job.inputs.extend(correction.terms(records, round_))
     else:
         for update in records.updates.all(round_.number):
             job.inputs.add(update=statement_of(update).update, weight=update.weight)

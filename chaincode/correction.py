@@ -1,6 +1,6 @@
 """Approximate unlearning: by how much of each stored update a model is corrected. All in fractions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 from chaincode.lineage import CORRECTIONS, line
@@ -12,16 +12,26 @@ from wire import records_pb2 as pb
 SHRINK_TO = Fraction(1, 64)
 
 
-def terms(records: Records, correction: pb.Round) -> list[tuple[bytes, Fraction]]:
+def suits(method: pb.Unlearning, aggregations: Iterable[pb.Aggregation]) -> bool:
+    """Only in a mean has an update a share of its own, which can be scaled or taken out again."""
+    return method not in (pb.SCALE, pb.SUBTRACT) or all(rule == pb.FEDAVG for rule in aggregations)
+
+
+def suits_model(records: Records, method: pb.Unlearning) -> bool:
+    """Goes by the rounds behind the current model, whatever the rules have since become."""
+    return suits(method, (round_.aggregation for round_ in line(records, records.head.model_round)))
+
+
+def terms(records: Records, correction: pb.Round) -> list[pb.Job.Input]:
     rounds = line(records, correction.base_round)
     corrections = [*(round_ for round_ in rounds if round_.task in CORRECTIONS), correction]
     leavers = [cover.participant for cover in correction.corrects]
     records.updates.many([(round_.number, who) for round_ in rounds for who in leavers])
     return [
-        term
+        pb.Job.Input(update=digest, coefficient=float(change), clip_norm=round_.robustness.clip_norm)
         for round_ in rounds
         if any(records.updates.get(round_.number, who) for who in leavers)
-        for term in _terms_of(records, round_, corrections)
+        for digest, change in _terms_of(records, round_, corrections)
     ]
 
 

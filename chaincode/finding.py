@@ -27,7 +27,8 @@ def commit(seed: bytes, pairs: int, digests: Sequence[bytes], labels: Sequence[i
 
 def settles_coin(round_: pb.Round) -> bool:
     """Whether the leaver could not have foreseen this round's model, because another's salt went into it."""
-    return round_.status == pb.Round.CLOSED and round_.used >= 2
+    passed_over = sum(entry.reason == pb.LeftOut.PASSED_OVER for entry in round_.left_out)  # their salts go in too
+    return round_.status == pb.Round.CLOSED and round_.used + passed_over >= 2
 
 
 def count(answers: Sequence[int], labels: Sequence[int], marks: Sequence[bool]) -> pb.Counts:

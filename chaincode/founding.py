@@ -1,7 +1,9 @@
 """Founding a federation and amending its rules. Each takes the same call from every organisation."""
 
 import hashlib
+import math
 
+from chaincode.correction import suits
 from chaincode.records import FORMAT, Records
 from ledger.contract import Call, Refused
 from wire import records_pb2 as pb
@@ -77,6 +79,9 @@ def _check(rules: pb.Rules) -> None:
         or not 0 < rules.alpha_ppm <= 50_000
         or rules.marking_rounds > 1000
         or rules.aggregation not in pb.Aggregation.values()
+        or not 0 <= rules.robustness.clip_norm < math.inf
         or rules.unlearning not in (pb.RETRAIN, pb.SCALE, pb.SUBTRACT)
     ):
         raise Refused("one of these rules is out of range")
+    if not suits(rules.unlearning, [rules.aggregation]):
+        raise Refused("unlearning by scaling or subtraction needs FedAvg")

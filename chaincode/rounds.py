@@ -62,6 +62,8 @@ def open_round(records: Records, call: Call, which: pb.RoundNumber) -> None:
     round_.quorum = min(rules.quorum or count, len(round_.selected))
     round_.min_updates = min(rules.min_updates, round_.quorum)
     round_.aggregation = rules.aggregation
+    if rules.HasField("robustness"):
+        round_.robustness.CopyFrom(rules.robustness)
     records.rounds.put(round_, round_.number)
 
 

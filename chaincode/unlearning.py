@@ -7,6 +7,7 @@ only a claim; the verdict is drawn from the lineage of the model that it names.
 from collections.abc import Sequence
 
 from chaincode import lineage, rounds
+from chaincode.correction import suits_model
 from chaincode.records import Records, statement_of
 from chaincode.work import Work
 from ledger.contract import Call, Refused
@@ -17,6 +18,8 @@ def unlearn(records: Records, call: Call, order: pb.Unlearn) -> None:
     head = records.head
     if order.method not in (records.federation.rules.unlearning, pb.RETRAIN):
         raise Refused("the rules allow only the federation's own method of unlearning, or retraining")
+    if not suits_model(records, order.method):
+        raise Refused("not every round behind this model took the mean of its updates, so it has to be retrained")
     if not order.requests or len(set(order.requests)) < len(order.requests):
         raise Refused("name each request once")
     requests = [records.requests[which] for which in order.requests]

@@ -30,7 +30,9 @@ def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
     layout = layout_in(read_definition(store, job.definition))
     if job.correction:
         terms = [(entry.update, entry.coefficient) for entry in job.inputs]
-        return pb.Result(model=correct(store, layout, job.base_model, terms, context=job.context, publish=publish))
+        bounds = {entry.update: entry.clip_norm for entry in job.inputs if entry.clip_norm}
+        model = correct(store, layout, job.base_model, terms, context=job.context, clip_norms=bounds, publish=publish)
+        return pb.Result(model=model)
     made = aggregate(
         store,
         layout,
@@ -38,6 +40,9 @@ def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
         [Contribution(entry.update, entry.weight) for entry in job.inputs if entry.weight],
         context=job.context,
         rule=pb.Aggregation.Name(job.aggregation).lower(),
+        outliers=job.robustness.outliers,
+        keep=job.robustness.keep,
+        clip_norm=job.robustness.clip_norm,
         publish=publish,
     )
     reasons = made.left_out | {entry.update: "no_examples" for entry in job.inputs if not entry.weight}

@@ -16,6 +16,7 @@ LEFT_OUT = {
     pb.LeftOut.NO_EXAMPLES: "it claimed no examples",
     pb.LeftOut.MALFORMED: "its file does not hold the federation's tensors",
     pb.LeftOut.NOT_FINITE: "it holds NaN or infinity",
+    pb.LeftOut.PASSED_OVER: "Krum passed it over for others that lie closer together",
 }
 ABANDONED = {
     pb.Round.TOO_FEW_UPDATES: "too few updates came",

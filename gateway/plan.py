@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from google.protobuf.message import Message
 
 from chaincode import lineage, rounds
+from chaincode.correction import suits_model
 from chaincode.records import Records
 from chaincode.unlearning import is_applied
 from chaincode.verdict import verdict_on
@@ -29,7 +30,8 @@ def erasure_step(records: Records, time_ms: int) -> Step | None:
         waiting = list({request.id: request for request in waiting + failed}.values())
     if waiting:
         second_try = any(request.attempts for request in waiting)
-        method = pb.RETRAIN if second_try else records.federation.rules.unlearning
+        usual = records.federation.rules.unlearning
+        method = usual if suits_model(records, usual) and not second_try else pb.RETRAIN
         return Step("unlearn", pb.Unlearn(requests=[request.id for request in waiting], method=method))
     for request in unfinished:
         if not request.attempts[-1].deleted_ms:

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from wire.code_name import anchored, is_code, parts_of
 from wire.errors import BadInput
-from wire.records_pb2 import Definition, Rules
+from wire.records_pb2 import Definition, Robustness, Rules
 from wire.spelling import folded
 
 MAX_BYTES = 1 << 20
@@ -101,7 +101,10 @@ class Settings(BaseModel):
     min_updates: Count = 2
     round_seconds: Count = 300
     max_examples: Annotated[int, Field(ge=1, lt=2**29), Whole] = 100_000
-    aggregation: Annotated[Literal["fedavg"], Lowered] = "fedavg"
+    aggregation: Annotated[Literal["fedavg", "median", "trimmed_mean", "krum", "multi_krum"], Lowered] = "fedavg"
+    outliers: Count | None = None
+    multi_krum_keeps: Count | None = None
+    clip_norm: Annotated[Annotated[float, Field(ge=1e-12, le=1e12)] | None, Fraction] = None
     unlearning: Annotated[Literal["retrain", "scale", "subtract"], Lowered] = "retrain"
     alpha: Annotated[float, Field(ge=1e-6, le=0.05), Fraction] = 0.001
     marking_rounds: Annotated[int, Field(ge=2, le=1000), Whole] = 8
@@ -133,7 +136,23 @@ class Settings(BaseModel):
             raise ValueError("quorum may not be above participants_per_round")
         return self
 
+    @model_validator(mode="after")
+    def _aggregation_agrees(self) -> Self:
+        rule, most = self.aggregation, self.participants_per_round or math.inf
+        if rule != "fedavg" and self.unlearning in ("scale", "subtract"):
+            raise ValueError(f"unlearning: {self.unlearning} needs `aggregation: fedavg`; with {rule}, give retrain")
+        if self.outliers and rule in ("fedavg", "median"):
+            raise ValueError(f"outliers: {rule} has no use for it; it is for trimmed_mean, krum and multi_krum")
+        if self.multi_krum_keeps and rule != "multi_krum":
+            raise ValueError(f"multi_krum_keeps: {rule} has no use for it; it is for multi_krum")
+        if 2 * (self.outliers or 0) >= most:
+            raise ValueError("outliers must be fewer than half of participants_per_round")
+        if self.multi_krum_keeps and self.multi_krum_keeps + (self.outliers or 1) > most:
+            raise ValueError("multi_krum_keeps and the outliers together may not be above participants_per_round")
+        return self
+
     def rules(self) -> Rules:
+        robustness = Robustness(outliers=self.outliers, keep=self.multi_krum_keeps, clip_norm=self.clip_norm)
         return Rules(
             rounds=self.rounds,
             participants_per_round=self.participants_per_round,
@@ -143,6 +162,7 @@ class Settings(BaseModel):
             round_seconds=self.round_seconds,
             max_examples=self.max_examples,
             aggregation=self.aggregation.upper(),
+            robustness=robustness if robustness.ListFields() else None,
             unlearning=self.unlearning.upper(),
             alpha_ppm=round(self.alpha * 1e6),
             marking_rounds=self.marking_rounds,

@@ -2,15 +2,20 @@
 
 The store is not trusted. Every byte that reaches a model, or a reason for leaving an update out, was hashed
 from the same private copy; a missing or wrong file raises MissingFile or WrongFile and decides nothing.
-Memory is one model and a few megabytes for each core, however many updates there are.
+Memory is one model and some megabytes for each core. docs/aggregation.md gives each rule's arithmetic.
 """
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from chaincode.aggregation.rules import MAX_WEIGHT, RULES, weighted_sum
-from chaincode.aggregation.stripes import MALFORMED, NOT_FINITE, Draft, sweep
+import numpy as np
+
+from chaincode.aggregation.geometry import clip_factor, krum_order
+from chaincode.aggregation.rules import MAX_WEIGHT, Rows, fedavg, weighted_sum
+from chaincode.aggregation.stripes import MALFORMED, NOT_FINITE, Draft, Survey, Term, survey, sweep
+from chaincode.aggregation.trimming import trimmed_mean
 from wire.errors import BadInput, Failed
 from wire.layout import Layout
 from wire.store import Store
@@ -19,12 +24,16 @@ __all__ = [
     "MALFORMED",
     "MAX_WEIGHT",
     "NOT_FINITE",
+    "PASSED_OVER",
     "RULES",
     "Aggregate",
     "Contribution",
     "aggregate",
     "correct",
 ]
+
+RULES = ("fedavg", "median", "trimmed_mean", "krum", "multi_krum")
+PASSED_OVER = "passed_over"
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,7 @@ class Contribution:
 class Aggregate:
     model: bytes  # its digest; empty if no update was usable
     used: tuple[bytes, ...]  # in ascending order
-    left_out: dict[bytes, str]  # MALFORMED or NOT_FINITE, in ascending order
+    left_out: dict[bytes, str]  # MALFORMED, NOT_FINITE or PASSED_OVER, in ascending order
 
 
 def aggregate(
@@ -48,21 +57,37 @@ def aggregate(
     *,
     context: bytes,
     rule: str = "fedavg",
+    outliers: int = 0,
+    keep: int = 0,
+    clip_norm: float = 0.0,
     publish: bool = True,
 ) -> Aggregate:
-    """The base plus the rule's combination of the usable updates. Stored only if `publish`."""
+    """The base plus the rule's combination of the usable updates. Stored only if `publish`.
+
+    The rule's parameters mean what they do in the ledger's Robustness, where 0 asks for the default.
+    """
     if rule not in RULES:
         raise BadInput(f"there is no aggregation rule {rule!r}; choose from {', '.join(RULES)}")
-    terms = _in_digest_order(contributions)
+    # Only FedAvg believes a count of examples. The others are for federations in which some may lie.
+    terms = [Term(digest, weight if rule == "fedavg" else 1.0) for digest, weight in _in_digest_order(contributions)]
     left_out: dict[bytes, str] = {}
+    salts: list[bytes] = []
+    chooses = rule in ("krum", "multi_krum")
+    if chooses or clip_norm:
+        found = survey(store, layout, [term.digest for term in terms], pairs=chooses)
+        # Also the salts of those passed over, or whoever Krum chose could have foreseen the model's digest.
+        salts, left_out = list(found.salts.values()), found.faults
+        if chooses:
+            left_out |= _passed_over(found, outliers, 1 if rule == "krum" else keep)
+        terms = _clipped([term for term in terms if term.digest not in left_out], found, lambda _: clip_norm)
     while terms:
-        draft = sweep(store, layout, base, terms, RULES[rule])
+        draft = _combine(store, layout, base, terms, rule, outliers)
         left_out |= draft.faults
-        terms = [(digest, weight) for digest, weight in terms if digest not in left_out]
+        terms = [term for term in terms if term.digest not in left_out]
         # A malformed update is seen before any of it is summed. One that is not finite may be seen too late.
         if terms and NOT_FINITE not in draft.faults.values():
-            salt = _salt(b"fedwitness/model-salt/v1\0", context, draft.salts)
-            used = tuple(digest for digest, _ in terms)
+            salt = _salt(b"fedwitness/model-salt/v1\0", context, salts or draft.salts)
+            used = tuple(term.digest for term in terms)
             return Aggregate(_finish(store, draft, salt, publish), used, dict(sorted(left_out.items())))
         del draft
     return Aggregate(b"", (), dict(sorted(left_out.items())))
@@ -75,21 +100,58 @@ def correct(
     terms: Sequence[tuple[bytes, float]],
     *,
     context: bytes,
+    clip_norms: Mapping[bytes, float] | None = None,
     publish: bool = True,
 ) -> bytes:
     """The digest of the base plus the sum of coefficient × update, over parameters. Buffers keep their bytes.
 
     Every term must be usable, since a correction that skipped one would not be the one on record.
+    An update in `clip_norms` is first clipped again, as it was in its own round.
     """
     for digest, coefficient in terms:
         if not abs(coefficient) < MAX_WEIGHT:
             raise ValueError(f"update {digest.hex()} has the coefficient {coefficient}, which is out of range")
-    draft = sweep(store, layout, base, sorted(terms), weighted_sum, parameters_only=True)
+    ordered = [Term(*term) for term in sorted(terms)]
+    if clip_norms:
+        ordered = _clipped(ordered, survey(store, layout, clip_norms, pairs=False), clip_norms.__getitem__)
+    draft = sweep(store, layout, base, ordered, weighted_sum, parameters_only=True)
     if draft.faults:
         digest, reason = min(draft.faults.items())
         raise Failed(f"update {digest.hex()} is {reason.replace('_', ' ')}, so no model can be corrected by it")
     salt = _salt(b"fedwitness/correction-salt/v1\0", context, [draft.base_salt, *draft.salts])
     return _finish(store, draft, salt, publish)
+
+
+def _combine(store: Store, layout: Layout, base: bytes, terms: Sequence[Term], rule: str, outliers: int) -> Draft:
+    if rule not in ("median", "trimmed_mean"):
+        return sweep(store, layout, base, terms, fedavg)
+    return sweep(
+        store, layout, base, terms, partial(_trim, len(terms) if rule == "median" else outliers), side_by_side=True
+    )
+
+
+def _trim(outliers: int, rows: Rows, length: int) -> np.ndarray:
+    return trimmed_mean(rows, length, cut=_tolerated(outliers, rows.count))
+
+
+def _tolerated(outliers: int, updates: int) -> int:
+    """No rule can tell outliers from the rest unless they are the minority."""
+    return min(outliers or max(1, updates // 5), (updates - 1) // 2)
+
+
+def _passed_over(found: Survey, outliers: int, keep: int) -> dict[bytes, str]:
+    digests = list(found.salts)
+    if len(digests) < 3:  # each of two is as far from the other
+        return {}
+    outliers = _tolerated(outliers, len(digests))
+    kept = min(keep or len(digests), len(digests) - outliers)
+    return {digests[place]: PASSED_OVER for place in krum_order(found.sums, outliers)[kept:]}
+
+
+def _clipped(terms: Iterable[Term], found: Survey, bound: Callable[[bytes], float]) -> list[Term]:
+    squares = found.sums.diagonal() if found.sums.ndim == 2 else found.sums
+    factors = {digest: clip_factor(square, bound(digest)) for digest, square in zip(found.salts, squares, strict=True)}
+    return [term._replace(clip_factor=factors.get(term.digest, 1.0)) for term in terms]
 
 
 def _in_digest_order(contributions: Iterable[Contribution]) -> list[tuple[bytes, float]]:

@@ -4,7 +4,8 @@ Only single IEEE 754 operations in a stated order are used, one NumPy call each:
 reduction, whose order would depend on the processor. Each weight's result depends on no other weight.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
 import ml_dtypes
 import numpy as np
@@ -18,25 +19,46 @@ MAX_WEIGHT = 2**29
 # Sums are taken this much smaller, by a power of two, so that the largest float64 updates cannot overflow.
 _SCALE = 2.0**-64
 
-# One stretch of each update, in digest order, with its weight. The values are finite, and are overwritten
-# by the next row's.
-Rows = Iterable[tuple[float, np.ndarray]]
+Weighted = Iterable[tuple[float, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One stretch of each update, in digest order. The values are finite, and can be read once, in either way."""
+
+    count: int
+    length: int
+    dtype: np.dtype
+    fill: Callable[[Iterable[np.ndarray]], Iterator[tuple[float, np.ndarray]]]
+
+    def __iter__(self) -> Iterator[tuple[float, np.ndarray]]:
+        """With their weights. Each row's values are overwritten by the next row's."""
+        return self.fill([np.empty(self.length, self.dtype)] * self.count)
+
+    def table(self) -> np.ndarray:
+        # Rows that are a power of two apart would compete for the same lines of the cache.
+        table = np.empty((self.count, self.length + 16), self.dtype)[:, : self.length]
+        return table[: sum(1 for _ in self.fill(table))]
+
 
 # From the rows, of which there may be none, and their length, to that stretch of the step in float64.
 Rule = Callable[[Rows, int], np.ndarray]
 
 
-def fedavg(rows: Rows, length: int) -> np.ndarray:
+def fedavg(rows: Weighted, length: int) -> np.ndarray:
     total, weight = _scaled_sum(rows, length)
     return np.divide(total, (weight or 1.0) * _SCALE, out=total)
 
 
-RULES: dict[str, Rule] = {"fedavg": fedavg}
-
-
-def weighted_sum(rows: Rows, length: int) -> np.ndarray:
+def weighted_sum(rows: Weighted, length: int) -> np.ndarray:
     total, _ = _scaled_sum(rows, length)
     return np.divide(total, _SCALE, out=total)
+
+
+def shrink(values: np.ndarray, factor: float) -> None:
+    """Clips part of an update, in place."""
+    shrunk = np.multiply(values, factor, dtype=np.float64)
+    values[:] = shrunk if values.dtype.kind == "f" else np.rint(shrunk)
 
 
 def take_step(values: np.ndarray, step: np.ndarray, spec: TensorSpec) -> None:
@@ -47,7 +69,7 @@ def take_step(values: np.ndarray, step: np.ndarray, spec: TensorSpec) -> None:
         _step_integers(values, np.rint(step), spec)
 
 
-def _scaled_sum(rows: Rows, length: int) -> tuple[np.ndarray, float]:
+def _scaled_sum(rows: Weighted, length: int) -> tuple[np.ndarray, float]:
     total, term, total_weight = np.zeros(length), np.empty(length), 0.0
     for weight, values in rows:
         np.multiply(values, weight * _SCALE, out=term, dtype=np.float64)

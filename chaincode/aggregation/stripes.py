@@ -7,19 +7,23 @@ So each file is hashed from start to end and each weight is summed in digest ord
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from functools import partial
+from itertools import groupby
 from queue import SimpleQueue
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from chaincode.aggregation import geometry
 from chaincode.aggregation.reading import Reader, Source
-from chaincode.aggregation.rules import Rows, Rule, take_step
+from chaincode.aggregation.rules import Rows, Rule, shrink, take_step
 from wire.layout import Layout, TensorSpec
 from wire.store import Store
-from wire.tensors import DTYPES, SALT_SIZE, MalformedTensors, decode, file_format, update_layout
+from wire.tensors import DTYPES, FLOAT_DTYPES, SALT_SIZE, MalformedTensors, decode, file_format, update_layout
 
 MALFORMED = "malformed"
 NOT_FINITE = "not_finite"
@@ -27,6 +31,16 @@ NOT_FINITE = "not_finite"
 # In weights. A shorter stripe is not worth a thread, and a longer one falls out of the cache.
 MIN_STRIPE = 1 << 15
 MAX_STRIPE = 1 << 18
+# In values of all updates together, for a rule that needs them side by side.
+MAX_TABLE = 1 << 21
+
+T = TypeVar("T")
+
+
+class Term(NamedTuple):
+    digest: bytes
+    weight: float = 1.0
+    clip_factor: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -46,17 +60,24 @@ class Draft:
 
 
 @dataclass(frozen=True)
+class Survey:
+    salts: dict[bytes, bytes]  # by the digests of the usable updates, in order
+    sums: np.ndarray  # of `geometry.squares` or `geometry.products`, for the same updates
+    faults: dict[bytes, str]
+
+
+@dataclass(frozen=True)
 class _Update:
-    digest: bytes
-    weight: float
+    term: Term
+    salt: bytes
     source: Source
 
 
 @dataclass(frozen=True)
 class _Piece:
     spec: TensorSpec
-    values: np.ndarray  # part of the draft's tensor, flattened
-    start: int  # its place in the stripe
+    in_tensor: slice  # flattened
+    in_stripe: slice
 
 
 @dataclass(frozen=True)
@@ -73,31 +94,61 @@ def sweep(
     store: Store,
     layout: Layout,
     base: bytes,
-    terms: Sequence[tuple[bytes, float]],
+    terms: Sequence[Term],
     rule: Rule,
     *,
+    side_by_side: bool = False,
     parameters_only: bool = False,
 ) -> Draft:
     base_salt, file = _copy_of(store, layout, base)
-    draft = Draft(layout, file, base_salt, [], {})
-    cores = os.cpu_count() or 1
-    with Reader(store, update_layout(layout)) as reader, ThreadPoolExecutor(cores) as pool:
-        stripes = list(_stripes(reader.format.specs, draft, cores, parameters_only))
-        queues = [_Queue() for _ in range(len(stripes) + 1)]
-        for update in _well_formed(reader, terms, draft):
-            queues[0].put(update)
-        queues[0].put(None)
-        # The pool starts these in order, so a stripe never waits for one that has no thread.
-        running = [
-            pool.submit(_combine, stripe, inbox, outbox, rule, draft.faults)
-            for stripe, (inbox, outbox) in zip(stripes, pairwise(queues), strict=True)
-        ]
-        try:
-            for stripe in running:
-                stripe.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return draft
+    tensors, faults = decode(file, layout).tensors, dict[bytes, str]()
+
+    def combine(stripe: _Stripe, rows: Rows) -> None:
+        step = rule(rows, stripe.length)
+        for piece in stripe.pieces:
+            if piece.spec.role == "parameter" or not parameters_only:
+                take_step(tensors[piece.spec.name].reshape(-1)[piece.in_tensor], step[piece.in_stripe], piece.spec)
+
+    with Reader(store, update_layout(layout)) as reader:
+        updates = list(_well_formed(reader, terms, faults))
+        stripes = list(_stripes(layout, len(updates) if side_by_side else 1))
+        for _ in _through(stripes, updates, combine, faults):
+            pass
+    return Draft(layout, file, base_salt, [update.salt for update in updates], faults)
+
+
+def survey(store: Store, layout: Layout, digests: Iterable[bytes], *, pairs: bool) -> Survey:
+    """Measures each update, or with `pairs` each against each."""
+    faults: dict[bytes, str] = {}
+    measure = geometry.products if pairs else geometry.squares
+    with Reader(store, update_layout(layout)) as reader:
+        updates = list(_well_formed(reader, map(Term, digests), faults))
+        stripes = list(_stripes(layout, len(updates) if pairs else 1, geometry.BLOCK))
+        sums = np.zeros((len(updates),) * (1 + pairs))
+        for blocks in _through(stripes, updates, partial(_without_counters, measure), faults):
+            with np.errstate(all="ignore"):
+                for block in blocks:
+                    sums += block
+    usable = [place for place, update in enumerate(updates) if update.term.digest not in faults]
+    salts = {updates[place].term.digest: updates[place].salt for place in usable}
+    return Survey(salts, sums[np.ix_(*[usable] * sums.ndim)], faults)
+
+
+def _without_counters(measure: Rule, stripe: _Stripe, rows: Rows) -> np.ndarray:
+    """A count of batches tells the size of a site, and would outweigh all that it learnt."""
+    counters = [
+        piece.in_stripe
+        for piece in stripe.pieces
+        if piece.spec.role != "parameter" and piece.spec.dtype not in FLOAT_DTYPES and not piece.spec.shape
+    ]
+
+    def fill(buffers: Iterable[np.ndarray]) -> Iterator[tuple[float, np.ndarray]]:
+        for weight, values in rows.fill(buffers):
+            for counter in counters:
+                values[counter] = 0
+            yield weight, values
+
+    return measure(Rows(rows.count, rows.length, rows.dtype, fill), rows.length)
 
 
 def _copy_of(store: Store, layout: Layout, model: bytes) -> tuple[bytes, memoryview]:
@@ -110,34 +161,29 @@ def _copy_of(store: Store, layout: Layout, model: bytes) -> tuple[bytes, memoryv
     return salt, file
 
 
-def _well_formed(reader: Reader, terms: Iterable[tuple[bytes, float]], draft: Draft) -> Iterator[_Update]:
-    for digest, weight in terms:
+def _well_formed(reader: Reader, terms: Iterable[Term], faults: dict[bytes, str]) -> Iterator[_Update]:
+    for term in terms:
         try:
-            salt, source = reader.open(digest)
+            yield _Update(term, *reader.open(term.digest))
         except MalformedTensors:
-            draft.faults[digest] = MALFORMED
-        else:
-            draft.salts.append(salt)
-            yield _Update(digest, weight, source)
+            faults[term.digest] = MALFORMED
 
 
-def _stripes(in_update: list[TensorSpec], draft: Draft, cores: int, parameters_only: bool) -> Iterator[_Stripe]:
+def _stripes(layout: Layout, rows_held: int, multiple: int = 1) -> Iterator[_Stripe]:
     """Cuts each run of tensors of one type, in an update's order, into stripes of equal length."""
-    tensors = decode(draft.file, draft.layout).tensors
-    in_model = {spec.name: spec for spec in draft.layout}
-    for dtype, run in groupby(in_update, key=lambda spec: spec.dtype):
+    in_model = {spec.name: spec for spec in layout}
+    longest = min(MAX_STRIPE, max(geometry.BLOCK, MAX_TABLE // max(rows_held, 1)))
+    for dtype, run in groupby(file_format(update_layout(layout)).specs, key=lambda spec: spec.dtype):
         specs = [in_model[spec.name] for spec in run]
         total = sum(math.prod(spec.shape) for spec in specs)
-        count = max(1, min(cores, total // MIN_STRIPE), math.ceil(total / MAX_STRIPE))
-        length = math.ceil(total / count)
+        count = max(1, min(_cores(), total // MIN_STRIPE), math.ceil(total / longest))
+        length = math.ceil(total / count / multiple) * multiple
         pieces, filled = [], 0
         for spec in specs:
-            rest = tensors[spec.name].reshape(-1)
-            while rest.size:
-                values, rest = rest[: length - filled], rest[length - filled :]
-                if spec.role == "parameter" or not parameters_only:
-                    pieces.append(_Piece(spec, values, filled))
-                filled += values.size
+            done = 0
+            while size := min(math.prod(spec.shape) - done, length - filled):
+                pieces.append(_Piece(spec, slice(done, done + size), slice(filled, filled + size)))
+                done, filled = done + size, filled + size
                 if filled == length:
                     yield _Stripe(DTYPES[dtype], filled, pieces)
                     pieces, filled = [], 0
@@ -145,27 +191,47 @@ def _stripes(in_update: list[TensorSpec], draft: Draft, cores: int, parameters_o
             yield _Stripe(DTYPES[dtype], filled, pieces)
 
 
-def _combine(stripe: _Stripe, inbox: _Queue, outbox: _Queue, rule: Rule, faults: dict[bytes, str]) -> None:
-    rows = _rows(stripe, inbox, outbox, faults)
-    with np.errstate(all="ignore"):  # overflow is expected, and saturates
+def _through(
+    stripes: Sequence[_Stripe], updates: Sequence[_Update], work: Callable[[_Stripe, Rows], T], faults: dict[bytes, str]
+) -> Iterator[T]:
+    """What `work` makes of each stripe, in order. It must read all its rows, so that every file is hashed."""
+
+    def run(stripe: _Stripe, inbox: _Queue, outbox: _Queue) -> T:
+        with np.errstate(all="ignore"):  # overflow is expected, and saturates
+            return work(stripe, Rows(len(updates), stripe.length, stripe.dtype, partial(_fill, inbox, outbox, faults)))
+
+    def start(stripe: _Stripe, inbox: _Queue, outbox: _Queue) -> Future[T]:
+        future = pool.submit(run, stripe, inbox, outbox)
+        future.add_done_callback(lambda _: outbox.put(None))  # also if it fails or is cancelled
+        return future
+
+    queues = [_Queue() for _ in range(len(stripes) + 1)]
+    for update in updates:
+        queues[0].put(update)
+    with ThreadPoolExecutor(_cores()) as pool:
         try:
-            step = rule(rows, stripe.length)
-            for _ in rows:  # every file is hashed, whatever the rule chose to read
-                pass
+            # The pool starts these in order, so a stripe never waits for one that has no thread.
+            running = deque(map(start, stripes, queues, queues[1:]))
+            while running:
+                yield running.popleft().result()
         finally:
-            outbox.put(None)
-        for piece in stripe.pieces:
-            take_step(piece.values, step[piece.start : piece.start + piece.values.size], piece.spec)
+            pool.shutdown(cancel_futures=True)
 
 
-def _rows(stripe: _Stripe, inbox: _Queue, outbox: _Queue, faults: dict[bytes, str]) -> Rows:
-    values = np.empty(stripe.length, stripe.dtype)
-    buffer = values.view(np.uint8).data
-    while update := inbox.get():
-        update.source.read_into(buffer)
+def _fill(
+    inbox: _Queue, outbox: _Queue, faults: dict[bytes, str], buffers: Iterable[np.ndarray]
+) -> Iterator[tuple[float, np.ndarray]]:
+    for values, update in zip(buffers, iter(inbox.get, None), strict=False):
+        update.source.read_into(values.view(np.uint8).data)
         # Handed on even if it is not finite: that is a reason only once the whole file matches its digest.
         outbox.put(update)
-        if np.isfinite(values).all():
-            yield update.weight, values
-        else:
-            faults[update.digest] = NOT_FINITE
+        if not np.isfinite(values).all():
+            faults[update.term.digest] = NOT_FINITE
+            values[:] = 0
+        if update.term.clip_factor < 1:
+            shrink(values, update.term.clip_factor)
+        yield update.term.weight, values
+
+
+def _cores() -> int:
+    return os.cpu_count() or 1
