@@ -3,7 +3,7 @@ LEDGER ?= embedded
 BIN := .venv/bin
 PROTOS := proto/wire/records.proto proto/wire/node.proto proto/wire/audit.proto proto/wire/organisations.proto
 
-.PHONY: install demo test lint bench proto
+.PHONY: install demo test lint bench proto schema
 
 install: .venv/.installed
 
@@ -30,3 +30,6 @@ bench: install
 proto: install
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=. --pyi_out=. $(PROTOS)
 	$(BIN)/python -m grpc_tools.protoc -Iproto --grpc_python_out=. proto/wire/node.proto proto/wire/audit.proto
+
+schema: install
+	$(BIN)/python -c 'import json, audit.report.schema as s; print(json.dumps(s.Sealed.model_json_schema(), indent=1))' > docs/report.schema.json

@@ -8,12 +8,12 @@ import numpy as np
 from audit.auditor import Auditor
 from audit.evidence import Evidence
 from chaincode import coin, finding, lineage
-from fl_nodes.unlearning import PROBES_FORMAT
 from wire import armour, queries
 from wire import records_pb2 as pb
 from wire.definition import read_definition
 from wire.errors import BadInput, Unavailable
 from wire.node_pb2 import ProbeFile
+from wire.queries import PROBES_FORMAT
 from wire.signing import decode, encode
 
 # Processors round differently, so an answer is false only if its logit trails the best by more than this,

@@ -16,7 +16,6 @@ from wire.errors import BadInput, Failed, Problem, Unavailable
 from wire.signing import decode, request_id, sign, verify
 from wire.transport import QUERY_BYTES
 
-PROBES_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -137,4 +136,4 @@ def probe_file(departure: Departure) -> api.ProbeFile:
     if not progress.HasField("outcome"):
         raise BadInput("the probes stay secret until `fl-node verify-unlearning` has run its test")
     inputs = queries.pack(questions(progress)[0])
-    return api.ProbeFile(format=PROBES_FORMAT, request=request_id(progress.request), salt=progress.salt, inputs=inputs)
+    return api.ProbeFile(format=queries.PROBES_FORMAT, request=request_id(progress.request), salt=progress.salt, inputs=inputs)

@@ -7,6 +7,7 @@ import numpy as np
 
 from wire.errors import Failed
 
+PROBES_FORMAT = 1  # of the file that `fl-node export-probes` writes
 MAX_INPUTS = 1000
 # Beyond this, rounding differs so much between processors that an honest answer could pass for a false one.
 MAX_MAGNITUDE = 1e4

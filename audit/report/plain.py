@@ -157,5 +157,5 @@ def checked(report: schema.Report) -> str:
         f"ran the federation's rules again on every record, and recomputed {counted(recomputed, 'model')} bit for bit."
     ]
     if attested:
-        said.append(f"For {counted(attested, 'round')} the files were erased on request, so the result is only attested.")
+        said.append(f"For {counted(attested, 'round')} the files were erased on request, and the result is attested.")
     return " ".join(said)

@@ -17,7 +17,12 @@ PATIENCE_SECONDS = 240
 def run(folder, command, *words, status=0):
     """Its output. A status of None accepts any."""
     done = subprocess.run(
-        [BIN / command, *map(str, words)], cwd=folder, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+        [BIN / command, *map(str, words)],
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
     )
     said = done.stdout + done.stderr
     assert "Traceback" not in said, said
