@@ -11,62 +11,21 @@ import ml_dtypes
 import numpy as np
 import psutil
 import pytest
-from support.tensor_files import SALT, layout_of, reversed_file
+from support.aggregating import MIXED, Round
+from support.tensor_files import SALT, reversed_file
 
-from chaincode.aggregation import Aggregate, Contribution, aggregate, correct, stripes
+from chaincode.aggregation import RULES, Aggregate, Contribution, stripes
 from wire.errors import BadInput, Failed
 from wire.store import FolderStore, MissingFile, WrongFile
 from wire.tensors import DTYPES, FLOAT_DTYPES, decode, encode, update_layout
 
-MIXED = {
-    "a": np.float16([1, 2, 3]),
-    "b": np.linspace(-1, 1, 35, dtype=np.float32).reshape(5, 7),
-    "c": np.array(4),
-    "d": np.ones(9, ml_dtypes.bfloat16),
-    "e": np.zeros((0, 2), np.float32),
-    "f": np.float64([0.1, 0.2]),
-    "g": np.int8([1, 2, 3]),
-}
+# Every rule, and clipping, must pass the tests that take `options`.
+OPTIONS = [{"rule": rule} for rule in RULES] + [{"clip_norm": 2.0}, {"rule": "multi_krum", "clip_norm": 2.0}]
 
 
-class Round:
-    def __init__(self, folder, base, **roles):
-        self.store = FolderStore(folder)
-        self.layout = layout_of(base, **roles)
-        self.base = self.store.put(encode(base, SALT))
-        self.contributions = []
-        self.random = np.random.default_rng(0)
-
-    def add_file(self, file, weight=1):
-        # Not through the store, which would sync thousands of files.
-        digest = hashlib.sha256(file).digest()
-        self.path(digest).write_bytes(file)
-        self.contributions.append(Contribution(digest, weight))
-        return digest
-
-    def add(self, weight=1, write=encode, **values):
-        """An update with these values, and random ones for the other tensors."""
-        update = {
-            spec.name: np.array(
-                values[spec.name] if spec.name in values else self.random.integers(-999, 999, spec.shape) / 97,
-                DTYPES[spec.dtype],
-            )
-            for spec in update_layout(self.layout)
-        }
-        return self.add_file(write(update, self.random.bytes(32)), weight)
-
-    def path(self, digest):
-        return self.store.folder / digest.hex()
-
-    def aggregate(self, contributions=None, context=b"round", **options):
-        given = self.contributions if contributions is None else contributions
-        return aggregate(self.store, self.layout, self.base, given, context=context, **options)
-
-    def correct(self, terms, context=b"request", **options):
-        return correct(self.store, self.layout, self.base, terms, context=context, **options)
-
-    def tensors(self, digest=None):
-        return decode(self.store.read(digest or self.aggregate().model), self.layout).tensors
+@pytest.fixture(params=OPTIONS, ids=lambda options: "-".join(map(str, options.values())))
+def options(request):
+    return request.param
 
 
 @pytest.fixture
@@ -100,37 +59,41 @@ def test_model_is_what_the_manual_describes(mixed):
     assert (result.used, result.left_out) == (tuple(each.digest for each in ordered), {})
 
 
-def test_arrival_order_changes_nothing(tmp_path):
+def test_arrival_order_changes_nothing(tmp_path, options):
     round_ = Round(tmp_path, {"w": np.zeros(2, np.float32)})
     for values in ([1e8, 1e30], [1, 1], [-1e8, -1e30]):
         round_.add(w=values)
-    (model,) = {round_.aggregate(order).model for order in itertools.permutations(round_.contributions)}
-    assert round_.tensors(model)["w"][0] == np.float32(1 / 3)
+    (model,) = {round_.aggregate(order, **options).model for order in itertools.permutations(round_.contributions)}
+    if options == {"rule": "fedavg"}:
+        assert round_.tensors(model)["w"][0] == np.float32(1 / 3)
 
 
 @pytest.mark.parametrize(("cores", "stripe"), [(1, 1), (2, 5), (3, 16), (16, 2)])
-def test_cores_and_stripes_change_nothing(mixed, monkeypatch, cores, stripe):
-    expected = mixed.aggregate()
+def test_cores_and_stripes_change_nothing(mixed, monkeypatch, cores, stripe, options):
+    expected = mixed.aggregate(**options)
     monkeypatch.setattr(os, "cpu_count", lambda: cores)
     monkeypatch.setattr(stripes, "MAX_STRIPE", stripe)
-    assert mixed.aggregate() == expected
+    assert mixed.aggregate(**options) == expected
 
 
 def test_processor_features_change_nothing(tmp_path):
-    round_ = Round(tmp_path, {name: np.ones(1001, dtype) for name, dtype in DTYPES.items()})
-    for weight in (3, 77, 2**29 - 1):
+    round_ = Round(tmp_path, {name: np.ones(1501, dtype) for name, dtype in DTYPES.items()})
+    for weight in (3, 77, 2**29 - 1, *range(1, 32)):
         round_.add(weight)
     script = f"""
 from chaincode.aggregation import *
 from wire.layout import TensorSpec
 from wire.store import FolderStore
-arguments = FolderStore({str(tmp_path)!r}), {round_.layout}, {round_.base}, {round_.contributions}
-print(aggregate(*arguments, context=b"round").model.hex())
+arguments = FolderStore({str(tmp_path)!r}), {round_.layout}, {round_.base}
+for options in {OPTIONS}:
+    for count in (5, 34):
+        print(aggregate(*arguments, {round_.contributions}[:count], context=b"round", **options).model.hex())
 """
     features = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
     environment = os.environ | {"NPY_DISABLE_CPU_FEATURES": " ".join(features)}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert printed.strip() == round_.aggregate().model.hex()
+    here = [round_.aggregate(round_.contributions[:count], **options) for options in OPTIONS for count in (5, 34)]
+    assert printed.split() == [each.model.hex() for each in here]
 
 
 def test_tensors_in_another_order_are_matched_by_name(tmp_path, short_stripes):
@@ -179,8 +142,8 @@ def test_model_holds_no_negative_zero_infinity_or_nan(tmp_path):
     assert round_.tensors()["w"].tobytes() == np.float16([0, 0, -65504, 0]).tobytes()
 
 
-def test_unusable_updates_are_left_out_without_a_trace(mixed, short_stripes):
-    clean = mixed.aggregate()
+def test_unusable_updates_are_left_out_without_a_trace(mixed, short_stripes, options):
+    clean = mixed.aggregate(**options)
     expected = {
         mixed.add(d=[0] * 8 + [np.nan]): "not_finite",
         mixed.add(f=[np.inf, 0]): "not_finite",
@@ -189,15 +152,17 @@ def test_unusable_updates_are_left_out_without_a_trace(mixed, short_stripes):
         mixed.add_file(b""): "malformed",
         mixed.add_file(bytes(3_000_000)): "malformed",
     }
-    assert mixed.aggregate() == Aggregate(clean.model, clean.used, expected)
+    assert mixed.aggregate(**options) == Aggregate(clean.model, clean.used, clean.left_out | expected)
 
 
-def test_nothing_usable_makes_no_model(tmp_path):
+def test_nothing_usable_makes_no_model(tmp_path, options):
     round_ = Round(tmp_path, MIXED)
-    assert round_.aggregate() == Aggregate(b"", (), {})
+    assert round_.aggregate(**options) == Aggregate(b"", (), {})
+    junk = round_.add_file(b"junk")
+    assert round_.aggregate(**options) == Aggregate(b"", (), {junk: "malformed"})
     digest = round_.add(f=[np.nan, 0])
-    assert round_.aggregate() == Aggregate(b"", (), {digest: "not_finite"})
-    assert set(round_.store.digests()) == {round_.base, digest}
+    assert round_.aggregate(**options) == Aggregate(b"", (), {junk: "malformed", digest: "not_finite"})
+    assert set(round_.store.digests()) == {round_.base, junk, digest}
 
 
 DAMAGE = {
@@ -213,26 +178,26 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("victim", ["base", "update", "reordered update"])
-def test_altered_file_is_an_error_and_never_a_reason(mixed, short_stripes, victim, damage):
+def test_altered_file_is_an_error_and_never_a_reason(mixed, short_stripes, victim, damage, options):
     digest = mixed.base if victim == "base" else mixed.add(write=encode if victim == "update" else reversed_file)
     mixed.path(digest).write_bytes(DAMAGE[damage](mixed.store.read(digest)))
     before = mixed.store.digests()
     with pytest.raises(WrongFile) as raised:
-        mixed.aggregate()
+        mixed.aggregate(**options)
     assert raised.value.digest == digest and mixed.store.digests() == before
 
 
-def test_missing_file_is_an_error_and_never_a_reason(mixed):
+def test_missing_file_is_an_error_and_never_a_reason(mixed, options):
     mixed.store.delete(digest := mixed.contributions[2].digest)
     with pytest.raises(MissingFile) as raised:
-        mixed.aggregate()
+        mixed.aggregate(**options)
     assert raised.value.digest == digest
 
 
-def test_file_swapped_at_any_moment_cannot_change_the_model(mixed, short_stripes):
-    honest = mixed.aggregate()
-    victim = mixed.contributions[2].digest
-    swapped = mixed.store.read(mixed.contributions[3].digest)
+def test_file_swapped_at_any_moment_cannot_change_the_model(mixed, short_stripes, options):
+    honest = mixed.aggregate(**options)
+    victim = honest.used[0]
+    swapped = mixed.store.read(next(each.digest for each in mixed.contributions if each.digest != victim))
 
     class SwapsOnce(FolderStore):
         def stream(self, digest):
@@ -242,13 +207,13 @@ def test_file_swapped_at_any_moment_cannot_change_the_model(mixed, short_stripes
 
     mixed.store = SwapsOnce(mixed.store.folder)
     reads, moment = itertools.count(), None
-    assert mixed.aggregate() == honest
+    assert mixed.aggregate(**options) == honest
     moments = next(reads)
     assert moments > 10
     for moment in range(moments):  # noqa: B007
         reads = itertools.count()
         with pytest.raises(WrongFile):
-            mixed.aggregate()
+            mixed.aggregate(**options)
 
 
 def test_auditor_gets_the_digest_without_writing(mixed):
@@ -290,15 +255,16 @@ def test_five_thousand_updates_hold_few_descriptors(tmp_path):
     assert max(held) - held[0] < 5
 
 
-def test_memory_is_one_model_however_many_updates(tmp_path, monkeypatch):
+def test_memory_is_one_model_however_many_updates(tmp_path, monkeypatch, options):
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     monkeypatch.setattr(stripes, "MAX_STRIPE", 10_000)
+    monkeypatch.setattr(stripes, "MAX_TABLE", 100_000)
     zeros = np.zeros(1_000_000, np.float32)
     round_ = Round(tmp_path, {"w": zeros})
     for _ in range(20):
         round_.add(w=zeros)
     tracemalloc.start()
-    round_.aggregate()
+    round_.aggregate(**options)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 1.5 * zeros.nbytes
