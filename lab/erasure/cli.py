@@ -1,5 +1,6 @@
 """The erasure experiment's command."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -22,6 +23,7 @@ from wire.command import Command, json_option, new_file, show
     show_default=True,
     help="With 20 leavers, 5-sites takes about 15 minutes of one core, 10-of-100 about 35, and quick about 2.",
 )
+@click.option("--model", type=click.Choice(["lenet5", "mlp"]), help="In place of the setting's own.")
 @click.option("--leavers", type=click.IntRange(1, 10_000), default=20, show_default=True)
 @click.option("--seed", type=click.IntRange(0, 2**32), default=1000, show_default=True, help="Of the first federation.")
 @click.option(
@@ -33,13 +35,14 @@ from wire.command import Command, json_option, new_file, show
     help="Keeps each trial as a line of JSON. Those already in it are not run again.",
 )
 @json_option
-def command(data: Path, setting: str, leavers: int, seed: int, out: Path, as_json: bool) -> None:
+def command(data: Path, setting: str, model: str | None, leavers: int, seed: int, out: Path, as_json: bool) -> None:
     """The verdicts that honest and dishonest servers get, and what the watermark costs.
 
     Exits with 1 if a target is missed, and with 3 if the trials are too few to measure one.
     """
     from lab.erasure.summary import render
 
-    summary = erasure.run(data, out, setting=erasure.SETTINGS[setting], leavers=leavers, seed=seed)
+    chosen = erasure.SETTINGS[setting]
+    summary = erasure.run(data, out, setting=replace(chosen, model=model or chosen.model), leavers=leavers, seed=seed)
     show(summary.model_dump(), render(summary), as_json)
     raise SystemExit(summary.exit_status)

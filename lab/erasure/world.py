@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -20,8 +21,15 @@ class World:
     test: Examples
     seed: int
 
-    def open(self) -> closing[Simulation]:
-        return closing(Simulation(self.folder, self.settings, self.sites, seed=self.seed))
+    @contextmanager
+    def open(self) -> Iterator[Simulation]:
+        before = set(threading.enumerate())
+        with closing(Simulation(self.folder, self.settings, self.sites, seed=self.seed)) as simulation:
+            yield simulation
+        # The gateway's mirror lets go of SQLite a moment later, and a copy made meanwhile would be torn.
+        for thread in set(threading.enumerate()) - before:
+            if thread.name == "mirror":
+                thread.join()
 
     @contextmanager
     def copy(self, **rules: str) -> Iterator["World"]:
