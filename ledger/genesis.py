@@ -72,6 +72,12 @@ def every_peer(organisations: Sequence[str]) -> SignaturePolicyEnvelope:
     return _any_of(len(organisations), [_role(name, "PEER") for name in organisations])
 
 
+def quorum_of(orderers: int) -> int:
+    """Any two quorums share an honest orderer. Below four that is Raft's majority."""
+    faults = (orderers - 1) // 3
+    return (orderers + faults + 2) // 2
+
+
 def _application(members: Sequence[Member]) -> ConfigGroup:
     everyone = _implicit("ALL", "Endorsement")
     return _group(
@@ -160,8 +166,7 @@ def _bft(orderers: Sequence[tuple[str, Card.Server]]) -> tuple[dict[str, Message
         )
         for name, orderer in orderers
     ]
-    faults = (len(orderers) - 1) // 3
-    quorum = _any_of((len(orderers) + faults + 2) // 2, signers)  # any two quorums share an honest orderer
+    quorum = _any_of(quorum_of(len(orderers)), signers)
     values = {
         "ConsensusType": orderer_values.ConsensusType(type="BFT", metadata=options.SerializeToString()),
         "Orderers": channel_values.Orderers(consenter_mapping=consenters),

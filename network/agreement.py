@@ -17,6 +17,7 @@ import click
 from gateway.charter import founding_in, is_founded
 from gateway.home import Home
 from ledger.consortium import Consortium
+from ledger.genesis import quorum_of
 from network import channel
 from network.administration import Administrator
 from network.governance import mirror_of
@@ -30,8 +31,8 @@ from wire.signing import encode
 NAME = "agreement"
 
 _PATIENCE_S = 60
-_RETRY_S = 0.5
-_POLL_S = 0.05
+_RETRY_S = 1
+_POLL_S = 0.25
 
 
 def pursue(consortium: Consortium, package_ids: Mapping[str, str], processes: Processes) -> str:
@@ -42,10 +43,10 @@ def pursue(consortium: Consortium, package_ids: Mapping[str, str], processes: Pr
         _reason(consortium.folder).unlink(missing_ok=True)
         command = [sys.executable, "-P", "-m", __name__, package, str(consortium.folder)]
         processes.start(Program(NAME, command, version=package))
-    if absent := _absent(consortium):
-        return absent
     deadline = time.monotonic() + _PATIENCE_S
     while processes.find(NAME):
+        if absent := _absent(consortium):
+            return absent
         if time.monotonic() > deadline:
             return waiting_for(consortium.folder) or "the ordering service"
         time.sleep(_POLL_S)
@@ -56,7 +57,7 @@ def pursue(consortium: Consortium, package_ids: Mapping[str, str], processes: Pr
 
 def waiting_for(folder: Path) -> str:
     with suppress(FileNotFoundError):
-        return _reason(folder).read_text()
+        return _reason(folder).read_text() if Processes(folder).find(NAME) else ""
     return ""
 
 
@@ -64,8 +65,11 @@ def _absent(consortium: Consortium) -> str:
     """Those who are plainly not there yet, and so not worth waiting for in the foreground."""
     others = [name for name in consortium.organisations if name not in consortium.own]
     if consortium.existing:
-        missing = channel.yet_to_approve(Administrator(consortium, consortium.own[0]))
-        return " and ".join(f"{name} to run `fl-org join`" for name in others if name in missing)
+        with suppress(Unavailable):
+            missing = channel.yet_to_approve(Administrator(consortium, consortium.own[0]))
+            if consortium.own[0] not in missing:  # or this organisation may be the one that is held up
+                return " and ".join(f"{name} to run `fl-org join`" for name in missing)
+        return ""
     peers = [consortium.endpoint(name, "peer") for name in others]
     silent = [peer for peer in peers if not _answers(peer.host, peer.port)]
     return " and ".join(f"{peer.organisation}'s peer to answer at {peer.address}" for peer in silent)
@@ -79,6 +83,14 @@ def _answers(host: str, port: int) -> bool:
 
 def _reason(folder: Path) -> Path:
     return folder / "run" / "waiting"
+
+
+def _reach_orderers(consortium: Consortium) -> None:
+    """Submitting to too few of them would only fill the peer's log."""
+    orderers = consortium.serving("orderer")
+    silent = [orderer.address for orderer in orderers if not _answers(orderer.host, orderer.port)]
+    if orderers and len(orderers) - len(silent) < quorum_of(len(orderers)):
+        raise Unavailable(f"no orderer answers at {' or '.join(silent)}")
 
 
 def _found(consortium: Consortium) -> None:
@@ -101,15 +113,18 @@ def _found(consortium: Consortium) -> None:
 
 
 def agree(consortium: Consortium, package: str) -> None:
-    steps = channel.shared_steps(consortium, {consortium.own[0]: package})
-    steps.append(partial(_found, consortium))
+    steps: list[channel.Step] = [
+        partial(_reach_orderers, consortium),
+        *channel.shared_steps(consortium, {consortium.own[0]: package}),
+        partial(_found, consortium),
+    ]
     for step in steps:
         while True:
             try:
                 step()
                 break
             except Unavailable as problem:
-                if (reason := f"this to pass: {problem}") != waiting_for(consortium.folder):
+                if (reason := f"the channel: {problem}") != waiting_for(consortium.folder):
                     write_private(_reason(consortium.folder), reason.encode())
             time.sleep(_RETRY_S)
     _reason(consortium.folder).unlink(missing_ok=True)

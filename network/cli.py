@@ -76,6 +76,7 @@ def down(folder: Path, delete: bool, yes: bool, as_json: bool) -> None:
     lifecycle.require_network(folder)
     if delete and not yes:
         click.confirm(f"Delete the ledger, keys and models in {folder} for good?", abort=True, err=True)
+    may_use_s3 = (folder / "store.json").exists()
     stopped = lifecycle.down(folder, delete=delete)
     first = f"Stopped {len(stopped)} servers." if stopped else "Nothing was running."
     if not delete:
@@ -84,4 +85,6 @@ def down(folder: Path, delete: bool, yes: bool, as_json: bool) -> None:
         second = f"Deleted the federation; {folder} stays, since it holds other files."
     else:
         second = f"Deleted {folder}."
+    if delete and may_use_s3:
+        second += " Any files in S3 are still there."
     show({"stopped": stopped, "deleted": delete}, f"{first} {second}", as_json)

@@ -13,6 +13,7 @@ from gateway.charter import FOUNDING_FILE, founding_in, is_founded
 from ledger import consortium as layout
 from ledger import expiry
 from ledger.consortium import Consortium
+from ledger.endpoints import LOOPBACK
 from network import agreement, governance, ports, runtimes
 from network.exposure import exposed, own_host
 from network.fabric import CHAINCODE_SERVER, start_fabric
@@ -20,7 +21,7 @@ from network.gateway import GATEWAY, NAME, Serving, start_gateway
 from network.processes import Processes
 from network.runtimes import Choice, ProcessRuntime, Runtime
 from network.shared_store import adopt_store, tried_store
-from wire.errors import BadInput, Problem
+from wire.errors import BadInput, Problem, Unavailable
 
 LOCK = "network.lock"
 CARD_FILE = "organisation.card"
@@ -61,6 +62,7 @@ def up(
         if not consortium.single_party:
             _change_credentials(consortium, store)
             store, public_name = None, own_host(consortium) if listen else None
+        operator = consortium.holds(consortium.operator)
         renewed = expiry.renew(consortium, only_due=True)
         given = {"--config": config and config.absolute(), "--listen": listen, "--public-name": public_name}
         options = [str(word) for option in (given | {"--store": store}).items() if option[1] for word in option]
@@ -70,10 +72,10 @@ def up(
             with runtime.servers.all_or_nothing(), processes.all_or_nothing():
                 package_ids = start_fabric(consortium, runtime, processes, chaincode)
                 waiting = "" if consortium.single_party else agreement.pursue(consortium, package_ids, processes)
-                ready = consortium.holds(consortium.operator) and (consortium.single_party or is_founded(folder))
+                ready = operator and (consortium.single_party or is_founded(folder))
                 return waiting, start_gateway(consortium, options, processes, gateway) if ready else None
 
-        was_serving = processes.find(NAME) is not None
+        was_serving = NAME in processes.running() if operator else bool(processes.running())
         try:
             waiting, serving = start(consortium, options)
         except Problem:
@@ -84,9 +86,10 @@ def up(
             raise
     founded = consortium.single_party or is_founded(folder)
     notes = [f"renewed {len(renewed)} certificates"] * bool(renewed) + expiry.warnings(consortium)
+    if consortium.single_party and consortium.listen not in (None, LOOPBACK):
+        notes.append(f"auditors reach the peers at {' and '.join(each.address for each in consortium.serving('peer'))}")
     if founded and not consortium.single_party:
         notes += governance.notes(consortium)
-    operator = consortium.holds(consortium.operator)
     return Outcome(consortium.own, consortium.single_party, operator, founded, serving, waiting, notes)
 
 
@@ -164,7 +167,8 @@ def _opened(folder: Path, given: Choice, orderers: int | None) -> Iterator[tuple
         if not Consortium.exists(folder):
             Consortium.create(folder, "fabric", claims.enter_context(ports.fresh_endpoints(orderers or 1)))
         if Choice.remembered(folder).runtime not in (None, choice.runtime):
-            _stop(folder)
+            with suppress(Unavailable):  # Docker may be gone; what it still runs would show as ports in use
+                _stop(folder)
         choice.remember(folder)
         yield load_network(folder), runtime
 

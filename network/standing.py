@@ -47,7 +47,10 @@ def render(found: dict[str, Any]) -> str:
         f"Genesis hash, as nodes show it: {found['genesis']}",
         *(f"Organisation {name}: fingerprint {each}" for name, each in found["fingerprints"].items()),
         f"This folder's certificates last until {found['certificates_until']}.",
-        *(["It has not been founded yet."] * (not found["founded"])),
+        *(
+            ["It has not been founded yet. That goes on by itself while `fabric-up` has the servers running."]
+            * (not found["founded"])
+        ),
         *([f"Waiting for {found['waiting_for']}"] * bool(found["waiting_for"])),
         *(f"Participant {who}: {state}" for who, state in found.get("participants", {}).items()),
         *(f"Auditor {who}: {state}" for who, state in found.get("auditors", {}).items()),

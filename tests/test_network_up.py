@@ -184,3 +184,10 @@ def test_a_bad_configuration_is_refused_before_anything_is_made(folder, tmp_path
     result = invoke(cli.up, folder, "--config", str(tmp_path / "federation.yaml"))
     assert result.exit_code == 2 and "roundz" in result.stderr
     assert not folder.exists()
+
+
+def test_without_an_engine_docker_is_refused_and_nothing_is_made(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/nothing")
+    result = invoke(cli.up, folder, "--runtime", "docker")
+    assert result.exit_code == 3 and "--runtime process" in result.stderr
+    assert not folder.exists()
