@@ -1,83 +1,99 @@
-"""Times FedAvg, with its hashing and checks, beside SHA-256 alone over the same files on the same cores.
+"""Aggregating stored MobileNetV2 updates, beside Flower's rules and beside SHA-256 alone."""
 
-python benchmarks/aggregation.py [--updates 100] [--parameters 2270794]
-"""
+import json
+import sys
+from dataclasses import asdict
+from functools import partial
 
-import hashlib
-import os
-import tempfile
-import time
-import tracemalloc
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-
-import click
 import numpy as np
 
-from chaincode.aggregation import Contribution, aggregate
-from wire.layout import Layout, TensorSpec
+from benchmarks import idle_mobilenet
+from benchmarks.bench import Bench, Benchmark, Figures
+from benchmarks.peers.installing import FLOWER_BIN, flower
+from benchmarks.peers.runtimes import FLOWER
+from benchmarks.table import Row, Target
+from fl_nodes import models
 from wire.store import FolderStore
 from wire.tensors import SALT_SIZE, encode
 
-
-def even_layout(parameters: int, tensors: int) -> Layout:
-    size, extra = divmod(parameters, tensors)
-    return tuple(TensorSpec(f"layer{i:04}", "F32", (size + (i < extra),), "parameter") for i in range(tensors))
-
-
-def best_times(works: dict[str, Callable[[], object]], repeats: int) -> dict[str, tuple[float, float]]:
-    """The least wall and processor seconds of each. They take turns, so a busy spell hits them alike."""
-    runs: dict[str, list[tuple[float, float]]] = {name: [] for name in works}
-    for _ in range(repeats):
-        for name, work in works.items():
-            wall, processor = time.perf_counter(), time.process_time()
-            work()
-            runs[name].append((time.perf_counter() - wall, time.process_time() - processor))
-    return {name: (min(w for w, _ in times), min(p for _, p in times)) for name, times in runs.items()}
+# Flower's strategies for the median and the trimmed mean decode their arrays and then make the same NumPy calls.
+_FLOWER_FORMS = {
+    "fedavg": ("aggregate", "aggregate_inplace", "aggregate_arrayrecords"),
+    "median": ("aggregate_median",),
+    "trimmed_mean": ("aggregate_trimmed_avg",),
+    "krum": ("aggregate_krum", "select_multikrum"),
+}
+_ROBUST = {"median": ("median", 4), "trimmed_mean": ("trimmed mean", 4), "krum": ("Krum", 2)}
+_ROBUST_COUNTS = (10, 50)
 
 
-@click.command(help=__doc__)
-@click.option("--updates", type=click.IntRange(1), default=100, show_default=True)
-@click.option("--parameters", type=click.IntRange(1), default=2_270_794, show_default=True)
-@click.option("--tensors", type=click.IntRange(1), default=158, show_default=True)
-@click.option("--repeats", type=click.IntRange(1), default=5, show_default=True)
-def main(updates: int, parameters: int, tensors: int, repeats: int) -> None:
-    layout, random = even_layout(parameters, tensors), np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as folder:
-        store = FolderStore(folder)
-
-        def random_file() -> bytes:
-            values = {spec.name: random.random(spec.shape, np.float32) for spec in layout}
-            return store.put(encode(values, random.bytes(SALT_SIZE)))
-
-        base = random_file()
-        contributions = [Contribution(random_file(), int(random.integers(1, 6000))) for _ in range(updates)]
-
-        def hash_file(digest: bytes) -> None:
-            with store.open(digest) as view:
-                hashlib.sha256(view)
-
-        def hash_all() -> None:
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
-                list(pool.map(hash_file, [base, *(each.digest for each in contributions)]))
-
-        def fedavg() -> None:
-            aggregate(store, layout, base, contributions, context=b"benchmark", publish=False)
-
-        times = best_times({"SHA-256 alone": hash_all, "FedAvg": fedavg}, repeats)
-        tracemalloc.start()
-        fedavg()
-        _, peak = tracemalloc.get_traced_memory()
-
-    click.echo(f"{updates:,} updates of {parameters:,} parameters, {os.cpu_count()} cores, best of {repeats}")
-    hash_wall, hash_processor = times["SHA-256 alone"]
-    for name, (wall, processor) in times.items():
-        click.echo(
-            f"{name:14} {wall * 1000:7.0f} ms ({wall / hash_wall:.2f}x)"
-            f" {processor * 1000:7.0f} ms of processor time ({processor / hash_processor:.2f}x)"
+def _write_files(bench: Bench, count: int) -> str:
+    """The name of a file that lists them. Updates already in the store are not made again."""
+    module, store, random = idle_mobilenet.build(), FolderStore(bench.folder / "store"), np.random.default_rng()
+    weights = models.weights_of(module)
+    base, count = store.put(encode(weights, bytes(SALT_SIZE))) if not store.digests() else None, bench.size(count, 5)
+    listing = bench.folder / "files.json"
+    files = {"base": base.hex(), "updates": []} if base else json.loads(listing.read_text())
+    while len(files["updates"]) < count:
+        update = {
+            name: np.asarray(random.standard_normal(each.shape, np.float32) / 100).astype(each.dtype)
+            for name, each in weights.items()
+        }
+        files["updates"].append(
+            [store.put(encode(update, random.bytes(SALT_SIZE))).hex(), int(random.integers(1, 6000))]
         )
-    click.echo(f"FedAvg allocated {peak / 1e6:.1f} MB at most")
+    layout = [asdict(spec) for spec in models.layout_of(module)]
+    listing.write_text(json.dumps(files | {"layout": layout, "count": count, "repeats": bench.size(3, 1)}))
+    return listing.name
 
 
-if __name__ == "__main__":
-    main()
+def _ours(rule: str, counts: tuple[int, ...], bench: Bench) -> Figures:
+    figures = {}
+    for count in counts:
+        times, peak = bench.weigh(sys.executable, "-m", "benchmarks.our_rules", _write_files(bench, count), rule)
+        figures |= {
+            f"{rule} {count}": times["rule"],
+            f"{rule} {count} hash": times["hash"],
+            f"{rule} {count} peak": peak,
+        }
+    return figures
+
+
+def _flower(rule: str, counts: tuple[int, ...], bench: Bench) -> Figures:
+    figures, env = {}, flower(bench)
+    for count in counts:
+        program = FLOWER_BIN / "python", "-m", "benchmarks.peers.flower_rules", _write_files(bench, count)
+        times, peaks = zip(*(bench.weigh(*program, form, env=env) for form in _FLOWER_FORMS[rule]), strict=True)
+        figures |= {f"flower {rule} {count}": min(times), f"flower {rule} {count} peak": min(peaks)}
+    return figures
+
+
+FEDAVG = Benchmark(
+    [
+        Row(
+            "FedAvg of 100 MobileNetV2 updates, hashed and checked",
+            *("fedavg 100", Target("times", 3), f"{FLOWER}, fastest form", "flower fedavg 100"),
+        ),
+        Row("the same", "fedavg 100", Target("within", 1.5), "SHA-256 alone", "fedavg 100 hash"),
+        Row(
+            "its peak memory",
+            *("fedavg 100 peak", Target("times", 10), f"{FLOWER}, smallest form", "flower fedavg 100 peak", "bytes"),
+        ),
+    ],
+    {"ours": partial(_ours, "fedavg", (100,)), "Flower": partial(_flower, "fedavg", (100,))},
+)
+ROBUST = Benchmark(
+    [
+        Row(
+            f"{name} of {count}, hashed and checked",
+            *(f"{rule} {count}", Target("times", times), f"{FLOWER}, fastest form", f"flower {rule} {count}"),
+        )
+        for rule, (name, times) in _ROBUST.items()
+        for count in _ROBUST_COUNTS
+    ],
+    {
+        f"{side} {name}": partial(part, rule, _ROBUST_COUNTS)
+        for rule, (name, _) in _ROBUST.items()
+        for side, part in (("our", _ours), ("Flower's", _flower))
+    },
+)

@@ -1,45 +1,49 @@
-"""Times the accumulator: building it, every member's witness, and one verification of each kind.
+"""The accumulator's proofs, beside those of the npm library that the MPFL authors used."""
 
-python benchmarks/proofs.py [--members 10 --members 1000]
-"""
+import hashlib
+import json
+from pathlib import Path
 
-import os
-import timeit
-from collections.abc import Callable
-
-import click
-
+from benchmarks.bench import Bench, Benchmark, Figures, timed
+from benchmarks.peers import installing
+from benchmarks.table import Row, Target
 from chaincode.accumulator import accumulate, bucket_value, verify_absent, verify_member, witnesses
-from wire.store import DIGEST_SIZE
+
+_DOCK = f"crypto-wasm-ts {installing.DOCK_VERSION}"
 
 
-def best_ms(work: Callable[[], object], repeats: int) -> float:
-    return min(timeit.repeat(work, number=1, repeat=repeats)) * 1000
+def _inputs(bench: Bench) -> tuple[list[bytes], int]:
+    """The members, and how often to repeat."""
+    return [hashlib.sha256(b"%d" % number).digest() for number in range(bench.size(1000, 40))], bench.size(5, 1)
 
 
-def measure(count: int, repeats: int) -> dict[str, float]:
-    members, outsider = [os.urandom(DIGEST_SIZE) for _ in range(count)], os.urandom(DIGEST_SIZE)
-    member, values = members[0], accumulate(members)
-    present, absent = witnesses(members, [member, outsider])
-    return {
-        "accumulate": best_ms(lambda: accumulate(members), repeats),
-        "one witness": best_ms(lambda: witnesses(members, [member]), repeats),
-        "all witnesses": best_ms(lambda: witnesses(members, members), repeats),
-        "verify member": best_ms(lambda: verify_member(bucket_value(values, member), member, present), 50),
-        "verify absent": best_ms(lambda: verify_absent(bucket_value(values, outsider), outsider, absent), 50),
+def _ours(bench: Bench) -> Figures:
+    members, repeats = _inputs(bench)
+    member, outsider, values = members[0], bytes(32), accumulate(members)
+    *present, absent = witnesses(members, [*members, outsider])
+    for digest, witness in zip(members, present, strict=True):
+        verify_member(bucket_value(values, digest), digest, witness)
+    works = {
+        "verify": (10 * repeats, lambda: verify_member(bucket_value(values, member), member, present[0])),
+        "verify absent": (10 * repeats, lambda: verify_absent(bucket_value(values, outsider), outsider, absent)),
+        "witnesses": (repeats, lambda: witnesses(members, members)),
     }
+    return {name: min(timed(work) for _ in range(count)) for name, (count, work) in works.items()}
 
 
-@click.command(help=__doc__)
-@click.option("--members", type=click.IntRange(1), multiple=True, default=(10, 100, 1000), show_default=True)
-@click.option("--repeats", type=click.IntRange(1), default=3, show_default=True)
-def main(members: tuple[int, ...], repeats: int) -> None:
-    results = [measure(count, repeats) for count in members]
-    click.echo(f"Best times in milliseconds, {os.cpu_count()} cores")
-    click.echo(f"{'members':14}" + "".join(f"{count:10,}" for count in members))
-    for name in results[0]:
-        click.echo(f"{name:14}" + "".join(f"{result[name]:10.2f}" for result in results))
+def _dock(bench: Bench) -> Figures:
+    members, repeats = _inputs(bench)
+    (bench.folder / "members").write_text("\n".join(digest.hex() for digest in members))
+    script = Path(installing.__file__).with_name("dock.js")
+    return json.loads(bench.run("node", script, "members", repeats, env=installing.dock(bench)))
 
 
-if __name__ == "__main__":
-    main()
+PROOFS = Benchmark(
+    [
+        Row("verify one proof", "verify", Target("times", 8), _DOCK, "dock verify"),
+        Row("the same", "verify", Target("under", 0.003)),
+        Row("verify one proof of absence", "verify absent", Target("under", 0.003)),
+        Row("all witnesses for 1,000 members", "witnesses", Target("within", 7), _DOCK, "dock witnesses"),
+    ],
+    {"ours": _ours, "npm": _dock},
+)
