@@ -32,7 +32,7 @@ class _GivenWork:
             raise BadMessage("its model has no digest")
         return given
 
-    def require_deleted(self, digests: Sequence[bytes]) -> None:
+    def require_deleted(self, digests: Sequence[bytes], current_model: bytes) -> None:
         pass
 
 

@@ -84,7 +84,7 @@ class _Checks:
         if made.left_out != round_.left_out:
             return [files, self._wrong(AGGREGATE, "the updates left out are not those that the rules leave out")]
         detail = f"recomputed bit for bit: {made.model.hex()}" if made.model else "recomputed: no update is usable"
-        return [files, Finding(AGGREGATE, Status.PASSED, detail)]
+        return [files, Finding(AGGREGATE, Status.PASSED, detail + _rule_of(round_))]
 
     def _files(self, store: Store, digests: Sequence[bytes], hashed: Set[bytes] = frozenset()) -> Finding:
         """A wrong file outweighs a missing one, and a missing one outweighs an erased one."""
@@ -114,6 +114,13 @@ class _Checks:
     def _wrong(self, check: str, reason: str) -> Finding:
         block = block_of(self._evidence, self._records.rounds.key(self._round.number))
         return Finding(check, Status.FAILED, f"block {block}: {reason}")
+
+
+def _rule_of(round_: pb.Round) -> str:
+    """Nothing for plain FedAvg."""
+    named = [pb.Aggregation.Name(round_.aggregation).lower()] if round_.aggregation != pb.FEDAVG else []
+    named += [f"{field.name} {value:g}" for field, value in round_.robustness.ListFields()]
+    return f" ({', '.join(named)})" if named else ""
 
 
 def block_of(evidence: Evidence, key: str) -> int:

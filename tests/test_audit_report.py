@@ -217,6 +217,20 @@ def test_the_first_page_says_when_a_request_is_overdue(tmp_path, monkeypatch):
     assert "REQUESTS NOT MET" in pages(tmp_path / "all.pdf")[0]
 
 
+def test_a_report_that_passes_an_old_block_off_as_recent(tmp_path, monkeypatch):
+    with staged(tmp_path / "f", rounds=1) as stage:
+        leaver, _ = stage.enrol(2)
+        stage.play()
+        stage.ask_erasure(leaver)
+        with monkeypatch.context() as patch:
+            patch.setattr("audit.evidence.now_ms", lambda: stage.clock() + 40 * DAY_MS)
+            audit("report", "--dir", stage.folder, "-o", tmp_path / "r.json", status=1)
+        words = ("verify", "--report", tmp_path / "r.json", "--dir", stage.folder, "--json")
+        assert statuses(audit(*words, status=3))["report's date"] == "incomplete"
+        stage.serve()
+        assert failure(audit(*words, status=1))[0] == "report's date"
+
+
 def test_an_approximate_method_lists_what_it_keeps(tmp_path):
     with staged(tmp_path / "f", rounds=3, unlearning="subtract") as stage:
         leaver, *_ = stage.enrol(3)

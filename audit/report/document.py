@@ -85,14 +85,19 @@ def _overall(report: schema.Report) -> Block:
     requests = report.facts.requests
     kept = {request for request, check in report.checks.deletions.items() if check.status == "failed"}
     if failing := [each for each in requests if each.verdict == "NOT FORGOTTEN" or each.overdue or each.id in kept]:
-        text = f"The records are genuine. They show {counted(len(failing), 'erasure request')} unmet or overdue."
+        text = f"The records pass their checks. They show {counted(len(failing), 'erasure request')} unmet or overdue."
         return Block("verdict", text, "REQUESTS NOT MET", "bad")
     if any(check.status == "incomplete" for check in report.checks.findings):
         return Block("verdict", "Nothing was found wrong, but not every check could be made.", "INCOMPLETE")
     if unsettled := [each for each in requests if each.verdict not in plain.TONES]:
-        text = f"The records are genuine. They show {counted(len(unsettled), 'erasure request')} not yet settled."
+        text = f"The records pass their checks. They show {counted(len(unsettled), 'erasure request')} not yet settled."
         return Block("verdict", text, "REQUESTS OPEN")
-    return Block("verdict", "The records are genuine, and every step in them followed the rules.", "VERIFIED", "good")
+    if late := [each for each in requests if each.done and each.done > each.deadline]:
+        text = f"The records pass their checks. They show {counted(len(late), 'erasure request')} met late."
+        return Block("verdict", text, "REQUESTS MET LATE")
+    return Block(
+        "verdict", "The records pass every check, and each step in them followed the rules.", "VERIFIED", "good"
+    )
 
 
 def _request_row(request: schema.Request) -> list[str]:

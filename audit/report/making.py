@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from audit import verification
+from audit import journal, verification
 from audit.evidence import earlier
 from audit.examination import DELETION, Examination
 from audit.findings import Finding, Status
@@ -15,6 +15,8 @@ from wire.errors import BadInput, Failed
 from wire.files import write_private
 
 SIGNATURE, LEDGER, FACTS, WORDING = "report's signature", "report's ledger", "report's facts", "report's wording"
+DATE = "report's date"
+_COMMIT_DELAY_MS = 300_000  # a transaction is dated when it is proposed, and hosts' clocks differ
 
 
 class Reporter:
@@ -72,12 +74,23 @@ def of_report(path: Path) -> Scope:
                 seal.check_signature(opened, past.chain.replay.channel)
             except Failed as problem:
                 return Conclusion("the report", [Finding(SIGNATURE, Status.FAILED, str(problem))])
-            findings = _compare(opened, Examination(past, now))
+            findings = _compare(opened, Examination(past, now)) + _check_date(report.facts, now)
         shown = {request.id for request in report.facts.requests}
         cases = [case for case in now.cases() if case.request.id.hex() in shown]
         return Conclusion("the report", findings, cases, judges_cases=False)
 
     return scope
+
+
+def _check_date(stated: schema.Facts, now: Examination) -> list[Finding]:
+    """True facts of an early block, under a late date, would make a request that was met look overdue."""
+    date_ms, state = milliseconds(stated.ledger.as_of), now.evidence.state
+    for entry in (entry for case in now.cases() for entry in journal.entries(state, case.request.id)):
+        if entry.block >= stated.ledger.blocks and entry.time_ms < date_ms - _COMMIT_DELAY_MS:
+            return [Finding(DATE, Status.FAILED, f"block {entry.block}: it is older than the report, which omits it")]
+    if any(now.evidence.as_of_ms <= milliseconds(each.deadline) < date_ms and each.overdue for each in stated.requests):
+        return [Finding(DATE, Status.INCOMPLETE, "a request fell due after the trust file was made; get a newer one")]
+    return []
 
 
 def _examine(examination: Examination, covers: schema.Scope) -> Conclusion:
