@@ -16,7 +16,7 @@ LEFT_OUT = {
     pb.LeftOut.NO_EXAMPLES: "it claimed no examples",
     pb.LeftOut.MALFORMED: "its file does not hold the federation's tensors",
     pb.LeftOut.NOT_FINITE: "it holds NaN or infinity",
-    pb.LeftOut.PASSED_OVER: "Krum passed it over for others that lie closer together",
+    pb.LeftOut.PASSED_OVER: "Krum passed it over as too far from the others, though an erasure would cover it",
 }
 ABANDONED = {
     pb.Round.TOO_FEW_UPDATES: "too few updates came",

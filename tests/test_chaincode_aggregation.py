@@ -78,7 +78,7 @@ def test_cores_and_stripes_change_nothing(mixed, monkeypatch, cores, stripe, opt
 
 def test_processor_features_change_nothing(tmp_path):
     round_ = Round(tmp_path, {name: np.ones(1501, dtype) for name, dtype in DTYPES.items()})
-    for weight in (3, 77, 2**29 - 1, *range(1, 32)):
+    for weight in (3, 77, 2**29 - 1, *range(1, 64)):
         round_.add(weight)
     script = f"""
 from chaincode.aggregation import *
@@ -86,13 +86,13 @@ from wire.layout import TensorSpec
 from wire.store import FolderStore
 arguments = FolderStore({str(tmp_path)!r}), {round_.layout}, {round_.base}
 for options in {OPTIONS}:
-    for count in (5, 34):
+    for count in (5, 66):
         print(aggregate(*arguments, {round_.contributions}[:count], context=b"round", **options).model.hex())
 """
     features = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
     environment = os.environ | {"NPY_DISABLE_CPU_FEATURES": " ".join(features)}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    here = [round_.aggregate(round_.contributions[:count], **options) for options in OPTIONS for count in (5, 34)]
+    here = [round_.aggregate(round_.contributions[:count], **options) for options in OPTIONS for count in (5, 66)]
     assert printed.split() == [each.model.hex() for each in here]
 
 

@@ -65,6 +65,7 @@ def test_each_rule_withstands_poison_and_is_recomputed_after_the_rules_have_chan
             assert round_.used == used.count("1") and finding.settles_coin(round_)
         found = statuses(audit("verify", "--all", "--dir", stage.folder, "--json"))
         assert set(found.values()) == {"passed"}
+        assert "(multi_krum, keep 2)" in audit("verify", "--round", 6, "--dir", stage.folder)
 
 
 def test_an_amendment_does_not_reach_a_round_that_is_open(tmp_path):

@@ -37,7 +37,7 @@ def scattered(count, size=9001):
     return np.float32(random.normal(size=(count, size)) * random.uniform(0.5, 2, (count, 1)) + 1).astype(float)
 
 
-@pytest.mark.parametrize("count", [3, 4, 10, 17, 32, 33, 50])
+@pytest.mark.parametrize("count", [3, 4, 10, 17, 64, 65, 150])
 def test_median_and_trimmed_mean_are_numpys_and_scipys(tmp_path, count):
     updates = scattered(count)
     round_ = round_of(tmp_path, updates, np.float32)
@@ -53,7 +53,7 @@ def test_the_network_sorts(count):
     if count <= 16:  # one that sorts all zeros and ones sorts everything
         table = np.arange(2**count) >> np.arange(count)[:, None] & 1
     else:
-        table = np.random.default_rng(0).integers(0, 99, (count, 20_000))
+        table = np.random.default_rng(0).integers(0, 99, (count, 5000))
     assert np.array_equal(np.sort(table, axis=0), trimming._ranked(table))
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from chaincode.aggregation.rules import Rows, fedavg
 
 # Up to this many updates, comparing whole rows is quicker than sorting each weight's few values.
-MAX_NETWORK = 32
-_CACHED_VALUES = 1 << 17
+MAX_NETWORK = 64
+_CACHED_VALUES = 1 << 20
 
 
 def trimmed_mean(rows: Rows, length: int, *, cut: int) -> np.ndarray:
