@@ -21,7 +21,7 @@ from ledger.blocks import parse_transaction
 from ledger.consortium import Consortium
 from ledger.contract import CHAINCODE, NotReady, Refused
 from ledger.identity import Identity
-from ledger.peers import BROKEN, NOT_READY, REFUSED, Complaint, Peer, complaints
+from ledger.peers import BROKEN, NOT_READY, REFUSED, Complaint, Orderer, Peer, complaints
 from ledger.proposal import new_header, propose, sign_envelope
 from wire.errors import Unavailable
 
@@ -82,6 +82,11 @@ class FabricLedger:
         self._notice_timeout = commit_patience / 10
         self._own = Peer(consortium, through or identity.organisation)
         self._others = [Peer(consortium, name) for name in consortium.organisations if name != self._own.organisation]
+        self._orderers = [
+            Orderer(consortium, each)
+            for each in consortium.serving("orderer")
+            if consortium.holds(each.organisation) or not consortium.single_party  # or it listens on loopback
+        ]
         self._closed = threading.Event()
 
     def submit(self, function: str, argument: bytes) -> Commit:
@@ -125,10 +130,11 @@ class FabricLedger:
 
     def close(self) -> None:
         self._closed.set()
-        for peer in (self._own, *self._others):
-            peer.close()
+        for server in (self._own, *self._others, *self._orderers):
+            server.close()
 
     def _endorse(self, function: str, argument: bytes) -> tuple[str, common.Envelope]:
+        behind: list[bool] = []
         for _ in self._attempts(self._patience):
             proposal = propose(self._identity, function, argument, chaincode=self._chaincode, channel=self._channel)
             request = gateway.EndorseRequest(
@@ -148,10 +154,24 @@ class FabricLedger:
             # Endorsers that differ may only be a block apart, so a refusal stands at once only from them all.
             unanimous = len(said) == len(self._endorsers) and len({each.message for each in said}) == 1
             if final or (unanimous and statuses <= {REFUSED, BROKEN}):
+                behind.clear()
                 break
-        if statuses == {REFUSED}:
+            behind.append(statuses == {REFUSED} and self._differ_in_height())
+        # By the last two looks, since a peer may have caught up just after it refused.
+        if statuses == {REFUSED} and not any(behind[-2:]):
             raise Refused(said[0].message)
         raise EndorseError(function, proposal.tx_id, said)
+
+    def _differ_in_height(self) -> bool:
+        try:
+            return len({self._newest(peer) for peer in (self._own, *self._others)}) > 1
+        except (grpc.RpcError, Unavailable):  # a client need not be able to reach the others
+            return False
+
+    def _newest(self, peer: Peer) -> int:
+        newest = SeekPosition(newest=SeekNewest())
+        (block,) = self._seek(peer, SeekInfo(start=newest, stop=newest), common.SUCCESS)
+        return block.header.number
 
     def _commit(self, function: str, tx_id: str, envelope: common.Envelope) -> gateway.CommitStatusResponse:
         submission = gateway.SubmitRequest(
@@ -177,7 +197,11 @@ class FabricLedger:
                     said = complaints(error, self._own)
                     if not acknowledged and error.code() in (*_FINAL, grpc.StatusCode.ABORTED):
                         break
-                    wait = 0.1  # it may have landed all the same
+                    # A peer waits ever longer, up to two minutes, before it dials an orderer that was away.
+                    if error.code() == grpc.StatusCode.UNAVAILABLE and self._order_directly(envelope):
+                        acknowledged = True
+                    else:
+                        wait = 0.1  # it may have landed all the same
                 status = own.result(wait)
                 for notice in others:
                     notice.exception()  # waits: the next call must not find that peer a block behind
@@ -191,6 +215,10 @@ class FabricLedger:
                     notice.cancel()
         raise (CommitError if acknowledged else SubmitError)(function, tx_id, said)
 
+    def _order_directly(self, envelope: common.Envelope) -> bool:
+        """To every orderer, as BFT requires."""
+        return sum(orderer.offer(envelope, self._notice_timeout) for orderer in self._orderers) > 0
+
     def _deliver(self, start: int, follow: bool) -> Iterator[common.Block]:
         seek = SeekInfo(
             start=SeekPosition(specified=SeekSpecified(number=start)),
@@ -198,18 +226,17 @@ class FabricLedger:
             behavior=SeekInfo.BLOCK_UNTIL_READY if follow else SeekInfo.FAIL_IF_NOT_READY,
         )
         empty = True
-        for block in self._seek(seek, common.SUCCESS if follow else common.NOT_FOUND):
+        for block in self._seek(self._own, seek, common.SUCCESS if follow else common.NOT_FOUND):
             empty = False
             yield block
         if empty:  # a peer that is not on the channel also says NOT_FOUND, and that is no empty ledger
-            newest = SeekPosition(newest=SeekNewest())
-            list(self._seek(SeekInfo(start=newest, stop=newest), common.SUCCESS))
+            self._newest(self._own)
 
-    def _seek(self, seek: SeekInfo, ending: int) -> Iterator[common.Block]:
+    def _seek(self, peer: Peer, seek: SeekInfo, ending: int) -> Iterator[common.Block]:
         _, header = new_header(self._identity.creator, common.DELIVER_SEEK_INFO, self._channel)
         payload = common.Payload(header=header, data=seek.SerializeToString()).SerializeToString()
         request = sign_envelope(self._identity, common.Envelope(payload=payload))
-        responses = self._own.deliver.Deliver(iter([request]))
+        responses = peer.deliver.Deliver(iter([request]))
         status = common.UNKNOWN
         try:
             for response in responses:
@@ -220,7 +247,7 @@ class FabricLedger:
         finally:
             responses.cancel()
         if status != ending:
-            raise Unavailable(f"{self._own.organisation}: its peer answered {common.Status.Name(status)}")
+            raise Unavailable(f"{peer.organisation}: its peer answered {common.Status.Name(status)}")
 
     def _attempts(self, seconds: float) -> Iterator[bool]:
         """One at once; after it has failed, more for `seconds`."""

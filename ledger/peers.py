@@ -1,17 +1,20 @@
-"""A gRPC connection to one peer, known by its organisation's TLS root, and what its errors say."""
+"""A gRPC connection to one peer or orderer, known by its organisation's TLS root, and what its errors say."""
 
 import re
 from dataclasses import dataclass
 from typing import Any
 
 import grpc
+from fabric_protos.common.common_pb2 import SUCCESS, Envelope
 from fabric_protos.gateway.gateway_pb2 import ErrorDetail
 from fabric_protos.gateway.gateway_pb2_grpc import GatewayStub
+from fabric_protos.orderer.ab_pb2_grpc import AtomicBroadcastStub
 from fabric_protos.peer.events_pb2_grpc import DeliverStub
 from fabric_protos.peer.peer_pb2_grpc import EndorserStub
 from google.rpc.status_pb2 import Status
 
 from ledger.consortium import Consortium
+from ledger.endpoints import Endpoint
 from ledger.genesis import MAX_MESSAGE_BYTES
 
 # The statuses with which a chaincode turns a call down. Fabric endorses nothing from 400 up.
@@ -41,6 +44,23 @@ class Peer:
         self.gateway = GatewayStub(self._channel)
         self.deliver = DeliverStub(self._channel)
         self.endorser = EndorserStub(self._channel)
+
+    def close(self) -> None:
+        self._channel.close()
+
+
+class Orderer:
+    def __init__(self, consortium: Consortium, endpoint: Endpoint) -> None:
+        credentials = grpc.ssl_channel_credentials(consortium.tls_roots[endpoint.organisation])
+        self._channel = grpc.secure_channel(consortium.nearby(endpoint).address, credentials, _OPTIONS)
+
+    def offer(self, envelope: Envelope, timeout: float) -> bool:
+        """Whether it took the transaction."""
+        try:
+            answers = AtomicBroadcastStub(self._channel).Broadcast(iter([envelope]), timeout=timeout)
+            return [answer.status for answer in answers] == [SUCCESS]
+        except grpc.RpcError:
+            return False
 
     def close(self) -> None:
         self._channel.close()

@@ -113,6 +113,9 @@ class _Stream:
     def _run(self, message: Message, state: "_State", now_ms: int) -> None:
         try:
             response = self._respond(message, state, now_ms)
+        except PeerError as error:
+            log.warning("transaction %s failed at the peer: %s", message.txid, error)
+            response = Response(status=BROKEN, message="the chaincode failed with PeerError; its log has the details")
         except BaseException as error:
             log.exception("transaction %s failed", message.txid)
             reason = f"the chaincode failed with {type(error).__name__}; its log has the details"
