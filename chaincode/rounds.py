@@ -28,6 +28,10 @@ def select(federation: bytes, number: int, base_model: bytes, candidates: Iterab
     return sorted(heapq.nsmallest(count, candidates, key=lambda who: hashlib.sha256(seed + who).digest()))
 
 
+def may_be_selected(participant: pb.Participant) -> bool:
+    return not (participant.departed or participant.revoked_ms)
+
+
 def is_selected(round_: pb.Round, participant: bytes) -> bool:
     index = bisect.bisect_left(round_.selected, participant)
     return index < len(round_.selected) and round_.selected[index] == participant
@@ -56,7 +60,7 @@ def open_round(records: Records, call: Call, which: pb.RoundNumber) -> None:
     if task is None or which.round != records.head.last_round + 1:
         raise Refused(f"round {which.round} is not due")
     round_ = begin(records, call, task)
-    candidates = [each.id for each in records.participants.all() if not (each.departed or each.revoked_ms)]
+    candidates = [each.id for each in records.participants.all() if may_be_selected(each)]
     count = rules.participants_per_round or len(candidates)
     round_.selected.extend(select(federation.id, round_.number, round_.base_model, candidates, count))
     round_.quorum = min(rules.quorum or count, len(round_.selected))

@@ -131,7 +131,7 @@ def record_deletion(records: Records, call: Call, which: pb.RequestId, work: Wor
     if not is_applied(request) or request.attempts[-1].deleted_ms:
         raise Refused("no deletion is due for this request")
     models, updates = condemned(records, request)
-    work.require_deleted(models + updates)
+    work.require_deleted(models + updates, records.model)
     attempt = request.attempts[-1]
     attempt.deleted_ms, attempt.deleted_models, attempt.deleted_updates = (
         call.time_ms,

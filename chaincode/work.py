@@ -1,6 +1,5 @@
 """The contract's only contact with stored files, and the heavy part of closing a round."""
 
-import hashlib
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -11,7 +10,6 @@ from ledger.contract import NotReady, Refused
 from wire import records_pb2 as pb
 from wire.definition import layout_in, read_definition
 from wire.errors import Problem
-from wire.signing import encode
 from wire.store import Store
 
 # A running simulation holds up its peer's commits, so it waits no longer than this for a result.
@@ -21,7 +19,7 @@ PATIENCE_SECONDS = 0.25
 class Work(Protocol):
     def result(self, job: pb.Job) -> pb.Result: ...
 
-    def require_deleted(self, digests: Sequence[bytes]) -> None: ...
+    def require_deleted(self, digests: Sequence[bytes], current_model: bytes) -> None: ...
 
 
 def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
@@ -57,22 +55,36 @@ class EndorserWork:
         self._store = store
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="aggregation")
         self._lock = threading.Lock()
-        self._latest: tuple[bytes, Future[pb.Result]] | None = None
+        self._latest: tuple[pb.Job, Future[pb.Result]] | None = None
 
     def result(self, job: pb.Job) -> pb.Result:
-        name = hashlib.sha256(encode(job)).digest()
         with self._lock:
-            if self._latest is None or self._latest[0] != name:
-                self._latest = name, self._worker.submit(compute, self._store, job, publish=True)
+            if self._latest is None or self._latest[0] != job:
+                self._latest = job, self._worker.submit(compute, self._store, job, publish=True)
             future = self._latest[1]
-        if not wait([future], PATIENCE_SECONDS).done:
-            raise NotReady("the model is still being computed")
+        _await(future)
         try:
             return future.result()
         except (Problem, OSError) as problem:
             self._latest = None  # the file may be back by the next call
             raise Refused(f"the model cannot be computed: {problem}") from None
 
-    def require_deleted(self, digests: Sequence[bytes]) -> None:
-        if kept := [digest for digest in digests if self._store.has(digest)]:
+    def require_deleted(self, digests: Sequence[bytes], current_model: bytes) -> None:
+        made = [model for model in self._made_from(set(digests)) if model != current_model]
+        if kept := [digest for digest in [*digests, *made] if self._store.has(digest)]:
             raise Refused(f"{len(kept)} of the erased files are still in the store, such as {kept[0].hex()}")
+
+    def _made_from(self, digests: set[bytes]) -> list[bytes]:
+        """A round that a request cut short may still be computing a model, which the ledger will never name."""
+        if (latest := self._latest) is None:
+            return []
+        job, future = latest
+        if digests.isdisjoint([job.base_model, *(entry.update for entry in job.inputs)]):
+            return []
+        _await(future)
+        return [] if future.exception() else [future.result().model]
+
+
+def _await(future: Future[pb.Result]) -> None:
+    if not wait([future], PATIENCE_SECONDS).done:
+        raise NotReady("the model is still being computed")

@@ -169,7 +169,7 @@ def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
 
 
 def _is_out(participant: Participant) -> bool:
-    return participant.has_left or participant.is_revoked
+    return participant.is_revoked or (participant.has_left and not participant.has_yet_to_file)
 
 
 def _has_finished(participant: Participant) -> bool:
@@ -181,8 +181,8 @@ def finish_leaving(participant: Participant) -> None:
         participant.attend()
     except (Unavailable, Refused) as problem:
         raise Unavailable(
-            f"the erasure request is signed but not recorded: {problem}. Run `fl-node leave` again, or save it "
-            "with `fl-node leave -o FILE` and give that to an auditor for `audit record`"
+            f"the erasure request is signed but not known to be recorded: {problem}. Run `fl-node leave` again, "
+            "or save it with `fl-node leave -o FILE` and give that to an auditor for `audit record`"
         ) from None
 
 

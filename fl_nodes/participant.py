@@ -57,6 +57,11 @@ class Participant:
         departure = self._folder.departure()
         return departure is not None and not departure.intent.partial and departure.progress.HasField("request")
 
+    @property
+    def has_yet_to_file(self) -> bool:
+        leaver = self._leaver()
+        return leaver is not None and leaver.is_due
+
     def step(self) -> None:
         self.attend()
         if self.has_left:

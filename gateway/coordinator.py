@@ -19,6 +19,7 @@ from gateway.founding import Connect, establish
 from gateway.home import Home
 from gateway.initial_model import follow_own_model
 from gateway.mirror import Mirror
+from ledger.blocks import parse_transaction
 from ledger.connect import connect as connect_to
 from ledger.consortium import Consortium
 from ledger.contract import Refused
@@ -27,7 +28,7 @@ from wire import records_pb2 as pb
 from wire import tensors
 from wire.clock import Clock, now_ms
 from wire.definition import layout_in, read_definition
-from wire.errors import Failed
+from wire.errors import Failed, Unavailable
 from wire.federation import Settings
 from wire.signing import decode, encode, load_key, pseudonym, sign, verify
 from wire.store import Writer, open_store
@@ -67,10 +68,18 @@ class Coordinator:
         self.mirror.close()
 
     def submit(self, function: str, argument: Message) -> None:
-        self.mirror.wait_for(self.ledger.submit(function, encode(argument)).block)
+        try:
+            self.mirror.wait_for(self.ledger.submit(function, encode(argument)).block)
+        except Refused:
+            # Perhaps because an earlier try has landed after all, whose files must not be taken for refused ones.
+            self.mirror.catch_up()
+            raise
 
     def view(self, asks: Sequence[pb.Ask]) -> api.Endorsed:
         envelope = self.ledger.endorse("view", encode(pb.Asks(asks=asks)))
+        # A node acts on this at once, and what it then sends is judged by the mirror.
+        versions = filter(None, parse_transaction(envelope).reads.values())
+        self.mirror.wait_for(max((block for block, _ in versions), default=0))
         with self.mirror.reading() as records:
             return api.Endorsed(envelope=envelope, waiting_for=plan.waiting_for(records))
 
@@ -172,12 +181,12 @@ class Coordinator:
 
     def _delete_files(self, request: bytes) -> None:
         """Also those that never reached the ledger, such as the model of a round that the request cut short."""
-        stored = set(self.store.digests()) - self._arriving
+        if self._arriving:  # no round is open, so these end soon, and no more begin
+            raise Unavailable("the deletion waits for an upload to end")
+        stored = set(self.store.digests())
         with self.mirror.reading() as records:
             models, updates = unlearning.condemned(records, records.requests[request])
-            round_ = records.open_round
-            computing = round_ is not None and round_.status == pb.Round.SEALED
-            strays = [] if computing else [digest for digest in stored if not records.files.get(digest)]
+            strays = [] if records.open_round else [digest for digest in stored if not records.files.get(digest)]
         for digest in stored.intersection(models + updates + strays):
             self.store.delete(digest)
         self.store.discard_drafts()

@@ -55,8 +55,7 @@ class Mirror:
         self._height = 0
         self.trouble = ""
         self.listeners: list[Callable[[], None]] = []
-        for block in ledger.blocks(0):
-            self._apply(block)
+        self.catch_up()
         threading.Thread(target=self._follow, name="mirror", daemon=True).start()
 
     @contextmanager
@@ -69,6 +68,11 @@ class Mirror:
     def rehearsing(self) -> Iterator[Rehearsal]:
         with self._changed:
             yield Rehearsal(self._folders)
+
+    def catch_up(self) -> None:
+        """To all that the peer has committed by now, which following it may take a moment longer to bring."""
+        for block in self._ledger.blocks(self._height):
+            self._apply(block)
 
     def wait_for(self, block: int) -> None:
         with self._changed:
@@ -85,8 +89,7 @@ class Mirror:
                 # From the last one seen, whose arrival shows that the peer is back.
                 for block in self._ledger.blocks(self._height - 1, follow=True):
                     self.trouble = ""
-                    if block.header.number >= self._height:
-                        self._apply(block)
+                    self._apply(block)
             except Unavailable as problem:
                 if not self._closed.is_set() and not self.trouble:
                     log.warning("lost the ledger's blocks, reconnecting: %s", problem)
@@ -95,6 +98,8 @@ class Mirror:
 
     def _apply(self, block: Block) -> None:
         with self._changed:
+            if block.header.number < self._height:
+                return
             if _is_configuration(block):
                 self.channel = Channel.from_block(block)
             for key, value in committed_writes(block):

@@ -56,12 +56,15 @@ def round_step(records: Records, time_ms: int, online: Set[bytes]) -> Step | Non
     if round_ is None:
         return None if is_idle(records) else Step("open", pb.RoundNumber(round=records.head.last_round + 1))
     if round_.status == pb.Round.SEALED:
-        return Step("close", pb.Closing(round=round_.number, open_next=True))
+        # A deletion follows a correction, and must not meet updates that are stored but not yet recorded.
+        return Step("close", pb.Closing(round=round_.number, open_next=round_.task not in lineage.CORRECTIONS))
     if rounds.may_seal(round_, len(records.updates.all(round_.number)), time_ms):
         return Step("record", pb.Recording(seal=True))
+    if time_ms < round_.deadline_ms:
+        return None
     # A new draw helps only if it could pick someone who is there. Otherwise the round waits.
-    others = any(not rounds.is_selected(round_, who) for who in online)
-    if time_ms >= round_.deadline_ms and others and len(online) >= round_.min_updates:
+    there = [who for who in online if rounds.may_be_selected(records.participants[who])]
+    if len(there) >= round_.min_updates and not all(rounds.is_selected(round_, who) for who in there):
         return Step("abandon", pb.RoundNumber(round=round_.number))
     return None
 

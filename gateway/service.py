@@ -16,6 +16,7 @@ from gateway.coordinator import Coordinator
 from gateway.driver import Driver
 from gateway.predictions import Predictions
 from gateway.uploads import Uploads
+from ledger.contract import Refused
 from wire import node_pb2 as api
 from wire import node_pb2_grpc
 from wire import records_pb2 as pb
@@ -91,8 +92,12 @@ class Service(node_pb2_grpc.GatewayServicer):
             statement = decode(pb.Statement, signed.body)
             await self._callers.require(context, statement.participant.hex())
             if not coordinator.is_recorded(signed):
-                with self._present(statement.participant):
-                    await self._uploads.take(signed, request_iterator)
+                try:
+                    with self._present(statement.participant):
+                        await self._uploads.take(signed, request_iterator)
+                except Refused:
+                    if not coordinator.is_recorded(signed):  # an earlier try may have landed meanwhile
+                        raise
             return coordinator.receipt(statement)
 
     async def File(self, request: pb.Filing, context: Context) -> api.Filed:
