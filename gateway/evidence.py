@@ -14,6 +14,7 @@ from gateway.coordinator import Coordinator
 from ledger.connect import connect
 from ledger.consortium import Consortium
 from ledger.contract import Caller, Refused
+from ledger.expiry import has_expired
 from ledger.identity import caller_of
 from wire import audit_pb2_grpc
 from wire.audit_pb2 import BlockRequest, Entry, Recorded
@@ -60,6 +61,8 @@ class Evidence(audit_pb2_grpc.EvidenceServicer):
 
     async def _auditor(self, context: Context) -> Caller:
         channel = self._coordinator.mirror.channel
+        if has_expired(certificate_of(context)):  # a connection can outlast the invite that it was made under
+            await deny(context)
         for organisation in channel.organisations:
             creator = SerializedIdentity(mspid=organisation, id_bytes=certificate_of(context)).SerializeToString()
             if channel.member(creator) and "auditor" in caller_of(creator).units:

@@ -59,7 +59,7 @@ class EmbeddedLedger:
         if consortium.kind != "embedded":
             raise BadInput(f"{consortium.folder} holds a federation on Fabric; start it with `fabric-up`.")
         genesis = consortium.genesis()
-        if not Channel.from_block(genesis).member(identity.creator):
+        if identity.organisation == ORDERING or not Channel.from_block(genesis).member(identity.creator):
             raise Refused(f"This certificate is not a member's of the federation in {consortium.folder}.")
         self._identity, self._clock = identity, clock
         self._build = contract
