@@ -130,8 +130,10 @@ class FabricLedger:
 
     def close(self) -> None:
         self._closed.set()
-        for server in (self._own, *self._others, *self._orderers):
-            server.close()
+        for peer in (self._own, *self._others):
+            peer.close()
+        for orderer in self._orderers:
+            orderer.close()
 
     def _endorse(self, function: str, argument: bytes) -> tuple[str, common.Envelope]:
         behind: list[bool] = []
