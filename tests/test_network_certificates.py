@@ -114,6 +114,11 @@ def test_peers_follow_listen_and_an_auditor_reaches_both_until_it_is_revoked(fol
         ):
             list(ledger.blocks(0))
 
+    fabric.up(folder, listen="127.0.0.1")
+    closed = Consortium.load(folder)
+    assert {each.host for each in closed.endpoints} == {closed.listen} == {"127.0.0.1"}
+    assert count(closed) == 4
+
 
 def with_certificate_for(days, gateway, member):
     key = load_pem_private_key(member.folder.tls_key.read_bytes(), None)
