@@ -51,6 +51,7 @@ class NodeFolder:
         self.signing_key = path / "signing.key"
         self.tls_key = path / "tls.key"
         self.running = FileLock(path / "lock", blocking=False, thread_local=False)
+        self.started = FileLock(path / "start.lock", blocking=False, thread_local=False)  # `leave` never holds this
         self._journal = path / "journal.sqlite"
 
     @cached_property

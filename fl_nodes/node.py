@@ -1,8 +1,8 @@
 """What `fl-node start` does: set a participant up from its folder, and keep it going."""
 
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,11 +43,7 @@ def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: S
     invite, setup = choose_invite(folder, invite_file), choose_setup(folder, setup)
     learner = keep_learner(folder, invite, setup, say)
     learner().try_step()
-    try:
-        folder.running.acquire(timeout=_LOCK_SECONDS, blocking=True)
-    except Timeout:
-        raise BadInput(f"a node is already running in {folder.path}; each site needs a --dir of its own") from None
-    try:
+    with in_charge(folder, say):
         folder.keep(setup)
         if not folder.is_enrolled:
             with closing(GrpcLink(invite)) as link:
@@ -66,8 +62,23 @@ def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: S
                 say("this node has left the federation; `fl-node verify-unlearning` checks that it was forgotten")
             elif participant.is_revoked:
                 raise Failed("this participant has been revoked; `fl-node leave` still asks for its erasure")
-    finally:
-        folder.running.release()
+
+
+@contextmanager
+def in_charge(folder: NodeFolder, say: Say) -> Iterator[None]:
+    """`fl-node leave` stands in for a node that has stopped, and a node that comes back waits for it."""
+    try:
+        started = folder.started.acquire()
+    except Timeout:
+        raise BadInput(f"a node is already running in {folder.path}; each site needs a --dir of its own") from None
+    with started:
+        try:
+            running = folder.running.acquire(timeout=_LOCK_SECONDS, blocking=True)
+        except Timeout:
+            say("`fl-node leave` is at work in this folder; waiting for it to finish")
+            running = folder.running.acquire(blocking=True)
+        with running:
+            yield
 
 
 def choose_invite(folder: NodeFolder, path: Path | None) -> api.Invite:

@@ -17,6 +17,7 @@ from support.stage import id_of, staged
 
 from chaincode.records import statement_of
 from fl_nodes import node
+from fl_nodes.folder import NodeFolder
 from fl_nodes.participant import Participant
 from gateway import plan
 from ledger.blocks import flags_of
@@ -26,7 +27,7 @@ from ledger.proposal import propose
 from network import lifecycle
 from network.processes import Processes
 from wire import records_pb2 as pb
-from wire.errors import Unavailable
+from wire.errors import BadInput, Unavailable
 from wire.signing import decode, encode
 from wire.store import DraftWriter
 
@@ -131,6 +132,15 @@ def test_a_running_node_keeps_sending_its_request_until_it_is_recorded(tmp_path,
         monkeypatch.setattr(run.link, "file", file)
         node.run(leaver, print, lambda: node._is_out(leaver))
         assert run.request_of(0)
+
+
+def test_a_restarted_node_waits_for_a_leave_that_stood_in_for_it_but_not_for_another_node(tmp_path):
+    leave, said = NodeFolder(tmp_path), []
+    leave.running.acquire()
+    with node.in_charge(NodeFolder(tmp_path), lambda line: (said.append(line), leave.running.release())):
+        assert "waiting for it" in said[0]
+        with pytest.raises(BadInput, match="already running"), node.in_charge(NodeFolder(tmp_path), pytest.fail):
+            pass
 
 
 def test_a_model_that_is_still_being_written_does_not_outlast_the_erasure(tmp_path, monkeypatch):
