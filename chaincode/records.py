@@ -22,12 +22,14 @@ class Table(Generic[M]):
         self._state, self._name, self._kind = state, name, kind
         self._known: dict[str, M | None] = {}
         self._written: set[str] = set()
+        self._listed: dict[str, list[M]] = {}  # by prefix, until the next write
 
     def key(self, *key: int | bytes | str) -> str:
-        return "/".join([self._name, *map(_spell, key)])
+        return "/".join([self._name, *map(_spell, key)]) if key else self._name
 
     def get(self, *key: int | bytes | str) -> M | None:
-        return self.many([key])[0]
+        name = self.key(*key)
+        return self._known[name] if name in self._known else self.many([key])[0]
 
     def __getitem__(self, key: int | bytes) -> M:
         found = self.get(key)
@@ -43,7 +45,13 @@ class Table(Generic[M]):
         return [self._known[name] for name in names]
 
     def all(self, *key: int | bytes | str) -> list[M]:
+        """Asking again is cheap: the gateway counts a round's updates at every arrival."""
         prefix = self.key(*key) + "/"
+        if prefix not in self._listed:
+            self._listed[prefix] = self._list(prefix)
+        return list(self._listed[prefix])
+
+    def _list(self, prefix: str) -> list[M]:
         names = {name for name in self._written if name.startswith(prefix)}
         for name, value in self._state.scan(prefix):
             names.add(name)
@@ -55,11 +63,13 @@ class Table(Generic[M]):
         name = self.key(*key)
         self._known[name] = record
         self._written.add(name)
+        self._listed.clear()
         self._state.put(name, _TAG + encode(record))
 
     def delete(self, *key: int | bytes | str) -> None:
         name = self.key(*key)
         self._known[name] = None
+        self._listed.clear()
         self._state.delete(name)
 
     def _parse(self, value: bytes | None) -> M | None:
