@@ -14,12 +14,13 @@ BIN = Path(sys.executable).parent
 PATIENCE_SECONDS = 240
 
 
-def run(folder, command, *words, status=0):
+def run(folder, command, *words, status=0, launcher=(), env=None, answer=""):
     """Its output. A status of None accepts any."""
     done = subprocess.run(
-        [BIN / command, *map(str, words)],
+        [*launcher, BIN / command, *map(str, words)],
         cwd=folder,
-        stdin=subprocess.DEVNULL,
+        env=env,
+        input=answer,
         capture_output=True,
         text=True,
         timeout=PATIENCE_SECONDS,

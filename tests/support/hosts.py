@@ -7,7 +7,7 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from support.commands import BIN, PATIENCE_SECONDS, Federation
+from support.commands import BIN, Federation, run
 
 
 class Host(Federation):
@@ -20,19 +20,9 @@ class Host(Federation):
         folder.mkdir()
 
     def run(self, command, *words, status=0, answer=""):
-        done = subprocess.run(
-            [*self.launcher, BIN / command, *map(str, words)],
-            cwd=self.folder,
-            env=self.environment,
-            input=answer,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE_SECONDS,
+        return run(
+            self.folder, command, *words, status=status, launcher=self.launcher, env=self.environment, answer=answer
         )
-        said = done.stdout + done.stderr
-        assert "Traceback" not in said, said
-        assert status in (None, done.returncode), f"{command} {words} gave {done.returncode}:\n{said}"
-        return done.stdout if "--json" in words else said
 
     def spawn(self, name, command, *words):
         with (self.folder / f"{name}.log").open("a") as log:
