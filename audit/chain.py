@@ -21,7 +21,7 @@ PEERS = "peers agree"
 class Chain:
     def __init__(self, state: WorldState, genesis: bytes) -> None:
         self.state, self.genesis = state, genesis
-        self.replay = Replay(state, genesis)
+        self.replay = Replay(state, genesis, replay.chartered)
         self.resumed_at = state.height
 
     def extend(self, blocks: Iterable[Block], start: int, source: str) -> int:
@@ -87,7 +87,7 @@ class Chain:
 
     def findings(self) -> list[Finding]:
         """What holds of every block in the checkpoint."""
-        state, organisations = self.state, " and ".join(self.replay.channel.organisations)
+        state, organisations = self.state, " and ".join(replay.chartered(self.state))
         passed = {
             validation.GENESIS: self.genesis.hex(),
             validation.HASH_CHAIN: f"{counted(state.height, 'block')}, ending in {state.head_hash.hex()}",

@@ -36,6 +36,12 @@ class _GivenWork:
         pass
 
 
+def chartered(state: WorldState) -> list[str]:
+    """The organisations that must endorse. A channel may gain others after the founding."""
+    federation = Records(Simulation(state)).federations.get() or pb.Federation()
+    return [organisation.name for organisation in federation.charter.organisations]
+
+
 def apply(replay: Replay, block: Block) -> None:
     """Fabric's validation, and then the contract's, or BadBlock."""
 
@@ -57,6 +63,8 @@ def apply(replay: Replay, block: Block) -> None:
         charter = federation.charter if federation else pb.Charter(genesis=state.genesis_hash)
         if charter.genesis != state.genesis_hash:
             raise fault(CHARTER, "is under a charter that was made for another ledger")
+        if charter.configuration and not state.is_configuration(charter.configuration):
+            raise fault(CHARTER, "is under a charter that pins a configuration which this channel never had")
         if absent := {each.name for each in charter.organisations}.difference(replay.channel.organisations):
             raise fault(CHARTER, f"did not need the endorsement of {min(absent)!r}, which the charter names")
         journal.note(state, block.header.number, transaction)

@@ -86,6 +86,10 @@ class WorldState:
     def hash_at(self, number: int) -> bytes | None:
         return self._value("SELECT hash FROM headers WHERE number = ?", number)
 
+    def is_configuration(self, header_hash: bytes) -> bool:
+        query = "SELECT 1 FROM configurations JOIN headers ON number = block WHERE hash = ?"
+        return bool(self._value(query, header_hash))
+
     def has_transaction(self, tx_id: str) -> bool:
         """Valid or not: Fabric lets an id be used once."""
         return bool(self._value("SELECT 1 FROM transactions WHERE id = ? LIMIT 1", tx_id))

@@ -5,7 +5,7 @@ compared. The state only ever holds whole blocks that passed every check. That t
 beyond any block's power to show: the caller compares `WorldState.hash_at` with a head it got elsewhere.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
@@ -32,6 +32,7 @@ CONFIGURATION = "channel configuration"
 CHECKS = (GENESIS, HASH_CHAIN, ORDERER_SIGNATURE, VALIDITY, CONFIGURATION)
 
 OnValid = Callable[[Transaction, WorldState], object]
+Endorsers = Callable[[WorldState], Collection[str]]
 
 _CODE_NAMES = {number: name for name, number in Code.items()}
 _NO_VALUE = (b"", sha256().digest())  # a private write with either hash is a deletion
@@ -62,7 +63,9 @@ class _Endorsed:
 
 
 class Replay:
-    def __init__(self, world_state: WorldState, genesis_hash: bytes) -> None:
+    def __init__(self, world_state: WorldState, genesis_hash: bytes, endorsers: Endorsers | None = None) -> None:
+        """`endorsers` gives the organisations that our chaincode needs; if it gives none, the whole channel."""
+        self._endorsers = endorsers or (lambda state: ())
         self._state = world_state
         self._genesis_hash = genesis_hash
         self._channel: tuple[bytes, Channel] | None = None
@@ -154,7 +157,7 @@ class Replay:
             with _checking(number, VALIDITY, f"transaction {_shown(tx_id, place)} "):
                 _check_flag(flag, outcome)
                 if isinstance(outcome, _Endorsed):
-                    _check_our_rules(outcome)
+                    _check_our_rules(outcome, self._endorsers(self._state) if outcome.absent else ())
             if outcome is None:
                 with _checking(number, CONFIGURATION, f"transaction {_shown(tx_id, place)} reconfigures it, but "):
                     if len(envelopes) > 1:
@@ -260,14 +263,14 @@ def _check_flag(flag: int, outcome: _Endorsed | _Invalid | None) -> None:
         raise Failed(f"{flagged}, but {outcome.reason}")
 
 
-def _check_our_rules(endorsed: _Endorsed) -> None:
+def _check_our_rules(endorsed: _Endorsed, needed: Collection[str]) -> None:
     """What the federation promises beyond Fabric, whatever policy the chaincode was defined with."""
     transaction = endorsed.transaction
     if transaction.chaincode != CHAINCODE:
         if transaction.writes:
             raise Failed(f"changes the federation's records from another chaincode, {transaction.chaincode!r}")
-    elif endorsed.absent:
-        raise Failed(f"was not endorsed by a peer of {' or '.join(endorsed.absent)}")
+    elif absent := [name for name in endorsed.absent if name in needed or not needed]:
+        raise Failed(f"was not endorsed by a peer of {' or '.join(absent)}")
 
 
 def _check_modelled(transaction: Transaction) -> None:

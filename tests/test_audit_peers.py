@@ -4,12 +4,18 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+from fabric_protos.common.configtx_pb2 import Config
+from fabric_protos.common.policies_pb2 import ImplicitMetaPolicy
 from support import forgery
+from support.chains import announcement, update_request
 from support.stage import staged
 
 from audit.chain import Chain
 from audit.findings import Status
 from ledger.blocks import header_hash
+from ledger.channel import Channel
+from ledger.genesis import channel_config
+from ledger.organisation import make_member
 from ledger.state import WorldState
 from ledger.validation import BadBlock
 from wire.errors import Unavailable
@@ -72,3 +78,23 @@ def test_a_peer_that_does_not_answer_is_no_pass(honest, follow):
     assert follow(None, honest.blocks())[0].status == Status.INCOMPLETE
     with pytest.raises(Unavailable):
         follow(None, None)
+
+
+def test_an_organisation_that_joins_the_channel_later_need_not_endorse(honest, follow, tmp_path):
+    *before, last = honest.blocks()
+    keys, old = honest.consortium, Channel.from_block(before[0]).config
+    new = Config.FromString(old.SerializeToString())
+    application = new.channel_group.groups["Application"]
+    newcomer = make_member(tmp_path / "Newcomer", (), operator=False)
+    application.groups["Newcomer"].CopyFrom(
+        channel_config([newcomer], []).channel_group.groups["Application"].groups["Newcomer"]
+    )
+    policy = application.policies["Endorsement"]
+    policy.policy.value = ImplicitMetaPolicy(sub_policy="Endorsement", rule="MAJORITY").SerializeToString()
+    policy.version += 1
+    application.version += 1
+    new.sequence += 1
+    request = update_request(old, new, [keys.identity(name, "admin") for name in keys.organisations])
+    blocks = forgery.append(before, keys, [announcement(keys, new, request)])
+    blocks = forgery.append(blocks, keys, last.data.data)
+    assert follow(blocks, blocks)[1] == len(blocks)
