@@ -28,20 +28,20 @@ _ROBUST_COUNTS = (10, 50)
 
 
 def _write_files(bench: Bench, count: int) -> str:
-    """The name of a file that lists them. Updates already in the store are not made again."""
+    """The name of a file that lists them. Those that an earlier part made are used again."""
     module, store, random = idle_mobilenet.build(), FolderStore(bench.folder / "store"), np.random.default_rng()
-    weights = models.weights_of(module)
-    base, count = store.put(encode(weights, bytes(SALT_SIZE))) if not store.digests() else None, bench.size(count, 5)
-    listing = bench.folder / "files.json"
-    files = {"base": base.hex(), "updates": []} if base else json.loads(listing.read_text())
+    weights, listing, count = models.weights_of(module), bench.folder / "files.json", bench.size(count, 5)
+
+    def stored(tensors: models.Weights) -> str:
+        return store.put(encode(tensors, random.bytes(SALT_SIZE))).hex()
+
+    def noise(like: np.ndarray) -> np.ndarray:
+        return np.asarray(random.standard_normal(like.shape, np.float32) / 100).astype(like.dtype)
+
+    files = json.loads(listing.read_text()) if listing.exists() else {"base": stored(weights), "updates": []}
     while len(files["updates"]) < count:
-        update = {
-            name: np.asarray(random.standard_normal(each.shape, np.float32) / 100).astype(each.dtype)
-            for name, each in weights.items()
-        }
-        files["updates"].append(
-            [store.put(encode(update, random.bytes(SALT_SIZE))).hex(), int(random.integers(1, 6000))]
-        )
+        update = {name: noise(each) for name, each in weights.items()}
+        files["updates"].append([stored(update), int(random.integers(1, 6000))])
     layout = [asdict(spec) for spec in models.layout_of(module)]
     listing.write_text(json.dumps(files | {"layout": layout, "count": count, "repeats": bench.size(3, 1)}))
     return listing.name

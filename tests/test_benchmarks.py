@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import suite, table
-from benchmarks.bench import Benchmark
 from benchmarks.table import Row, Target
 from wire.errors import BadInput
 
@@ -44,7 +43,7 @@ def test_a_failing_peer_is_not_measured_and_stops_nothing(tmp_path, monkeypatch)
     def absent(bench):
         raise FileNotFoundError("no such peer")
 
-    proofs: Benchmark = suite.BENCHMARKS["proofs"]
+    proofs = suite.BENCHMARKS["proofs"]
     monkeypatch.setitem(
         suite.BENCHMARKS, "proofs", replace(proofs, parts={"npm": absent, "ours": proofs.parts["ours"]})
     )
