@@ -71,7 +71,7 @@ def write_docs(saved: Path) -> None:
 
 def _measure(name: str, data: Path, quick: bool, say: Callable[[str], None]) -> dict[str, Any]:
     figures, problems = dict[str, float](), {}
-    with tempfile.TemporaryDirectory(prefix="bench") as folder:
+    with tempfile.TemporaryDirectory(prefix="bench", ignore_cleanup_errors=True) as folder:
         for side, part in BENCHMARKS[name].parts.items():
             began = time.monotonic()
             say(f"{name}: {side} ...")
