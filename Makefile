@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/fl-lab demo --ledger $(LEDGER)
 
 test: install lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -rs --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ from wire.errors import Unavailable
 # The suite runs many small processes on few cores, where PyTorch's threads only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-NO_FABRIC = pytest.StashKey[str]()
+NO_FABRIC = "Fabric cannot be had"
 
 
 @pytest.fixture(scope="session")
@@ -27,11 +27,13 @@ def pytest_collection_modifyitems(config, items):
     try:
         binaries.obtain(None)
     except Unavailable as problem:
-        config.stash[NO_FABRIC] = f"{len(needing)} tests on real Fabric were SKIPPED: {' '.join(str(problem).split())}"
         for item in needing:
-            item.add_marker(pytest.mark.skip(reason="Fabric cannot be had"))
+            item.add_marker(pytest.mark.skip(reason=f"{NO_FABRIC}: {' '.join(str(problem).split())}"))
 
 
 def pytest_unconfigure(config):
-    if NO_FABRIC in config.stash:
-        print(config.stash[NO_FABRIC])
+    """After pytest's own summary, so that it is the last line."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    reasons = [report.longrepr[2] for report in reporter.stats.get("skipped", [])] if reporter else []
+    if unmet := [reason for reason in reasons if NO_FABRIC in reason]:
+        print(f"{len(unmet)} tests on real Fabric were SKIPPED. {unmet[0].removeprefix('Skipped: ')}")
