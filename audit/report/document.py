@@ -255,7 +255,7 @@ def _rounds(report: schema.Report) -> Iterator[Block]:
         (
             str(each.round),
             each.task + ("; retired" if each.retired_under else "" if each.model else "; abandoned"),
-            f"{each.used} of {each.updates}" if each.updates else "",
+            f"{each.used}/{each.updates}" if each.updates else "",
             "" if each.accuracy is None else f"{each.accuracy:.1%}",
             report.checks.rounds.get(each.round, "").partition(" under request")[0],
             each.transaction,
