@@ -46,8 +46,6 @@ def test_no_fault_loses_what_was_acknowledged_or_closes_a_round_twice(tmp_path, 
     assert not [log for log in tmp_path.rglob("*.log") if b"Traceback" in log.read_bytes()]
     for fault in played.skipped:
         warnings.warn(f"SKIPPED, since this machine does not allow it: {fault}", stacklevel=1)
-    for fault, seconds in played.recoveries:
-        print(f"recovered from {fault.kind} in {seconds:.1f} s")
     print(f"episode {number}: {len(played.struck)} faults, {receipts} receipts, {rounds} rounds closed once")
 
 

@@ -42,8 +42,7 @@ class Episode(Federation):
         self._servers = Processes(self.state)
         self.due = {stage: list(faults) for stage, faults in plan.items()}
         self.struck, self.skipped, self.unavailable = [], [], set()
-        self.recoveries = []  # of faults, with the seconds from mending to the gateway's next commit
-        self._rounds_are, self._commands, self._unrecovered = "training", {}, None
+        self._rounds_are, self._commands = "training", {}
         self._mender = ThreadPoolExecutor(1)
         self._mending = self._mender.submit(int)
         self._down = set()
@@ -99,9 +98,6 @@ class Episode(Federation):
     def _reach(self, step, moment):
         if moment == "committed":
             self._progress = time.monotonic()
-            if self._unrecovered:
-                self.recoveries.append((self._unrecovered[0], self._progress - self._unrecovered[1]))
-                self._unrecovered = None
         if step in ("unlearn", "declare_done"):
             self._rounds_are = "retraining" if step == "unlearn" else "over"
         stage = next((name for name, steps in STAGES.items() if steps == (step,)), self._rounds_are)
@@ -123,14 +119,11 @@ class Episode(Federation):
 
     def _strike(self, fault, struck):
         time.sleep(fault.delay)
-        self._unrecovered = None
         print(time.strftime("%H:%M:%S"), fault, flush=True)
         with self._broken(fault):
             self.struck.append(fault)
             struck.set()
             time.sleep(fault.seconds)
-            mended = time.monotonic()
-        self._unrecovered = (fault, mended)
 
     @contextmanager
     def _broken(self, fault):
