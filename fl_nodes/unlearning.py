@@ -17,7 +17,6 @@ from wire.signing import decode, request_id, sign, verify
 from wire.transport import QUERY_BYTES
 
 
-
 @dataclass(frozen=True)
 class Checked:
     sight: Sight
@@ -136,4 +135,6 @@ def probe_file(departure: Departure) -> api.ProbeFile:
     if not progress.HasField("outcome"):
         raise BadInput("the probes stay secret until `fl-node verify-unlearning` has run its test")
     inputs = queries.pack(questions(progress)[0])
-    return api.ProbeFile(format=queries.PROBES_FORMAT, request=request_id(progress.request), salt=progress.salt, inputs=inputs)
+    return api.ProbeFile(
+        format=queries.PROBES_FORMAT, request=request_id(progress.request), salt=progress.salt, inputs=inputs
+    )

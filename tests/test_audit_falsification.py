@@ -4,64 +4,21 @@ Where it says so, the forger holds every organisation's keys and the verifier's 
 """
 
 import os
-import random
-import tracemalloc
-from types import SimpleNamespace
 
 import pytest
 from support import forgery
-from support.auditing import audit, failure, statuses, write_bundle, write_trust
-from support.stage import DAY_MS, id_of, staged
+from support.auditing import failure, statuses
+from support.bundled import honest, verify
+from support.stage import DAY_MS
 
-from audit import bundle
 from chaincode import accumulator, rounds
 from chaincode.records import statement_of
-from ledger.blocks import header_hash, parse_transaction
+from ledger.blocks import parse_transaction
 from ledger.consortium import Consortium
-from ledger.keys import organisation_key
 from wire import records_pb2 as pb
-from wire.signing import SigningKey, encode, load_key, request_id, sign
+from wire.signing import SigningKey, encode, sign
 
-
-@pytest.fixture(scope="module")
-def honest(tmp_path_factory):
-    """Round 1 is clean, round 2 is erased, round 3 retrains, and a second request is countersigned but unrecorded."""
-    folder = tmp_path_factory.mktemp("honest")
-    with staged(folder, rounds=2) as stage:
-        keys = stage.enrol(3)
-        stage.play()
-        (leaver,) = stage.enrol(1)
-        erased = stage.gateway.store.read(stage.play().model)
-        request = stage.ask_erasure(leaver)
-        stage.serve()
-        store, blocks, filing = stage.gateway.store, stage.blocks(), stage.erasure_request(keys[0])
-        receipt = pb.Countersignature(
-            request=request_id(filing.request), organisation="Partner", received_ms=stage.clock()
-        )
-        filing.countersignature.CopyFrom(sign(load_key(organisation_key(stage.consortium, "Partner")), receipt))
-        yield SimpleNamespace(
-            stage=stage,
-            keys=stage.consortium,
-            blocks=blocks,
-            files={digest: store.read(digest) for digest in store.digests()},
-            records=stage.records,
-            request=request,
-            erased=erased,
-            filing=filing,
-            calls=lambda function: forgery.calls_of(blocks, function),
-        )
-
-
-@pytest.fixture
-def verify(honest, tmp_path):
-    def run(blocks=None, *, files=None, filings=(), trusted=None, status=1, words=("--all",), time_ms=None):
-        made = write_bundle(
-            tmp_path / "bundle", blocks or honest.blocks, honest.files if files is None else files, filings
-        )
-        trust = write_trust(tmp_path / "trust", trusted or honest.blocks, time_ms)
-        return audit("verify", *words, "--bundle", made, "--trust", trust, "--json", status=status)
-
-    return run
+__all__ = ["honest", "verify"]  # fixtures
 
 
 @pytest.fixture
@@ -345,109 +302,3 @@ def test_an_invented_watermark_test(honest, colluding):
     key, request = written(honest, number, "request/", pb.Request)
     request.test.CopyFrom(pb.Test(attempt=1, model_round=3, finding=pb.REMOVED))
     colluding("contract rules", number, {key: stored(request)})
-
-
-# ---- What is not falsification
-
-
-def test_a_missing_file_is_incomplete_and_names_the_option(honest, verify):
-    update = rounds.members(honest.records, honest.records.rounds[1])[0]
-    files = {digest: file for digest, file in honest.files.items() if digest != update}
-    result = verify(files=files, words=("--round", 1), status=3)
-    assert statuses(result)["aggregate"] == "incomplete" and "--with-files" in str(result)
-    assert verify(files=files, words=("--request", honest.request.hex()), status=3)["result"] == "INCOMPLETE"
-    verify(files=files, words=("--round", 3), status=0)
-
-
-def test_an_erased_file_is_attested_and_points_to_its_request(honest, verify):
-    result = verify(words=("--round", 2), status=0)
-    assert statuses(result)["aggregate"] == "attested" and honest.request.hex() in str(result)
-
-
-def test_an_unrecorded_request_counts_and_falls_due(honest, verify):
-    options = {"filings": [encode(honest.filing)], "words": ("--request", request_id(honest.filing.request).hex())}
-    (case,) = verify(**options, status=3)["requests"]
-    assert (case["verdict"], case["on_ledger"], case["participant"]) == (
-        "PENDING",
-        False,
-        id_of(honest.stage.keys[0]).hex(),
-    )
-    (case,) = verify(**options, time_ms=honest.stage.clock() + 32 * DAY_MS)["requests"]
-    assert case["verdict"] == "NOT FORGOTTEN"
-
-
-# ---- Bundles from strangers
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_changed_bytes_never_pass_with_other_findings(honest, tmp_path, seed):
-    original = write_bundle(tmp_path / "bundle", honest.blocks, honest.files, [encode(honest.filing)]).read_bytes()
-    words = (
-        "verify",
-        "--all",
-        "--bundle",
-        tmp_path / "bundle",
-        "--trust",
-        write_trust(tmp_path / "trust", honest.blocks),
-    )
-    expected, chance = audit(*words, "--json"), random.Random(seed)
-    # Most bytes lie inside hashed contents, so half the changes aim at the framing around them.
-    marks = [encode(honest.filing), *honest.files, *(block.header.data_hash for block in honest.blocks)]
-    edges = [original.index(mark) for mark in marks] + [0, len(original) - 1]
-    for _ in range(40):
-        changed = bytearray(original)
-        near_edge = chance.choice(edges) + chance.randrange(-60, 200)
-        place = chance.choice([chance.randrange(len(changed)), near_edge % len(changed)])
-        other = bytes([changed[place] ^ 1 << chance.randrange(8)])
-        changed[place : place + chance.choice([0, 1, 1, 1, 8, 10**9])] = chance.choice([other, other, b"\xff" * 8, b""])
-        (tmp_path / "bundle").write_bytes(changed)
-        result = audit(*words, "--json", status=None)
-        assert isinstance(result, str) or result["result"] != "VERIFIED" or result == expected, place
-
-
-@pytest.mark.parametrize(
-    "tail",
-    [
-        bundle.BLOCK + bytes(8) + b"\x7f" * 8,
-        bundle.BLOCK + bytes(40) + b"\0\0\0\1\0\0\0\0",
-        bundle.BLOCK + bytes(40) + (1).to_bytes(8) + (2**40).to_bytes(8),
-    ],
-    ids=["long hash", "many envelopes", "long envelope"],
-)
-def test_a_claimed_size_costs_no_memory(honest, tmp_path, tail):
-    with (tmp_path / "bundle").open("wb") as file:
-        file.write(bundle.MAGIC + bundle.FORMAT.to_bytes(8) + tail)
-        file.truncate(1 << 32)  # sparse
-    tracemalloc.start()
-    trust = write_trust(tmp_path / "trust", honest.blocks)
-    result = audit("verify", "--all", "--bundle", tmp_path / "bundle", "--trust", trust, "--json", status=1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert failure(result)[0] == "bundle format" and peak < 20 << 20
-
-
-def test_a_huge_false_file_costs_no_memory_and_nothing_is_written(honest, tmp_path, monkeypatch):
-    path = write_bundle(tmp_path / "bundle", honest.blocks, {})
-    with path.open("r+b") as file:
-        file.seek(-1, os.SEEK_END)
-        file.write(bundle.FILE + honest.records.federation.charter.definition + (1 << 28).to_bytes(8))
-        file.seek(1 << 28, os.SEEK_CUR)
-        file.write(bundle.END)
-    trust = write_trust(tmp_path / "trust", honest.blocks)
-    monkeypatch.chdir(tmp_path)
-    tracemalloc.start()
-    result = audit("verify", "--round", 1, "--bundle", path, "--trust", trust, "--json", status=1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert failure(result)[0] == "files" and peak < 20 << 20
-    assert sorted(os.listdir(tmp_path)) == ["bundle", "trust"]
-
-
-def test_what_is_no_bundle_or_no_trust_file_is_bad_input(honest, tmp_path):
-    good, trust = write_bundle(tmp_path / "good", honest.blocks, {}), write_trust(tmp_path / "trust", honest.blocks)
-    (tmp_path / "later").write_bytes(bundle.MAGIC + (2).to_bytes(8))
-    assert "not an evidence bundle" in audit("verify", "--all", "--bundle", trust, "--trust", trust, status=2)
-    assert "format 2" in audit("verify", "--all", "--bundle", tmp_path / "later", "--trust", trust, status=2)
-    assert "not a trust file" in audit("verify", "--all", "--bundle", good, "--trust", good, status=2)
-    assert "go together" in audit("verify", "--all", "--bundle", good, status=2)
-    assert header_hash(honest.blocks[0].header).hex() in trust.read_text()
