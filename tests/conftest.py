@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -7,6 +8,9 @@ from wire.errors import Unavailable
 
 # The suite runs many small processes on few cores, where PyTorch's threads only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# A suite started in the background inherits an ignored SIGINT, and so would the commands that it interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 NO_FABRIC = "Fabric cannot be had"
 

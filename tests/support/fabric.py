@@ -6,7 +6,9 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+import grpc
 from fabric_protos.gateway import gateway_pb2 as gateway
+from support.commands import wait_until
 
 from ledger.consortium import Consortium
 from ledger.contract import CHANNEL
@@ -67,5 +69,16 @@ def endorsed(consortium, identity, proposal, organisations=None):
 
 
 def broadcast(consortium, envelope):
+    """A peer can be slow to redial an orderer that an earlier test restarted."""
+    request = gateway.SubmitRequest(channel_id=CHANNEL, prepared_transaction=envelope)
+
+    def accepted():
+        try:
+            return peer.gateway.Submit(request, timeout=30) is not None
+        except grpc.RpcError as error:
+            if error.code() != grpc.StatusCode.UNAVAILABLE:
+                raise
+            return False
+
     with closing(Peer(consortium, consortium.operator)) as peer:
-        peer.gateway.Submit(gateway.SubmitRequest(channel_id=CHANNEL, prepared_transaction=envelope), timeout=30)
+        wait_until(accepted)
