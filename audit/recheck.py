@@ -36,10 +36,7 @@ def repeat_test(evidence: Evidence, path: Path, model_code: str, device: str) ->
     if retiring := lineage.retired_under(records, request.test.model_round):
         raise Unavailable(f"the tested model has since been erased under request {retiring.hex()}")
 
-    try:
-        from fl_nodes.learner import Network
-    except ModuleNotFoundError:
-        raise Unavailable("a recheck runs the model, so it needs fedwitness installed with its torch extra") from None
+    from fl_nodes.learner import Network  # the one part of an audit that needs PyTorch
 
     definition = records.federation.charter.definition
     with evidence.files([definition, answers.model]) as store:

@@ -1,5 +1,6 @@
 """Which processor a site trains on, in what precision, and whether its data is kept there."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,9 @@ from wire.errors import BadInput
 PRECISIONS = {"float32": None, "bfloat16": torch.bfloat16, "float16": torch.float16}
 # The rest is for activations, and for the copy that leaving records out makes.
 _SHARE_FOR_DATA = 1 / 3
+# Below both, a step is too short to be worth sharing out.
+_FEW_WEIGHTS = 1_000_000
+_FEW_INPUTS = 4096
 
 
 def pick_device(name: str) -> torch.device:
@@ -29,6 +33,12 @@ def pick_device(name: str) -> torch.device:
     if card[1]:
         torch.cuda.set_device(name)  # so that a bare .cuda() in the site's own code means this card
     return torch.device(name)
+
+
+def fit_threads(module: torch.nn.Module, input_size: int) -> None:
+    small = input_size <= _FEW_INPUTS and sum(each.numel() for each in module.parameters()) < _FEW_WEIGHTS
+    if small and "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(1)
 
 
 def pick_precision(name: str, device: torch.device) -> torch.dtype | None:

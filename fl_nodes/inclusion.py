@@ -41,6 +41,8 @@ def has_ended(round_: pb.Round) -> bool:
 def judge(member: Membership, sight: Sight, round_: pb.Round, turn: Turn | None) -> Inclusion:
     """For a round that has ended. After a restart the ledger may hold an earlier update of ours than `turn`'s."""
     if not sight.standing.HasField("update"):
+        if turn and not turn.receipt and round_.status == pb.Round.ABANDONED:
+            return _abandoned(round_)
         if turn and turn.receipt:
             return Inclusion(
                 False, "NOT INCLUDED: the gateway signed a receipt but never recorded it; tell the auditor"
@@ -50,7 +52,7 @@ def judge(member: Membership, sight: Sight, round_: pb.Round, turn: Turn | None)
         )
     digest = verify(pb.Statement, sight.standing.update.statement, public(member.key)).update
     if round_.status == pb.Round.ABANDONED:
-        return Inclusion(False, f"not included: the round was abandoned because {ABANDONED[round_.abandoned]}")
+        return _abandoned(round_)
     value = bucket_value(round_.accumulators, digest)
     for entry in round_.left_out:
         if entry.update == digest:
@@ -58,6 +60,10 @@ def judge(member: Membership, sight: Sight, round_: pb.Round, turn: Turn | None)
             return Inclusion(False, f"not included: {LEFT_OUT[entry.reason]}")
     verify_member(value, digest, sight.standing.witness)
     return Inclusion(True, "included, proof verified", value + sight.standing.witness)
+
+
+def _abandoned(round_: pb.Round) -> Inclusion:
+    return Inclusion(False, f"not included: the round was abandoned because {ABANDONED[round_.abandoned]}")
 
 
 def recorded_digest(sight: Sight, turn: Turn) -> bytes:

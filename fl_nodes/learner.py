@@ -1,5 +1,6 @@
 """The federation's model on this machine, and a site's training of it. This is where a node meets PyTorch."""
 
+import math
 import secrets
 from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ class Network:
         build = models.build_own if model else models.build
         module = build(model or definition.model, definition.input_shape, len(definition.classes))
         models.require_tensors(module, definition, model or f"this release's {definition.model}")
+        devices.fit_threads(module, math.prod(definition.input_shape))
         with self.running("moving the model to its device"):
             self.module = module.to(self.device)
 

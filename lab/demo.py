@@ -1,7 +1,6 @@
 """The whole story on the shipped sample, told by running the real commands as separate processes."""
 
 import json
-import os
 import shlex
 import shutil
 import subprocess
@@ -99,7 +98,6 @@ class _Stage:
     def __init__(self, folder: Path, say: Callable[[str], None], cleanup: ExitStack) -> None:
         self._folder, self._say, self._cleanup = folder, say, cleanup
         self._running: dict[str, subprocess.Popen[bytes]] = {}
-        self._environment = os.environ | {"OMP_NUM_THREADS": "1"}  # the sites share this machine's cores
 
     def run(self, command: str, *, quietly: bool = False, last_lines: int = 0, any_status: bool = False) -> None:
         self._say(f"\n$ {command}")
@@ -151,6 +149,4 @@ class _Stage:
             time.sleep(0.2)
 
     def _launch(self, command: str, output: Any) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            _words(command), cwd=self._folder, env=self._environment, stdout=output, stderr=subprocess.STDOUT
-        )
+        return subprocess.Popen(_words(command), cwd=self._folder, stdout=output, stderr=subprocess.STDOUT)

@@ -35,7 +35,7 @@ def facts_of(folder: Path, outcome: "Outcome") -> dict[str, Any]:
 def render_up(folder: Path, outcome: "Outcome") -> str:
     if serving := outcome.serving:
         lines = [
-            f"Federation {serving.name} is up, with its gateway at {serving.address}.",
+            f"The federation {serving.name!r} is up, with its gateway at {serving.address}.",
             f"Genesis hash: {serving.genesis}",
         ]
     else:

@@ -12,6 +12,8 @@ import click
 
 from wire.errors import Problem
 
+_TORCH_EXTRA = ("torch", "torchvision", "PIL", "soundfile")
+
 
 class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
@@ -22,6 +24,11 @@ class Command(click.Command):
         except (Problem, OSError) as problem:
             click.echo(f"error: {problem}", err=True)
             ctx.exit(problem.exit_status if isinstance(problem, Problem) else 3)
+        except ModuleNotFoundError as missing:
+            if missing.name not in _TORCH_EXTRA:
+                raise
+            click.echo(f"error: this needs {missing.name}; install fedwitness with its extra, as '.[torch]'", err=True)
+            ctx.exit(3)
 
 
 class Group(click.Group):
