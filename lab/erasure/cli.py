@@ -21,7 +21,7 @@ from wire.command import Command, json_option, new_file, show
     type=click.Choice(list(erasure.SETTINGS)),
     default="5-sites",
     show_default=True,
-    help="With 20 leavers, 5-sites takes about 15 minutes of one core, 10-of-100 about 50, and quick about 2.",
+    help="With 20 leavers, 5-sites takes about 15 minutes of one core, 10-of-100 about 45, and quick about 2.",
 )
 @click.option("--model", type=click.Choice(["lenet5", "mlp"]), help="In place of the setting's own.")
 @click.option("--leavers", type=click.IntRange(1, 10_000), default=20, show_default=True)
