@@ -1,7 +1,7 @@
 """The checks of many rounds and of erasure requests. Each round is recomputed at most once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from audit import filings
 from audit.evidence import Evidence, Refuted
@@ -20,6 +20,8 @@ UNRECORDED = "unrecorded filing"
 DELETION = "deletion"
 MIN_PREFIX = 4
 
+Outcome = tuple[Finding, ...]
+
 
 @dataclass(frozen=True)
 class Case:
@@ -35,7 +37,8 @@ class Examination:
         """Rounds are checked on a `later` state of the ledger if there is one, which knows of later erasures."""
         self._later = later
         self.evidence, self.records = evidence, evidence.records()
-        self._rounds: dict[int, list[Finding]] = {}
+        self._rounds: dict[int, Outcome] = {}
+        self._outcomes: dict[Outcome, Outcome] = {}
         self.filings = list(evidence.filings)
         if evidence.is_live:
             self.filings = filings.still_unrecorded(evidence.records(), self.filings, evidence.as_of_ms)
@@ -69,11 +72,14 @@ class Examination:
     def ended_rounds(self) -> list[pb.Round]:
         return [round_ for round_ in self.records.rounds.all() if has_ended(round_)]
 
-    def of_round(self, round_: pb.Round) -> list[Finding]:
+    def of_round(self, round_: pb.Round) -> Outcome:
+        """Without the details of checks that passed, so that the rounds of a long ledger share a few outcomes."""
         if self._later:
             return self._later.of_round(round_)
         if round_.number not in self._rounds:
-            self._rounds[round_.number] = check_round(self.evidence, round_)
+            findings = check_round(self.evidence, round_)
+            outcome = tuple(replace(each, detail="") if each.status == Status.PASSED else each for each in findings)
+            self._rounds[round_.number] = self._outcomes.setdefault(outcome, outcome)
         return self._rounds[round_.number]
 
     def of_rounds(self, which: Sequence[pb.Round]) -> list[Finding]:

@@ -11,6 +11,7 @@ from audit.claims import check_claim
 from audit.evidence import Evidence, Refuted
 from audit.examination import DELETION, Case, Examination
 from audit.findings import Finding, Status, worst
+from audit.rounds import check_round
 from chaincode import explanation
 from wire import records_pb2 as pb
 from wire.clock import iso, stamp
@@ -111,7 +112,7 @@ def conclude(examination: Examination, scope: Scope) -> Conclusion:
 
 
 def one_round(number: int) -> Scope:
-    return lambda exam: Conclusion(f"round {number}", list(exam.of_round(exam.ended_round(number))))
+    return lambda exam: Conclusion(f"round {number}", check_round(exam.evidence, exam.ended_round(number)))
 
 
 def one_request(prefix: str) -> Scope:

@@ -56,7 +56,8 @@ class Mirror:
         self.trouble = ""
         self.listeners: list[Callable[[], None]] = []
         self.catch_up()
-        threading.Thread(target=self._follow, name="mirror", daemon=True).start()
+        self._follower = threading.Thread(target=self._follow, name="mirror", daemon=True)
+        self._follower.start()
 
     @contextmanager
     def reading(self) -> Iterator[Records]:
@@ -82,6 +83,7 @@ class Mirror:
     def close(self) -> None:
         self._closed.set()
         self._ledger.close()
+        self._follower.join(_CATCH_UP_SECONDS)  # until then it may hold the embedded ledger's file open
 
     def _follow(self) -> None:
         while not self._closed.is_set():

@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -23,13 +22,8 @@ class World:
 
     @contextmanager
     def open(self) -> Iterator[Simulation]:
-        before = set(threading.enumerate())
         with closing(Simulation(self.folder, self.settings, self.sites, seed=self.seed)) as simulation:
             yield simulation
-        # The gateway's mirror lets go of SQLite a moment later, and a copy made meanwhile would be torn.
-        for thread in set(threading.enumerate()) - before:
-            if thread.name == "mirror":
-                thread.join()
 
     @contextmanager
     def copy(self, **rules: str) -> Iterator["World"]:
