@@ -101,7 +101,7 @@ def test_a_failure_says_why_and_leaves_no_process(folder):
     assert working_in(folder) == []
 
     half_made = folder / "organisations/Partner/peer/data/transientStoreFileLock"
-    shutil.rmtree(half_made, ignore_errors=True)
+    shutil.rmtree(half_made.parent, ignore_errors=True)  # the peer may or may not have got as far as joining
     half_made.mkdir(parents=True)
     (half_made / "MANIFEST-000000").touch()
     with pytest.raises(Unavailable, match=r"(?s)gateway has stopped.*out of luck"):
