@@ -46,7 +46,7 @@ class Rehearsal:
 class Mirror:
     channel: Channel  # as last configured
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, *, follow: bool = True) -> None:
         self._ledger = ledger
         self._folders: dict[str, dict[str, bytes]] = defaultdict(dict)
         self._records = Records(Rehearsal(self._folders))
@@ -57,7 +57,8 @@ class Mirror:
         self.listeners: list[Callable[[], None]] = []
         self.catch_up()
         self._follower = threading.Thread(target=self._follow, name="mirror", daemon=True)
-        self._follower.start()
+        if follow:
+            self._follower.start()
 
     @contextmanager
     def reading(self) -> Iterator[Records]:
@@ -83,7 +84,8 @@ class Mirror:
     def close(self) -> None:
         self._closed.set()
         self._ledger.close()
-        self._follower.join(_CATCH_UP_SECONDS)  # until then it may hold the embedded ledger's file open
+        if self._follower.is_alive():  # until it ends, it may hold the embedded ledger's file open
+            self._follower.join(_CATCH_UP_SECONDS)
 
     def _follow(self) -> None:
         while not self._closed.is_set():

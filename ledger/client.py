@@ -26,6 +26,7 @@ from ledger.proposal import new_header, propose, sign_envelope
 from wire.errors import Unavailable
 
 _ENDORSE_TIMEOUT_S = 40  # beyond the 30 s that a peer gives its chaincode
+_READ_TIMEOUT_S = 60  # a longer read carries on from the block that it had reached
 _CONFLICT_ATTEMPTS = 60
 _CONFLICTS = (transaction.MVCC_READ_CONFLICT, transaction.PHANTOM_READ_CONFLICT)
 _FINAL = (
@@ -238,7 +239,8 @@ class FabricLedger:
         _, header = new_header(self._identity.creator, common.DELIVER_SEEK_INFO, self._channel)
         payload = common.Payload(header=header, data=seek.SerializeToString()).SerializeToString()
         request = sign_envelope(self._identity, common.Envelope(payload=payload))
-        responses = peer.deliver.Deliver(iter([request]))
+        waits = seek.behavior == SeekInfo.BLOCK_UNTIL_READY and seek.stop.HasField("specified")
+        responses = peer.deliver.Deliver(iter([request]), timeout=None if waits else _READ_TIMEOUT_S)
         status = common.UNKNOWN
         try:
             for response in responses:

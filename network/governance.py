@@ -31,9 +31,9 @@ class Proposal:
 
 
 @contextmanager
-def mirror_of(consortium: Consortium, organisation: str) -> Iterator[tuple[Ledger, Mirror]]:
+def mirror_of(consortium: Consortium, organisation: str, *, follow: bool = True) -> Iterator[tuple[Ledger, Mirror]]:
     """The ledger as that organisation's own peer has it, under its administrator."""
-    with closing(_connect(consortium, organisation)) as ledger, closing(Mirror(ledger)) as mirror:
+    with closing(_connect(consortium, organisation)) as ledger, closing(Mirror(ledger, follow=follow)) as mirror:
         yield ledger, mirror
 
 
@@ -62,7 +62,11 @@ def proposals(records: Records) -> list[Proposal]:
 
 def notes(consortium: Consortium) -> list[str]:
     (organisation,) = consortium.own
-    with suppress(Unavailable), mirror_of(consortium, organisation) as (_, mirror), mirror.reading() as records:
+    with (
+        suppress(Unavailable),
+        mirror_of(consortium, organisation, follow=False) as (_, mirror),
+        mirror.reading() as records,
+    ):
         return [
             f"the proposal to {each.text} waits for "
             + ("the others' `fl-org countersign`" if organisation in each.agreed else "your `fl-org countersign`")
