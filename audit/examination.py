@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from audit import filings
 from audit.evidence import Evidence, Refuted
 from audit.findings import Finding, Status, counted, spans, worst
-from audit.rounds import ACCUMULATOR, AGGREGATE, block_of, check_round, has_ended
+from audit.rounds import ACCUMULATOR, AGGREGATE, block_of, check_round
 from chaincode import lineage, rounds
 from chaincode.records import Records, statement_of
+from chaincode.rounds import has_ended
 from chaincode.unlearning import condemned
 from chaincode.verdict import verdict_on
 from wire import records_pb2 as pb

@@ -29,9 +29,9 @@ class Received:
     filing: pb.Filing
     path: Path
 
-    @property
-    def counts_unrecorded(self) -> bool:
-        return self.filing.HasField("outcome") or self.filing.HasField("countersignature")
+
+def counts_unrecorded(filing: pb.Filing) -> bool:
+    return filing.HasField("outcome") or filing.HasField("countersignature")
 
 
 def kept_filings(auditor: Auditor) -> list[bytes]:
@@ -50,7 +50,7 @@ def subject_of(filing: pb.Filing) -> bytes:
 def take_into(records: Records, encoded: bytes, time_ms: int) -> bool:
     """Whether the filing adds anything to the records. Raises Failed if the contract would refuse it."""
     filing = decode(pb.Filing, encoded)
-    if not filing.HasField("outcome") and not filing.HasField("countersignature"):
+    if not counts_unrecorded(filing):
         raise Refused("no organisation has countersigned it")
     which = subject_of(filing)
     before = encode(records.requests.get(which) or pb.Request())
@@ -89,7 +89,7 @@ def receive(auditor: Auditor, file: Path) -> Received:
 def keep(received: Received, records: Records) -> None:
     """Tried on the records first: a refusal here is the filing's fault, and any later one is the network's."""
     requests.rehearse(records, received.filing, now_ms())
-    if received.counts_unrecorded:
+    if counts_unrecorded(received.filing):
         write_private(received.path, encode(received.filing))
 
 
@@ -99,7 +99,7 @@ def submit(auditor: Auditor, received: Received) -> str:
         with closing(auditor.connect()) as ledger:
             ledger.submit("file", encode(received.filing))
     except Problem as problem:
-        if received.counts_unrecorded:
+        if counts_unrecorded(received.filing):
             return (
                 f"{problem}\nIt is kept in {auditor.unrecorded}. This folder's audits, bundles and reports count it, "
                 "and its deadline runs. Run this again to retry."

@@ -23,10 +23,6 @@ TASKS = {
 }
 
 
-def has_ended(round_: pb.Round) -> bool:
-    return round_.status in (pb.Round.CLOSED, pb.Round.ABANDONED)
-
-
 def check_round(evidence: Evidence, round_: pb.Round) -> list[Finding]:
     """For a round that has ended."""
     return _Checks(evidence, round_).run()

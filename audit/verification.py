@@ -15,6 +15,7 @@ from audit.rounds import check_round
 from chaincode import explanation
 from wire import records_pb2 as pb
 from wire.clock import iso, stamp
+from wire.text import printable
 
 Source = Callable[[], AbstractContextManager[Evidence]]
 _HEADLINES = {0: "VERIFIED", 1: "FAILED", 3: "INCOMPLETE"}
@@ -58,7 +59,7 @@ class Conclusion:
 
     def render(self) -> str:
         width = max(len(finding.check) for finding in self.findings)
-        lines = [f"{f.status:<10}  {f.check:<{width}}  {_printable(f.detail)}" for f in self.findings] + [""]
+        lines = [f"{f.status:<10}  {f.check:<{width}}  {printable(f.detail)}" for f in self.findings] + [""]
         if not self.is_sound:
             return "\n".join([*lines, f"FAILED: {self.subject}. The evidence is wrong, so it supports no conclusion."])
         if self.in_full:
@@ -168,8 +169,3 @@ def summary_of(case: Case) -> str:
         f"{request.id.hex()}  {'partial' if request.partial else 'full':<7}  {explanation.state_of(request):<10}  "
         f"due {stamp(request.deadline_ms)}  {explanation.verdict_name(case.verdict)}"
     ) + "".join(f", {note}" for note, holds in notes.items() if holds)
-
-
-def _printable(text: str) -> str:
-    """A failure may quote the evidence, whose line breaks or escape codes could pose as our own lines."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -32,6 +32,10 @@ def may_be_selected(participant: pb.Participant) -> bool:
     return not (participant.departed or participant.revoked_ms)
 
 
+def has_ended(round_: pb.Round) -> bool:
+    return round_.status in (pb.Round.CLOSED, pb.Round.ABANDONED)
+
+
 def is_selected(round_: pb.Round, participant: bytes) -> bool:
     index = bisect.bisect_left(round_.selected, participant)
     return index < len(round_.selected) and round_.selected[index] == participant

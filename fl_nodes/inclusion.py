@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from chaincode.accumulator import bucket_value, verify_absent, verify_member
 from chaincode.records import statement_of
+from chaincode.rounds import has_ended
 from chaincode.view import MAX_ABSENT
 from fl_nodes.folder import Turn
 from fl_nodes.membership import Membership, Sight
@@ -32,10 +33,6 @@ class Inclusion:
     included: bool
     text: str
     proof: bytes = b""
-
-
-def has_ended(round_: pb.Round) -> bool:
-    return round_.status in (pb.Round.CLOSED, pb.Round.ABANDONED)
 
 
 def judge(member: Membership, sight: Sight, round_: pb.Round, turn: Turn | None) -> Inclusion:

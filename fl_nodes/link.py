@@ -16,6 +16,7 @@ from wire.errors import Failed, Unavailable
 from wire.node_pb2_grpc import GatewayStub
 from wire.progress import progress
 from wire.proxy import proxy_options, route_to
+from wire.text import printable as text_for_terminal
 from wire.transport import CHUNK_BYTES, HEARTBEAT_SECONDS, MAX_MESSAGE_BYTES
 
 T = TypeVar("T")
@@ -165,5 +166,5 @@ class GrpcLink:
 
 
 def printable(text: str) -> str:
-    """The gateway's words go to a terminal, where a line break or an escape code could pose as ours."""
-    return "".join(character if character.isprintable() else " " for character in text[:500])
+    """The gateway's words, of which a terminal is shown only the beginning."""
+    return text_for_terminal(text[:500])

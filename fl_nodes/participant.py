@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from chaincode.rounds import is_selected, next_task
+from chaincode.rounds import has_ended, is_selected, next_task
 from fl_nodes import inclusion
 from fl_nodes.folder import Turn
 from fl_nodes.leaver import Leaver
@@ -88,7 +88,7 @@ class Participant:
     def act(self, interest: api.Interest, endorsed: api.Endorsed) -> None:
         sight = self.member.believe(interest.ask, endorsed)
         turn, mine = self._folder.turn(interest.ask.round), sight.rounds.get(interest.ask.round)
-        if turn and mine and inclusion.has_ended(mine):
+        if turn and mine and has_ended(mine):
             self._settle(sight, mine, turn)
         self.is_revoked = sight.standing.participant.revoked_ms > 0
         self._note_idleness(sight)

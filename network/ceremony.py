@@ -35,7 +35,7 @@ from network.governance import Confirm
 from network.lifecycle import LOCK
 from network.processes import PROBLEMS
 from network.shared_store import adopt_store, tried_store
-from network.wording import fingerprint, printable, terms
+from network.wording import fingerprint, terms
 from wire import armour, federation, tensors
 from wire.definition import layout_in, read_definition
 from wire.errors import BadInput, Failed, Unavailable
@@ -43,6 +43,7 @@ from wire.files import write_private
 from wire.organisations_pb2 import Card, Founding
 from wire.signing import encode
 from wire.store import open_store
+from wire.text import printable
 from wire.transport import is_loopback
 
 

@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 from wire.organisations_pb2 import Card
 from wire.records_pb2 import Definition, Rules
 from wire.signing import encode
+from wire.text import printable
 
 _MOST_ITEMS = 12
 
@@ -26,10 +27,6 @@ def terms(definition: Definition, rules: Rules) -> list[str]:
     """Every field, so that one added later is shown too."""
     shown = _spelt(definition) | {"model": printable(definition.model) or "each site's own code"} | _spelt(rules)
     return [f"{key}: {value}" for key, value in shown.items() if key not in ("salt", "tensors")]
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _spelt(message: Message) -> dict[str, str]:
