@@ -5,16 +5,17 @@ from pathlib import Path
 
 import click
 
-from lab import erasure
+from lab import datasets, erasure
 from wire.command import Command, json_option, new_file, show
 
 
 @click.command("erasure", cls=Command)
+@click.option("--dataset", type=click.Choice(list(datasets.KNOWN)), default="fashion-mnist", show_default=True)
 @click.option(
     "--data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=click.Path(exists=True, path_type=Path),
     required=True,
-    help="Fashion-MNIST's four IDX files. Debian's package puts them in /usr/share/datasets/fashion-mnist.",
+    help="Your copy of that data set. Debian's package puts Fashion-MNIST in /usr/share/datasets/fashion-mnist.",
 )
 @click.option(
     "--setting",
@@ -23,8 +24,9 @@ from wire.command import Command, json_option, new_file, show
     show_default=True,
     help="With 20 leavers, 5-sites takes about 15 minutes of one core, 10-of-100 about 45, and quick about 2.",
 )
-@click.option("--model", type=click.Choice(["lenet5", "mlp"]), help="In place of the setting's own.")
+@click.option("--model", type=click.Choice(["lenet5", "lstm", "mlp"]), help="In place of the data set's own.")
 @click.option("--leavers", type=click.IntRange(1, 10_000), default=20, show_default=True)
+@click.option("--long/--no-long", default=True, help="Whether three of the leavers also face 200 more rounds.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=1000, show_default=True, help="Of the first federation.")
 @click.option(
     "-o",
@@ -35,14 +37,26 @@ from wire.command import Command, json_option, new_file, show
     help="Keeps each trial as a line of JSON. Those already in it are not run again.",
 )
 @json_option
-def command(data: Path, setting: str, model: str | None, leavers: int, seed: int, out: Path, as_json: bool) -> None:
+def command(
+    dataset: str,
+    data: Path,
+    setting: str,
+    model: str | None,
+    leavers: int,
+    long: bool,
+    seed: int,
+    out: Path,
+    as_json: bool,
+) -> None:
     """The verdicts that honest and dishonest servers get, and what the watermark costs.
 
     Exits with 1 if a target is missed, and with 3 if the trials are too few to measure one.
     """
     from lab.erasure.summary import render
 
-    chosen = erasure.SETTINGS[setting]
-    summary = erasure.run(data, out, setting=replace(chosen, model=model or chosen.model), leavers=leavers, seed=seed)
+    chosen = erasure.SETTINGS[setting].on(dataset, model)
+    summary = erasure.run(
+        data, out, setting=chosen if long else replace(chosen, long_trials=0), leavers=leavers, seed=seed
+    )
     show(summary.model_dump(), render(summary), as_json)
     raise SystemExit(summary.exit_status)

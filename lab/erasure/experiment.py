@@ -12,9 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fl_nodes import data
-from fl_nodes.data import Examples
-from lab import sample
+from lab import datasets
 from lab.erasure import results, trial
 from lab.erasure.results import Trial
 from lab.erasure.setting import Setting
@@ -31,13 +29,12 @@ def complete(source: Path, out: Path, setting: Setting, leavers: int, seed: int)
     done = {each.number: each for each in kept if (each.setting, each.seed) == (setting, seed)}
     missing = [number for number in range(leavers) if number not in done]
     if missing:
-        train = data.load(source, sample.INPUT_SHAPE, sample.CLASSES)
-        test = data.load(source, sample.INPUT_SHAPE, sample.CLASSES, "test")
+        loaded = datasets.load(setting.dataset, source)
         results.write(out, kept)  # an unwritable file should not cost a trial
     with progress(f"leavers from {setting.sites} sites") as report:
         for federation, numbers in groupby(missing, lambda number: number // setting.leavers_per_federation):
             with tempfile.TemporaryDirectory(prefix="erasure-") as scratch:
-                world = _found(Path(scratch) / "trained", train, test, setting, seed + federation)
+                world = _found(Path(scratch) / "trained", loaded, setting, seed + federation)
                 world.train_to(setting.rounds)
                 for number in numbers:
                     done[number] = _trial(world, setting, seed, number)
@@ -47,17 +44,18 @@ def complete(source: Path, out: Path, setting: Setting, leavers: int, seed: int)
     return [done[number] for number in range(leavers)]
 
 
-def _found(folder: Path, train: Examples, test: Examples, setting: Setting, seed: int) -> World:
-    divided = shares(train.labels.numpy(), setting.sites, dirichlet=setting.dirichlet, seed=seed)
+def _found(folder: Path, loaded: datasets.Loaded, setting: Setting, seed: int) -> World:
+    divided = shares(loaded.train.labels.numpy(), setting.sites, dirichlet=setting.dirichlet, seed=seed)
     given = {
+        **loaded.settings,
         "model": setting.model,
         "rounds": _ENDLESS,
         "round_seconds": _ENDLESS,
         "participants_per_round": setting.per_round,
         "min_participants": setting.sites,
     }
-    sites = [train.subset(share[: setting.max_examples]) for share in divided]
-    return World(folder, Settings.model_validate(given), sites, test, seed)
+    sites = [loaded.train.subset(share[: setting.max_examples]) for share in divided]
+    return World(folder, Settings.model_validate(given), sites, loaded.test, seed)
 
 
 def _trial(trained: World, setting: Setting, seed: int, number: int) -> Trial:

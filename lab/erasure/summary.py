@@ -71,7 +71,8 @@ def render(summary: Summary) -> str:
     setting = summary.setting
     width = max(map(len, summary.servers))
     lines = [
-        f"{setting.model}, {setting.per_round} of {setting.sites} sites a round, leaving after round {setting.rounds}: "
+        f"{setting.model} on {setting.dataset}, {setting.per_round} of {setting.sites} sites a round, "
+        f"leaving after round {setting.rounds}: "
         f"{summary.leavers} leavers from seed {summary.seed}, in {summary.cpu_seconds:,} s of CPU",
         f"marking: a gap of {_spell(summary.marked_gap, 2)} after {_spell(summary.turns, 1)} turns, "
         f"the commitment's included, in {_spell(summary.draws, 1)} rounds (± is a standard error)",
