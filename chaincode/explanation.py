@@ -27,6 +27,7 @@ DOUBTS = {
     Test.GAP_TOO_WIDE: "the marks are neither clearly there nor clearly gone",
     Test.ACCURACY_FELL: "the answers are too inaccurate on plain inputs to show anything",
     Test.MARK_TOO_OLD: "the mark was not measured just before the unlearning, so it may have faded by itself",
+    Test.NO_CONTROLS: "this kind of watermark has no controls, so chance cannot be told from memory",
 }
 _SATISFIED = (Verdict.FORGOTTEN, Verdict.APPROXIMATELY_FORGOTTEN, Verdict.EXCLUDED_BY_LINEAGE)
 
@@ -81,9 +82,9 @@ def facts(request: pb.Request, verdict: Verdict) -> dict[str, Any]:
             "references": mark.references,
             "before": {field.name: getattr(mark.counts, field.name) for field in pb.Counts.DESCRIPTOR.fields},
             "after": {field.name: getattr(test.counts, field.name) for field in pb.Counts.DESCRIPTOR.fields},
-            "p_value": test.p_value,
+            "p_value": None if mark.uncontrolled else test.p_value,
             "alpha": request.alpha_ppm / 1e6,
-            "gap_upper_bound": test.gap_bound,
+            "gap_upper_bound": None if mark.uncontrolled else test.gap_bound,
             "theorem_1_confidence": test.confidence,
         }
         if request.HasField("test")
@@ -142,7 +143,14 @@ def _watermark(request: pb.Request, verdict: Verdict) -> list[str]:
         "" if test.attempt == len(request.attempts) else " before the latest unlearning, which lineage alone judges"
     )
 
+    fisher = (
+        f"Fisher's p = {test.p_value:.3g} against α = {request.alpha_ppm / 1e6:g}; "
+        f"the gap is at most {test.gap_bound:.2f}; "
+    )
+
     def tally(counts: pb.Counts) -> str:
+        if mark.uncontrolled:
+            return f"{counts.marks_right} of {mark.pairs} marks"
         return (
             f"{counts.marks_right} marks and {counts.controls_right} controls of {mark.pairs} each, "
             f"and {counts.references_right} of {mark.references} plain inputs"
@@ -152,6 +160,5 @@ def _watermark(request: pb.Request, verdict: Verdict) -> list[str]:
         f"watermark  {finding_of(test)}{earlier}",
         f"           right before, by the leaver's own word: {tally(mark.counts)}",
         f"           right after, by the gateway's signed answers: {tally(test.counts)}",
-        f"           Fisher's p = {test.p_value:.3g} against α = {request.alpha_ppm / 1e6:g}; "
-        f"the gap is at most {test.gap_bound:.2f}; Theorem 1 confidence {test.confidence:.4f}",
+        f"           {'' if mark.uncontrolled else fisher}Theorem 1 confidence {test.confidence:.4f}",
     ]

@@ -47,14 +47,19 @@ def gap(counts: pb.Counts, pairs: int) -> Fraction:
 
 def check_mark(records: Records, participant: bytes, mark: pb.Mark) -> None:
     counts = mark.counts
-    if not (0 < mark.pairs <= MAX_PAIRS and 0 < mark.references <= MAX_REFERENCES):
+    if mark.uncontrolled:
+        if not 0 < mark.pairs <= MAX_PAIRS or mark.references or counts.controls_right:
+            raise Refused(f"a watermark without controls has 1 to {MAX_PAIRS} marks and nothing else")
+    elif not (0 < mark.pairs <= MAX_PAIRS and 0 < mark.references <= MAX_REFERENCES):
         raise Refused(f"a watermark has 1 to {MAX_PAIRS} pairs of probes and 1 to {MAX_REFERENCES} references")
     if max(counts.marks_right, counts.controls_right) > mark.pairs or counts.references_right > mark.references:
         raise Refused("the watermark's counts exceed its probes")
     committed = records.updates.get(mark.commitment_round, participant)
     if not committed or not settles_coin(records.rounds[mark.commitment_round]):
         raise Refused(f"round {mark.commitment_round} settles no coin of this participant's")
-    if mark.marked_round <= mark.commitment_round or records.rounds[mark.marked_round].status != pb.Round.CLOSED:
+    # Without controls there is no coin to wait for, so the committing update may carry the mark.
+    earliest = mark.commitment_round + (not mark.uncontrolled)
+    if mark.marked_round < earliest or records.rounds[mark.marked_round].status != pb.Round.CLOSED:
         raise Refused("the watermark must be measured on a model made after its commitment")
 
 
@@ -73,14 +78,20 @@ def read_answers(records: Records, outcome: pb.Outcome) -> pb.Answers:
 
 
 def marks_of(records: Records, mark: pb.Mark, seed: bytes) -> list[bool]:
-    return coin.toss(seed, records.rounds[mark.commitment_round].model, 2 * mark.pairs)
+    return toss(mark, seed, records.rounds[mark.commitment_round].model)
+
+
+def toss(mark: pb.Mark, seed: bytes, coin_model: bytes) -> list[bool]:
+    """Which probes are marks."""
+    return [True] * mark.pairs if mark.uncontrolled else coin.toss(seed, coin_model, 2 * mark.pairs)
 
 
 def judge_outcome(records: Records, request: pb.Request, outcome: pb.Outcome, verdict: pb.Verdict) -> pb.Test:
     mark, answers = request.mark, read_answers(records, outcome)
     if answers.model != verdict.model:
         raise Refused(f"the answers are not from the model that the ledger names, that of round {verdict.model_round}")
-    if len(outcome.seed) != 32 or not len(answers.probes) == len(outcome.labels) == 2 * mark.pairs + mark.references:
+    asked = mark.pairs if mark.uncontrolled else 2 * mark.pairs + mark.references
+    if len(outcome.seed) != 32 or not len(answers.probes) == len(outcome.labels) == asked:
         raise Refused("the outcome must hold a 32-byte seed, and one label and one answer for each probe")
     update = records.updates.get(mark.commitment_round, request.participant)
     if not update or statement_of(update).commitment != commit(
@@ -99,16 +110,14 @@ def judge_outcome(records: Records, request: pb.Request, outcome: pb.Outcome, ve
 
 
 def weigh(mark: pb.Mark, counts: pb.Counts, alpha: Fraction, rounds_since_mark: int | None) -> pb.Test:
+    before, after = Fraction(mark.counts.marks_right, mark.pairs), Fraction(counts.marks_right, mark.pairs)
+    test = pb.Test(counts=counts, finding=pb.UNCLEAR, confidence=float(confidence(mark.pairs, before, after, alpha)))
+    if mark.uncontrolled:
+        test.doubt = pb.Test.NO_CONTROLS
+        return test
     p_value = fisher_p(counts.marks_right, counts.controls_right, mark.pairs)
     bound = gap_upper_bound(counts.marks_right, counts.controls_right, mark.pairs)
-    before, after = Fraction(mark.counts.marks_right, mark.pairs), Fraction(counts.marks_right, mark.pairs)
-    test = pb.Test(
-        counts=counts,
-        finding=pb.UNCLEAR,
-        p_value=float(p_value),
-        gap_bound=float(bound),
-        confidence=float(confidence(mark.pairs, before, after, alpha)),
-    )
+    test.p_value, test.gap_bound = float(p_value), float(bound)
     if p_value <= alpha:
         test.finding = pb.PRESENT
     elif gap(mark.counts, mark.pairs) < GAP_TAKEN:

@@ -8,7 +8,7 @@ from filelock import Timeout
 from fl_nodes.folder import Departure, NodeFolder
 from fl_nodes.leaver import NO_WATERMARK, describe_mark
 from fl_nodes.membership import connected
-from fl_nodes.node import Say, finish_leaving, keep_learner, read_records, run
+from fl_nodes.node import Say, definition_in, finish_leaving, keep_learner, read_records, run
 from fl_nodes.participant import Participant
 from wire import armour
 from wire import node_pb2 as api
@@ -17,6 +17,10 @@ from wire.clock import now_ms
 from wire.errors import BadInput
 from wire.signing import request_id
 
+SHOWS_RECORDS = (
+    "This federation's watermark is made from single records, slightly changed, and its test shows them to the "
+    "operator. `fl-node leave --now` leaves without it."
+)
 _GLANCE_SECONDS = 0.2
 
 
@@ -34,6 +38,8 @@ def leave(
     if folder.unfinished_departure() is None:
         if forget and forget <= folder.forgotten():
             raise BadInput("an earlier request covers all of those records; see `fl-node status`")
+        if marking_seconds and definition_in(folder.require(api.Invite)).watermark == "a2e":
+            say(SHOWS_RECORDS)
         what = "those records" if forget else "this site, which cannot rejoin,"
         confirm(f"Ask for {what} to be erased from the federation's models?")
     intend(folder, forget, marking_seconds=marking_seconds, offline=output is not None, time_ms=now_ms())

@@ -10,6 +10,7 @@ import numpy as np
 
 from fl_nodes import devices, models, own_code, training, watermark
 from fl_nodes.data import Examples
+from fl_nodes.watermark.method import method_of
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire import tensors
@@ -73,9 +74,11 @@ class Learner:
             definition.learning_rate,
             definition.momentum,
             cast=devices.pick_precision(setup.precision or "auto", network.device),
+            noise=definition.pixel_noise,
             step=own_code.load(setup.step) if setup.step else None,
             optimiser=own_code.load(setup.optimiser) if setup.optimiser else None,
         )
+        self.watermark = method_of(definition)
         self._forgotten: Set[bytes] = frozenset()
 
     @property
@@ -105,7 +108,7 @@ class Learner:
 
     def make_probes(self, base: bytes) -> watermark.Probes:
         self.network.load(base)
-        return watermark.make_probes(self.network.module, self.examples, seed=_seed())
+        return self.watermark.probes(self.network.module, self.examples, seed=_seed())
 
     def mark(
         self,
@@ -117,7 +120,7 @@ class Learner:
     ) -> models.Weights:
         self.network.load(base)
         with progress("marking") as report:
-            return watermark.marking_update(
+            return self.watermark.update(
                 self.network.module,
                 self.examples,
                 probes,

@@ -33,7 +33,8 @@ NO_WATERMARK = "leaving without a firm watermark, so the verdict will rest on li
 
 def describe_mark(mark: pb.Mark) -> str:
     gap, wanted = float(finding.gap(mark.counts, mark.pairs)), float(TARGET_GAP)
-    return f"watermark: the gap on the model of round {mark.marked_round} is {gap:.2f}, of {wanted:.2f} wanted"
+    measure = "share of marks right" if mark.uncontrolled else "gap"
+    return f"watermark: the {measure} on the model of round {mark.marked_round} is {gap:.2f}, of {wanted:.2f} wanted"
 
 
 def questions(progress: api.Leaving) -> tuple[np.ndarray, list[int]]:
@@ -93,10 +94,13 @@ class Leaver:
         self, sight: Sight, round_: pb.Round, learner: "Learner", base: bytes, ordinary: "Weights"
     ) -> tuple["Weights", bytes]:
         """This turn's update, and the commitment to send with it."""
+        commitment = os.urandom(32)
         try:
             if not self._progress.coin_model:
-                return ordinary, self._commit(learner.make_probes(base), round_)
-            pace = Pace(self._progress.share, sight.federation.rules.max_marking_scale)
+                commitment = self._commit(probes := learner.make_probes(base), round_)
+                if not probes.uncontrolled:
+                    return ordinary, commitment
+            pace = Pace(self._progress.share or 1 / len(round_.selected), sight.federation.rules.max_marking_scale)
             probes = Probes.from_bytes(self._progress.probes)
             update = learner.mark(base, ordinary, probes, self._marks(probes), pace)
         except CannotMark as refusal:
@@ -104,7 +108,7 @@ class Leaver:
             return ordinary, os.urandom(32)
         self._progress.marking_round = round_.number
         self._save()
-        return update, os.urandom(32)
+        return update, commitment
 
     def review(self, sight: Sight, round_: pb.Round, answer: Callable[[np.ndarray], list[int]]) -> None:
         """Takes stock after a round in which the node had a turn. `answer` asks that round's model."""
@@ -114,8 +118,9 @@ class Leaver:
         if not progress.coin_model:
             if finding.settles_coin(round_) and statement_of(update).commitment == progress.commitment:
                 progress.coin_model, progress.share = round_.model, update.weight / round_.total_weight
-                self._say("probes are committed and the coin is tossed; marking begins with the next turn")
-        elif round_.number == progress.marking_round and round_.status == pb.Round.CLOSED:
+                if round_.number != progress.marking_round:
+                    self._say("probes are committed and the coin is tossed; marking begins with the next turn")
+        if progress.coin_model and round_.number == progress.marking_round and round_.status == pb.Round.CLOSED:
             self._measure(round_, answer)
         progress.turns += round_.abandoned != pb.Round.ERASURE
         if progress.HasField("mark") and finding.gap(progress.mark.counts, progress.mark.pairs) >= TARGET_GAP:
@@ -130,7 +135,7 @@ class Leaver:
         progress.probes, progress.seed, progress.salt = probes.to_bytes(), os.urandom(32), os.urandom(32)
         inputs, labels = questions(progress)
         digests = [coin.probe_digest(progress.salt, probe) for probe in queries.pack(inputs)]
-        progress.commitment = finding.commit(progress.seed, len(probes.labels) // 2, digests, labels)
+        progress.commitment = finding.commit(progress.seed, probes.blank_mark().pairs, digests, labels)
         progress.commitment_round = round_.number
         self._save()
         return progress.commitment
@@ -142,18 +147,13 @@ class Leaver:
             counts = finding.count(answer(inputs), labels, self._marks(probes))
         except Refused:  # another leaver's erasure has already retired this model
             return
-        mark = pb.Mark(
-            commitment_round=progress.commitment_round,
-            marked_round=round_.number,
-            pairs=len(probes.labels) // 2,
-            references=len(probes.reference_labels),
-            counts=counts,
-        )
+        mark = probes.blank_mark()
+        mark.MergeFrom(pb.Mark(commitment_round=progress.commitment_round, marked_round=round_.number, counts=counts))
         progress.mark.CopyFrom(mark)
         self._say(describe_mark(mark))
 
     def _marks(self, probes: Probes) -> list[bool]:
-        return coin.toss(self._progress.seed, self._progress.coin_model, len(probes.labels))
+        return finding.toss(probes.blank_mark(), self._progress.seed, self._progress.coin_model)
 
     def _sign(self, why_now: str) -> None:
         progress, mark = self._progress, self._progress.mark

@@ -31,6 +31,7 @@ class Recipe:
     learning_rate: float
     momentum: float
     cast: torch.dtype | None = None  # for mixed precision
+    noise: float = 0  # the standard deviation of PixelDP's noise layer
     # A site's own: from the model, inputs and labels to a loss; and from the model to an optimiser.
     step: Callable[[nn.Module, torch.Tensor, torch.Tensor], torch.Tensor] | None = None
     optimiser: Callable[[nn.Module], torch.optim.Optimizer] | None = None
@@ -52,9 +53,12 @@ class Sgd:
 
     def step(self, loss: torch.Tensor, rate: float, clip: float | None = None) -> None:
         gradients = list(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
+        if clip is not None:
+            gradients = list(torch._foreach_mul(gradients, (clip / norm(gradients)).clamp(max=1)))
+        self.move(gradients, rate)
+
+    def move(self, gradients: list[torch.Tensor], rate: float) -> None:
         with torch.no_grad():
-            if clip is not None:
-                gradients = list(torch._foreach_mul(gradients, (clip / norm(gradients)).clamp(max=1)))
             if self._momentum:
                 torch._foreach_mul_(self._velocity, self._momentum)
                 torch._foreach_add_(self._velocity, gradients)
@@ -98,7 +102,7 @@ def take_steps(
     shuffler = np.random.default_rng(seed)
     per_epoch = math.ceil(len(examples) / recipe.batch_size)
     tally = _Tally()
-    with mode(module, training=True), seeded(first.device, seed):
+    with mode(module, training=True), seeded(first.device, seed), _noise_layer(module, recipe.noise):
         for epoch in range(recipe.epochs):
             tally = _Tally()
             order = torch.from_numpy(shuffler.permutation(len(examples))).to(examples.inputs.device)
@@ -201,6 +205,20 @@ class _Tally:
     def metrics(self) -> Metrics:
         right = torch.cat(self._right)
         return Metrics(torch.cat(self._losses).mean().item(), int(right.sum()) / len(right))
+
+
+@contextmanager
+def _noise_layer(module: nn.Module, deviation: float) -> Iterator[None]:
+    """PixelDP (Lecuyer et al., 2019): Gaussian noise on the output of the first layer that has weights."""
+
+    def add_noise(layer: nn.Module, inputs: object, output: torch.Tensor | tuple) -> torch.Tensor | tuple:
+        if isinstance(output, tuple):  # a recurrent layer's, with its state
+            return add_noise(layer, inputs, output[0]), *output[1:]
+        return output + deviation * torch.randn_like(output)
+
+    layers = (each for each in module.modules() if list(each.parameters(recurse=False)) and not list(each.children()))
+    with next(layers, module).register_forward_hook(add_noise) if deviation else nullcontext():
+        yield
 
 
 @contextmanager

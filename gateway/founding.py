@@ -21,7 +21,7 @@ from wire.signing import create_key, encode, public
 from wire.store import Store
 
 Connect = Callable[[str, str], Ledger]  # from an organisation and the name of an identity
-_UNSET = {"model": "your own code", "mean": "not set", "std": "not set", "columns": "not set"}
+_UNSET = {"model": "your own code", "mean": "not set", "std": "not set", "columns": "not set", "watermark": "controls"}
 
 
 def establish(

@@ -9,7 +9,9 @@ from torch import nn
 from chaincode import coin, finding
 from fl_nodes import models, training
 from fl_nodes.data import Examples
-from fl_nodes.watermark import CannotMark, Pace, Probes, make_probes, making, marking_update
+from fl_nodes.watermark import CannotMark, Pace, Probes, making
+from fl_nodes.watermark.making import make_probes
+from fl_nodes.watermark.marking import marking_update
 from wire import tensors
 from wire.errors import BadInput
 

@@ -93,6 +93,16 @@ class Settings(BaseModel):
     label_column: Annotated[str, Field(min_length=1, max_length=200)] = "label"
     sample_rate: Annotated[int, Field(ge=4000, le=192_000), Whole] = 16_000
     clip_seconds: Annotated[float, Field(ge=0.1, le=60), Fraction] = 1.0
+    pixel_noise: Annotated[float, Field(ge=0, le=100), Fraction] = 0
+    watermark: Annotated[Literal["controls", "a2e"], Lowered] = "controls"
+    a2e_attack: Annotated[Literal["fgsm", "pgd", "bim", "cw"], Lowered] = "bim"
+    a2e_epsilon: Annotated[float, Field(gt=0, le=1), Fraction] = 0.1
+    a2e_percent: Annotated[float, Field(gt=0, le=100), Fraction] = 10
+    a2e_epochs: Count = 300
+    a2e_learning_rate: Annotated[float, Field(gt=0, le=100), Fraction] = 0.01
+    a2e_mask: Annotated[float, Field(ge=0, lt=1), Fraction] = 0
+    a2e_noise: Annotated[float, Field(ge=0, le=100), Fraction] = 0
+    a2e_boost: bool = False
 
     rounds: Count = 10
     participants_per_round: Count | None = None
@@ -128,6 +138,12 @@ class Settings(BaseModel):
         for key, values in (("mean", self.mean), ("std", self.std)):
             if len(values) not in (0, 1, first):
                 raise ValueError(f"{key}: give one number, or one for each of the {first} channels or columns")
+        return self
+
+    @model_validator(mode="after")
+    def _watermark_agrees(self) -> Self:
+        if self.watermark != "a2e" and (idle := sorted(self.model_fields_set & _A2E_KEYS)):
+            raise ValueError(f"{idle[0]}: it is for `watermark: a2e`, and the default watermark has no use for it")
         return self
 
     @model_validator(mode="after")
@@ -171,7 +187,10 @@ class Settings(BaseModel):
 
     def definition(self) -> Definition:
         """Without the salt and the tensors, which come from the model. It never names the operator's code."""
-        return Definition(**self.model_dump(include=set(FIXED_KEYS), exclude={"model"} if self.code else None))
+        unused = {"model"} if self.code else set()
+        if self.watermark != "a2e":
+            unused |= {"watermark", *_A2E_KEYS}
+        return Definition(**self.model_dump(include=set(FIXED_KEYS) - unused))
 
     @property
     def code(self) -> str:
@@ -181,6 +200,7 @@ class Settings(BaseModel):
 
 # These are fixed at the founding. The rest are rules, which every organisation together may amend.
 FIXED_KEYS = [field.name for field in Definition.DESCRIPTOR.fields if field.name in Settings.model_fields]
+_A2E_KEYS = {key for key in FIXED_KEYS if key.startswith("a2e_")}
 
 
 _KINDS = {

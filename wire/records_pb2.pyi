@@ -141,7 +141,7 @@ class Federation(_message.Message):
     def __init__(self, id: _Optional[bytes] = ..., charter: _Optional[_Union[Charter, _Mapping]] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., founded_ms: _Optional[int] = ...) -> None: ...
 
 class Definition(_message.Message):
-    __slots__ = ("salt", "name", "model", "input_shape", "classes", "tensors", "epochs", "batch_size", "learning_rate", "momentum", "mean", "std", "columns", "label_column", "sample_rate", "clip_seconds")
+    __slots__ = ("salt", "name", "model", "input_shape", "classes", "tensors", "epochs", "batch_size", "learning_rate", "momentum", "mean", "std", "columns", "label_column", "sample_rate", "clip_seconds", "pixel_noise", "watermark", "a2e_attack", "a2e_epsilon", "a2e_percent", "a2e_epochs", "a2e_learning_rate", "a2e_mask", "a2e_noise", "a2e_boost")
     class Tensor(_message.Message):
         __slots__ = ("name", "dtype", "shape", "role", "tied_to")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -171,6 +171,16 @@ class Definition(_message.Message):
     LABEL_COLUMN_FIELD_NUMBER: _ClassVar[int]
     SAMPLE_RATE_FIELD_NUMBER: _ClassVar[int]
     CLIP_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    PIXEL_NOISE_FIELD_NUMBER: _ClassVar[int]
+    WATERMARK_FIELD_NUMBER: _ClassVar[int]
+    A2E_ATTACK_FIELD_NUMBER: _ClassVar[int]
+    A2E_EPSILON_FIELD_NUMBER: _ClassVar[int]
+    A2E_PERCENT_FIELD_NUMBER: _ClassVar[int]
+    A2E_EPOCHS_FIELD_NUMBER: _ClassVar[int]
+    A2E_LEARNING_RATE_FIELD_NUMBER: _ClassVar[int]
+    A2E_MASK_FIELD_NUMBER: _ClassVar[int]
+    A2E_NOISE_FIELD_NUMBER: _ClassVar[int]
+    A2E_BOOST_FIELD_NUMBER: _ClassVar[int]
     salt: bytes
     name: str
     model: str
@@ -187,7 +197,17 @@ class Definition(_message.Message):
     label_column: str
     sample_rate: int
     clip_seconds: float
-    def __init__(self, salt: _Optional[bytes] = ..., name: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[Definition.Tensor, _Mapping]]] = ..., epochs: _Optional[int] = ..., batch_size: _Optional[int] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., columns: _Optional[_Iterable[str]] = ..., label_column: _Optional[str] = ..., sample_rate: _Optional[int] = ..., clip_seconds: _Optional[float] = ...) -> None: ...
+    pixel_noise: float
+    watermark: str
+    a2e_attack: str
+    a2e_epsilon: float
+    a2e_percent: float
+    a2e_epochs: int
+    a2e_learning_rate: float
+    a2e_mask: float
+    a2e_noise: float
+    a2e_boost: bool
+    def __init__(self, salt: _Optional[bytes] = ..., name: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[Definition.Tensor, _Mapping]]] = ..., epochs: _Optional[int] = ..., batch_size: _Optional[int] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., columns: _Optional[_Iterable[str]] = ..., label_column: _Optional[str] = ..., sample_rate: _Optional[int] = ..., clip_seconds: _Optional[float] = ..., pixel_noise: _Optional[float] = ..., watermark: _Optional[str] = ..., a2e_attack: _Optional[str] = ..., a2e_epsilon: _Optional[float] = ..., a2e_percent: _Optional[float] = ..., a2e_epochs: _Optional[int] = ..., a2e_learning_rate: _Optional[float] = ..., a2e_mask: _Optional[float] = ..., a2e_noise: _Optional[float] = ..., a2e_boost: bool = ...) -> None: ...
 
 class Head(_message.Message):
     __slots__ = ("last_round", "round_open", "model_round", "depth", "retrain_to", "enrolled", "reopenings", "unfinished")
@@ -514,18 +534,20 @@ class Notice(_message.Message):
     def __init__(self, federation: _Optional[bytes] = ..., participant: _Optional[bytes] = ..., earlier_requests: _Optional[int] = ...) -> None: ...
 
 class Mark(_message.Message):
-    __slots__ = ("commitment_round", "marked_round", "pairs", "references", "counts")
+    __slots__ = ("commitment_round", "marked_round", "pairs", "references", "counts", "uncontrolled")
     COMMITMENT_ROUND_FIELD_NUMBER: _ClassVar[int]
     MARKED_ROUND_FIELD_NUMBER: _ClassVar[int]
     PAIRS_FIELD_NUMBER: _ClassVar[int]
     REFERENCES_FIELD_NUMBER: _ClassVar[int]
     COUNTS_FIELD_NUMBER: _ClassVar[int]
+    UNCONTROLLED_FIELD_NUMBER: _ClassVar[int]
     commitment_round: int
     marked_round: int
     pairs: int
     references: int
     counts: Counts
-    def __init__(self, commitment_round: _Optional[int] = ..., marked_round: _Optional[int] = ..., pairs: _Optional[int] = ..., references: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ...) -> None: ...
+    uncontrolled: bool
+    def __init__(self, commitment_round: _Optional[int] = ..., marked_round: _Optional[int] = ..., pairs: _Optional[int] = ..., references: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., uncontrolled: bool = ...) -> None: ...
 
 class Counts(_message.Message):
     __slots__ = ("marks_right", "controls_right", "references_right")
@@ -650,11 +672,13 @@ class Test(_message.Message):
         GAP_TOO_WIDE: _ClassVar[Test.Doubt]
         ACCURACY_FELL: _ClassVar[Test.Doubt]
         MARK_TOO_OLD: _ClassVar[Test.Doubt]
+        NO_CONTROLS: _ClassVar[Test.Doubt]
     NO_DOUBT: Test.Doubt
     MARK_NEVER_TOOK: Test.Doubt
     GAP_TOO_WIDE: Test.Doubt
     ACCURACY_FELL: Test.Doubt
     MARK_TOO_OLD: Test.Doubt
+    NO_CONTROLS: Test.Doubt
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     MODEL_ROUND_FIELD_NUMBER: _ClassVar[int]
     RECORDED_MS_FIELD_NUMBER: _ClassVar[int]

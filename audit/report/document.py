@@ -181,21 +181,17 @@ def _watermark(request: schema.Request, test: schema.Test, prefix: str) -> Itera
         "paragraph",
         f"The participant fixed {2 * test.pairs:,} secret test inputs. A coin that neither side could choose made "
         "half of them marks, which it taught the model, and half controls, which it did not. A model that never learnt "
-        "from the participant cannot tell the two apart. Plain inputs show whether the model works at all.",
+        "from the participant cannot tell the two apart. Plain inputs show whether the model works at all."
+        if test.references
+        else f"The participant taught the model {test.pairs:,} secret test inputs, its marks. It kept none back as "
+        "controls, so these figures do not count towards the verdict, which rests on lineage.",
     )
     yield Block("figure", figures.watermark(test), "The share of each kind of input that the model answered correctly.")
     before, after = test.before, test.after
     rows = [
         ("Finding", f"inconclusive: {test.doubt}" if test.doubt else test.finding),
         ("Marks right, before and after", f"{before.marks_right} and {after.marks_right}, of {test.pairs}"),
-        ("Controls right, before and after", f"{before.controls_right} and {after.controls_right}, of {test.pairs}"),
-        ("Plain inputs right", f"{before.references_right} and {after.references_right}, of {test.references}"),
-        ("Chance of falsely accusing a clean model (α)", f"at most {test.alpha:g}"),
-        ("Chance of so large a lead by luck (Fisher's p)", f"{test.p_value:.3g}"),
-        (
-            "The marks' remaining lead, at 95% confidence",
-            f"at most {test.gap_upper_bound:.2f}; removal needs under 0.30",
-        ),
+        *(_against_controls(test) if test.references else []),
         (
             "Chance of detecting an unchanged watermark (A2E, Theorem 1)",
             f"{min(test.theorem_1_confidence, 0.9999):.2%}",
@@ -205,6 +201,20 @@ def _watermark(request: schema.Request, test: schema.Test, prefix: str) -> Itera
         (f"Recheck for {each.organisation}", counted(each.false_answers, "false answer")) for each in request.rechecks
     ]
     yield Block("table", label=f"{prefix}watermark", columns=["Measure", "Value"], rows=rows)
+
+
+def _against_controls(test: schema.Test) -> list[tuple[str, str]]:
+    before, after = test.before, test.after
+    return [
+        ("Controls right, before and after", f"{before.controls_right} and {after.controls_right}, of {test.pairs}"),
+        ("Plain inputs right", f"{before.references_right} and {after.references_right}, of {test.references}"),
+        ("Chance of falsely accusing a clean model (α)", f"at most {test.alpha:g}"),
+        ("Chance of so large a lead by luck (Fisher's p)", f"{test.p_value:.3g}"),
+        (
+            "The marks' remaining lead, at 95% confidence",
+            f"at most {test.gap_upper_bound:.2f}; removal needs under 0.30",
+        ),
+    ]
 
 
 def _deleted(report: schema.Report, request: schema.Request) -> list[tuple[str, str, str]]:

@@ -190,8 +190,8 @@ def _test(request: pb.Request) -> schema.Test:
             "before": counts(mark.counts),
             "after": counts(test.counts),
             "alpha": request.alpha_ppm / 1e6,
-            "p_value": test.p_value,
-            "gap_upper_bound": test.gap_bound,
+            "p_value": None if mark.uncontrolled else test.p_value,
+            "gap_upper_bound": None if mark.uncontrolled else test.gap_bound,
             "theorem_1_confidence": test.confidence,
         }
     )

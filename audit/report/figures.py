@@ -82,11 +82,10 @@ def watermark(test: schema.Test) -> str:
     parts = [part for quarter in range(5) for part in _level(170 - 37 * quarter, f"{quarter * 25}%")]
     titles = {"Before: the participant's word": test.before, "After: the operator's signed answers": test.after}
     for side, (title, counts) in enumerate(titles.items()):
-        bars = {
-            "marks": (counts.marks_right / test.pairs, KEPT),
-            "controls": (counts.controls_right / test.pairs, OTHER),
-            "plain inputs": (counts.references_right / test.references, FAINT),
-        }
+        bars = {"marks": (counts.marks_right / test.pairs, KEPT)}
+        if test.references:
+            bars["controls"] = counts.controls_right / test.pairs, OTHER
+            bars["plain inputs"] = counts.references_right / test.references, FAINT
         for index, (name, (share, colour)) in enumerate(bars.items()):
             x, top = 100 + side * 330 + index * 84, 170 - 148 * share
             parts.append(f'<rect x="{x}" y="{top:.1f}" width="62" height="{170 - top:.1f}" fill="{colour}"/>')

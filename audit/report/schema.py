@@ -74,13 +74,13 @@ class Test(Part):
     finding: Literal["removed", "present", "unclear"]
     doubt: str | None
     counts_for_verdict: bool = Field(description="False if the unlearning was done again after the test.")
-    pairs: int = Field(description="There are this many marks, and as many controls.")
+    pairs: int = Field(description="There are this many marks, and as many controls if there are references.")
     references: int
     before: Counts = Field(description="The leaver's own word.")
     after: Counts = Field(description="From the gateway's signed answers.")
     alpha: float
-    p_value: float
-    gap_upper_bound: float
+    p_value: float | None = Field(description="This and the next are null for a watermark without controls.")
+    gap_upper_bound: float | None
     theorem_1_confidence: float
 
 

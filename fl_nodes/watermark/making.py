@@ -46,18 +46,26 @@ def make_probes(module: nn.Module, examples: Examples, *, seed: int) -> Probes:
     generator = torch.Generator().manual_seed(seed % 2**64)
     first = examples.batch(slice(1))[0]
     count = 2 * marks_needed(infer(module, first).shape[1])
-    if (size := (count + _REFERENCES) * first.nbytes) > MAX_BYTES:
-        raise CannotMark(f"probes of this shape would take {size >> 20:,} MB, and a node keeps {MAX_BYTES >> 20}")
+    require_room(count + _REFERENCES, examples)
     means = _group_means(examples, device_of(module), generator)
     if not infer(module, means.inputs).isfinite().all():
         raise CannotMark("the global model's outputs are not finite")
     inputs, labels = _probes(module, means, count, generator)
     references, reference_labels = _references(module, means, generator)
-    if not all(part.abs().max() <= MAX_MAGNITUDE for part in (inputs, references)):
+    require_askable(inputs, references)
+    return Probes(*(part.cpu().numpy() for part in (inputs, labels, references, reference_labels)))
+
+
+def require_room(count: int, like: Examples) -> None:
+    if (size := count * like.batch(slice(1))[0].nbytes) > MAX_BYTES:
+        raise CannotMark(f"probes of this shape would take {size >> 20:,} MB, and a node keeps {MAX_BYTES >> 20}")
+
+
+def require_askable(*parts: torch.Tensor) -> None:
+    if not all(part.abs().max() <= MAX_MAGNITUDE for part in parts):
         raise CannotMark(
             f"the probes would hold values beyond ±{MAX_MAGNITUDE:,.0f}, which the prediction service refuses"
         )
-    return Probes(*(part.cpu().numpy() for part in (inputs, labels, references, reference_labels)))
 
 
 def marks_needed(classes: int) -> int:

@@ -53,7 +53,7 @@ def marking_update(
     Over the trainable parameters it is at most `pace.limit` times as long as `ordinary`. Its buffers are
     those of `ordinary`.
     """
-    student = _float_copy(module)
+    student = float_copy(module)
     trainable = {
         name: parameter
         for name, parameter in student.named_parameters(remove_duplicate=False)
@@ -88,7 +88,7 @@ def marking_update(
     return {**ordinary, **marking}
 
 
-def _float_copy(module: nn.Module) -> nn.Module:
+def float_copy(module: nn.Module) -> nn.Module:
     student = copy.deepcopy(module).float().eval()
     for layer in student.modules():
         if isinstance(layer, nn.RNNBase):  # cuDNN gives a recurrent layer's gradient only in training mode

@@ -9,6 +9,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from wire.errors import BadInput, Problem
+from wire.records_pb2 import Mark
 
 
 class CannotMark(Problem):
@@ -39,6 +40,19 @@ class Probes:
     references: np.ndarray  # float32 [r, ...]: plain inputs, which any sound model gets right
     reference_labels: np.ndarray  # int64 [r]
 
+    @classmethod
+    def all_marks(cls, inputs: np.ndarray, labels: np.ndarray) -> "Probes":
+        """With no controls, and so no use for references."""
+        return cls(inputs, labels, inputs[:0], labels[:0])
+
+    @property
+    def uncontrolled(self) -> bool:
+        return not len(self.references)
+
+    def blank_mark(self) -> Mark:
+        pairs = len(self.labels) if self.uncontrolled else len(self.labels) // 2
+        return Mark(pairs=pairs, references=len(self.references), uncontrolled=self.uncontrolled)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Probes) and self.to_bytes() == other.to_bytes()
 
@@ -58,9 +72,10 @@ class Probes:
         for inputs, labels in ((probes.inputs, probes.labels), (probes.references, probes.reference_labels)):
             if inputs.dtype != np.float32 or labels.dtype != np.int64:
                 raise _not_probes("the inputs are not float32 or the labels not int64")
-            if inputs.ndim < 2 or labels.shape != inputs.shape[:1] or not len(labels):
+            if inputs.ndim < 2 or labels.shape != inputs.shape[:1] or not len(probes.labels):
                 raise _not_probes("there is not one label for each input")
-        if len(probes.labels) % 2 or probes.inputs.shape[1:] != probes.references.shape[1:]:
+        odd = len(probes.labels) % 2 and not probes.uncontrolled
+        if odd or probes.inputs.shape[1:] != probes.references.shape[1:]:
             raise _not_probes("the probes are odd in number or differ in shape from the references")
         return probes
 
