@@ -20,6 +20,7 @@ from fl_nodes.models import mode, seeded, to_tensor
 from wire.errors import BadInput
 
 Progress = Callable[[int, int], None]  # steps done, steps in all
+Steer = Callable[[list[torch.Tensor]], list[torch.Tensor]]  # from the gradients to what is descended in their place
 
 _EVALUATION_BATCH = 256
 
@@ -35,6 +36,7 @@ class Recipe:
     # A site's own: from the model, inputs and labels to a loss; and from the model to an optimiser.
     step: Callable[[nn.Module, torch.Tensor, torch.Tensor], torch.Tensor] | None = None
     optimiser: Callable[[nn.Module], torch.optim.Optimizer] | None = None
+    steer: Steer | None = None  # only without an optimiser, and not in float16
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,11 @@ class Sgd:
         self._momentum = momentum
         self._velocity = [torch.zeros_like(each) for each in self.parameters] if momentum else []
 
-    def step(self, loss: torch.Tensor, rate: float, clip: float | None = None) -> None:
+    def step(self, loss: torch.Tensor, rate: float, clip: float | None = None, steer: Steer | None = None) -> None:
         gradients = list(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
         if clip is not None:
             gradients = list(torch._foreach_mul(gradients, (clip / norm(gradients)).clamp(max=1)))
-        self.move(gradients, rate)
+        self.move(steer(gradients) if steer else gradients, rate)
 
     def move(self, gradients: list[torch.Tensor], rate: float) -> None:
         with torch.no_grad():
@@ -137,7 +139,7 @@ def _own_loss(loss: object) -> torch.Tensor:
 def _descent(module: nn.Module, recipe: Recipe, *, scaled: bool) -> Callable[[torch.Tensor], None]:
     """Float16 gradients underflow unless the loss is `scaled`."""
     if not recipe.optimiser and not scaled:
-        return partial(Sgd(module, recipe.momentum).step, rate=recipe.learning_rate)
+        return partial(Sgd(module, recipe.momentum).step, rate=recipe.learning_rate, steer=recipe.steer)
     parameters = _trainable(module)
     optimiser = (
         recipe.optimiser(module)
