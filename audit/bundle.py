@@ -102,13 +102,13 @@ class Reader(ExitStack):
             found.append(self._field(MAX_FILING_BYTES))
         return found
 
-    def index(self, is_named: Callable[[bytes], bool]) -> None:
+    def index(self, is_allowed: Callable[[bytes], bool]) -> None:
         """Only files that the ledger names may be there, so the index is no larger than the ledger's state."""
         last = b""
         while self._next_is(FILE):
             digest = self._take(32)
-            if digest <= last or not is_named(digest):
-                raise self._damaged(f"file {digest.hex()} is out of order, or is not on the ledger")
+            if digest <= last or not is_allowed(digest):
+                raise self._damaged(f"file {digest.hex()} is out of order, is not on the ledger, or was erased")
             size = self._number(self._size - self._input.tell())
             self._places[last := digest] = self._input.tell(), size
             self._input.seek(size, os.SEEK_CUR)

@@ -38,7 +38,12 @@ def check_claim(examination: Examination, path: Path) -> tuple[list[Finding], di
         weights = [_weight(records, stated.participant, one) for one in stated.rounds]
     except Failed as problem:
         return [*findings, Finding(CONTRIBUTIONS, Status.FAILED, str(problem))], {}
-    current = {round_.number for round_ in lineage.line(records, records.head.model_round)}
+    current = {
+        round_.number
+        for round_ in lineage.line(records, records.head.model_round)
+        # A correction takes an update out and leaves its round on the line.
+        if not lineage.erased_under(records, pb.FileRecord(round=round_.number, participant=stated.participant))
+    }
     since = spans(number for number in numbers if number not in current)
     detail = f"proved in {counted(len(numbers), 'round')} ({spans(numbers)}), claiming {sum(weights):,} examples in all"
     detail += f"; an erasure has since set aside {since}" if since else ""

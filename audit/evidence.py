@@ -17,6 +17,7 @@ from audit.chain import Chain, refuted
 from audit.filings import kept_filings
 from audit.findings import Finding, Status
 from audit.trust import Trust
+from chaincode import lineage
 from chaincode.records import Records
 from ledger.state import Simulation, WorldState
 from ledger.validation import BadBlock
@@ -83,8 +84,8 @@ def bundled(path: Path, trust: Trust, checkpoint: Path | None = None) -> Iterato
             chain = Chain(state, trust.genesis)
             chain.require_reached(chain.extend(reader.blocks(), 0, "the bundle"), "the bundle")
             head = _hold_to(trust, state)
-            filings, table = reader.filings(), Records(Simulation(state)).files
-            reader.index(lambda digest: state.get(table.key(digest)) is not None)
+            filings = reader.filings()
+            reader.index(partial(_may_be_bundled, state))
         with state.snapshot():
             yield Evidence(
                 chain,
@@ -144,6 +145,13 @@ def _hold_to(trust: Trust, state: WorldState) -> Finding:
         raise BadBlock(trust.block, TRUSTED_HEAD, "it is not the block that the trust file names: a fork")
     when = f"the newest on {stamp(trust.time_ms)}" if trust.time_ms else "though later ones may exist"
     return Finding(TRUSTED_HEAD, Status.PASSED, f"it has block {trust.block}, {when}")
+
+
+def _may_be_bundled(state: WorldState, digest: bytes) -> bool:
+    """Any participant has copies of erased files. In a bundle, they would pass for files that the operator kept."""
+    records = Records(Simulation(state))
+    file = records.files.get(digest)
+    return file is not None and not lineage.erased_under(records, file)
 
 
 def _last_recorded_ms(state: WorldState) -> int:

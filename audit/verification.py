@@ -67,7 +67,9 @@ class Conclusion:
         else:
             lines += map(summary_of, self.cases)
         lines += [explanation.SINGLE_PARTY] if self.single_party else []
-        if worst(self.findings) == Status.INCOMPLETE:
+        if worst(self.findings) == Status.INCOMPLETE and self.exit_status == 1:
+            lines.append(f"FAILED: {self.subject}. A request was not met, and not every check could be made.")
+        elif worst(self.findings) == Status.INCOMPLETE:
             lines.append(f"INCOMPLETE: {self.subject}. Nothing was found wrong, but not every check could be made.")
         elif worst(self.findings) == Status.FAILED:
             lines.append(f"FAILED: {self.subject}. The records are sound, but files that were to be deleted were not.")

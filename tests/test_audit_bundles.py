@@ -7,11 +7,12 @@ import tracemalloc
 import pytest
 from support.auditing import audit, failure, statuses, write_bundle, write_trust
 from support.bundled import honest, verify
-from support.stage import DAY_MS, id_of
+from support.stage import DAY_MS, id_of, staged
 
 from audit import bundle
 from chaincode import rounds
 from ledger.blocks import header_hash
+from wire import records_pb2 as pb
 from wire.signing import encode, request_id
 
 __all__ = ["honest", "verify"]  # fixtures
@@ -41,6 +42,15 @@ def test_an_unrecorded_request_counts_and_falls_due(honest, verify):
     )
     (case,) = verify(**options, time_ms=honest.stage.clock() + 32 * DAY_MS)["requests"]
     assert case["verdict"] == "NOT FORGOTTEN"
+
+
+def test_a_check_that_cannot_be_made_does_not_soften_a_request_that_was_not_met(tmp_path):
+    with staged(tmp_path) as stage:
+        leaver, _ = stage.enrol(2)
+        stage.play()
+        stage.submit("declare_done", pb.RequestId(request=stage.ask_erasure(leaver)))
+        said = audit("verify", "--all", "--dir", stage.folder, status=1)
+    assert "none is on record yet" in said and said.splitlines()[-1].startswith("FAILED")
 
 
 # ---- Bundles from strangers

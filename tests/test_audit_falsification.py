@@ -154,6 +154,10 @@ def test_a_file_that_the_ledger_does_not_name(honest, verify):
     assert failure(verify(files=honest.files | {bytes(31) + b"\1": b"stowaway"}))[0] == "bundle format"
 
 
+def test_a_participants_own_copy_of_an_erased_file_does_not_condemn_the_operator(honest, verify):
+    assert failure(verify(files=honest.files | {honest.records.rounds[2].model: honest.erased}))[0] == "bundle format"
+
+
 def test_an_unrecorded_request_with_a_forged_countersignature(honest, verify):
     filing = pb.Filing.FromString(encode(honest.filing))
     filing.countersignature.CopyFrom(

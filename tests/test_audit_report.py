@@ -160,6 +160,15 @@ def test_a_false_report_that_its_auditor_signed(made, tmp_path):
     assert found == "report's facts" and detail.startswith("block ")
 
 
+def test_a_report_cannot_excuse_a_check_by_listing_it_among_its_deletions(made, tmp_path):
+    def excuse(report):
+        report["checks"]["deletions"]["00"] = {"check": "rounds", "status": "incomplete", "detail": ""}
+
+    path = resealed(made, tmp_path / "r.json", made.consortium.identity("Partner", "auditor"), excuse)
+    audit("export", "--dir", made.folder, "-o", tmp_path / "bundle")
+    audit("verify", "--report", path, "--bundle", tmp_path / "bundle", "--trust", made.made / "trust", status=3)
+
+
 def test_true_facts_behind_other_pages_are_not_passed(made, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setitem(seal._PAGES, ".html", seal.Form(lambda report: b"<p>All lies.</p>", seal._after_html, b"<!-- "))
@@ -239,6 +248,18 @@ def test_an_approximate_method_lists_what_it_keeps(tmp_path):
         stage.serve()
         audit("report", "--request", request, "--dir", stage.folder, "-o", tmp_path / "r.html")
     assert "4 updates of others, in rounds 2-3" in (tmp_path / "r.html").read_text()
+
+
+def test_a_claim_says_which_rounds_a_correction_has_taken_out(tmp_path):
+    with simulated(tmp_path / "f", rounds=2, unlearning="subtract") as run:
+        run.run()
+        for site in (0, 1):
+            armour.save(tmp_path / f"claim{site}", make_claim(run.nodes[site].member.folder, "a clinic")[0])
+        run.leave(0, now=True)
+        run.run()
+        for site in (0, 1):
+            claim = audit("verify", "--claim", tmp_path / f"claim{site}", "--dir", run.folder, "--json")["claim"]
+            assert [each["in_current_model"] for each in claim["rounds"]] == [bool(site)] * 2
 
 
 def test_a_claim_for_anothers_rounds_or_in_anothers_name(made, tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from audit import journal, verification
 from audit.evidence import earlier
-from audit.examination import DELETION, Examination
+from audit.examination import DELETION, Case, Examination
 from audit.findings import Finding, Status
 from audit.report import facts, formats, schema, seal
 from audit.verification import Conclusion, Scope
@@ -112,7 +112,7 @@ def _checks(examination: Examination, covers: schema.Scope, findings: Sequence[F
             case.request.id.hex(): check(finding)
             for case in facts.cases_in(examination, covers)
             for finding in findings
-            if finding.check == f"{verification.short_id(case)} {DELETION}"
+            if finding.check == _deletion_of(case)
         },
     )
 
@@ -137,5 +137,21 @@ def _compare(opened: seal.Opened, then: Examination) -> list[Finding]:
     elif opened.form:
         detail = "its pages are not what this release makes of those facts; rely on a report that you make yourself"
         findings.append(Finding(WORDING, Status.INCOMPLETE, detail))
-    admitted = {check.check for check in report.checks.deletions.values() if check.status in ("failed", "incomplete")}
-    return findings + [each for each in _examine(then, report.facts.scope).findings if each.check not in admitted]
+    again = _examine(then, report.facts.scope)
+    admitted = _admitted(report, again.cases)
+    return findings + [each for each in again.findings if (each.check, each.status) not in admitted]
+
+
+def _admitted(report: schema.Report, cases: Sequence[Case]) -> set[tuple[str, Status]]:
+    """A report is true if it says that a deletion is missing. It cannot excuse any other check."""
+    excuses = {"failed": (Status.FAILED, Status.INCOMPLETE), "incomplete": (Status.INCOMPLETE,)}
+    return {
+        (_deletion_of(case), status)
+        for case in cases
+        if (stated := report.checks.deletions.get(case.request.id.hex()))
+        for status in excuses.get(stated.status, ())
+    }
+
+
+def _deletion_of(case: Case) -> str:
+    return f"{verification.short_id(case)} {DELETION}"
