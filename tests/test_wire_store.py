@@ -128,3 +128,11 @@ def test_many_writers_may_put_one_file_at_once(store):
     with ThreadPoolExecutor(4) as pool:
         (digest,) = set(pool.map(store.put, [bytes(100_000)] * 6))
     assert names_in(store) == [digest.hex()]
+
+
+def test_a_folder_that_cannot_be_read_is_not_taken_for_an_empty_one(tmp_path):
+    (tmp_path / "store").symlink_to(tmp_path / "store")  # permissions would not stop root
+    store = FolderStore(tmp_path / "store")
+    for look in (lambda: store.has(bytes(32)), store.digests):
+        with pytest.raises(OSError):
+            look()

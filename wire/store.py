@@ -159,7 +159,11 @@ class FolderStore:
         return data
 
     def has(self, digest: bytes) -> bool:
-        return os.path.isfile(self._path(digest))
+        try:  # not `isfile`, to which a folder that cannot be read is empty, and its files deleted
+            self.size(digest)
+        except MissingFile:
+            return False
+        return True
 
     def size(self, digest: bytes) -> int:
         try:
@@ -175,7 +179,10 @@ class FolderStore:
         sync_folder(self.folder)
 
     def digests(self) -> list[bytes]:
-        return digests_among(path.name for path in self.folder.glob("*"))
+        try:
+            return digests_among(os.listdir(self.folder))
+        except FileNotFoundError:
+            return []
 
     def discard_drafts(self) -> None:
         for path in self.folder.glob(f"{_DRAFT_PREFIX}*"):
