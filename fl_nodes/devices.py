@@ -35,9 +35,12 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def is_small(module: torch.nn.Module, input_size: int) -> bool:
+    return input_size <= _FEW_INPUTS and sum(each.numel() for each in module.parameters()) < _FEW_WEIGHTS
+
+
 def fit_threads(module: torch.nn.Module, input_size: int) -> None:
-    small = input_size <= _FEW_INPUTS and sum(each.numel() for each in module.parameters()) < _FEW_WEIGHTS
-    if small and "OMP_NUM_THREADS" not in os.environ:
+    if is_small(module, input_size) and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)
 
 

@@ -46,8 +46,10 @@ class Departure:
 
 
 class NodeFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, durable: bool = True) -> None:
+        """Unless `durable`, the journal survives a kill but not a power cut."""
         self.path = path
+        self._synchronous = "FULL" if durable else "OFF"
         self.signing_key = path / "signing.key"
         self.tls_key = path / "tls.key"
         self.running = FileLock(path / "lock", blocking=False, thread_local=False)
@@ -61,7 +63,8 @@ class NodeFolder:
         db = sqlite3.connect(self._journal, timeout=60, check_same_thread=False)
         try:
             (found,) = db.execute("PRAGMA user_version").fetchone()
-            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;" + ("" if found else _SCHEMA))
+            db.execute(f"PRAGMA synchronous = {self._synchronous}")
+            db.executescript("PRAGMA journal_mode = WAL;" + ("" if found else _SCHEMA))
         except sqlite3.DatabaseError as error:
             raise BadInput(f"{self._journal} cannot be read: {error}; restore it from a backup") from None
         if found > FORMAT:

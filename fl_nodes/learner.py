@@ -22,7 +22,7 @@ from wire.progress import progress
 class Network:
     def __init__(self, definition: pb.Definition, device: str, model: str = "") -> None:
         """`model` is this machine's own file.py:function. The definition can name only a built-in model."""
-        self.definition, self.layout = definition, layout_in(definition)
+        self.definition, self.layout, self.code = definition, layout_in(definition), model
         self.device = devices.pick_device(device)
         if not model and not definition.model:
             raise BadInput(
@@ -52,6 +52,11 @@ class Network:
 
     def predict(self, inputs: np.ndarray) -> list[int]:
         return self.logits(inputs).argmax(axis=1).tolist()
+
+    def accuracy(self, model: bytes, examples: Examples) -> float:
+        self.load(model)
+        with self.running("running the model"):
+            return training.evaluate(self.module, examples).accuracy
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from fabric_protos.common.common_pb2 import Block
 
 from chaincode.founding import pinned_hash
 from fl_nodes.folder import NodeFolder
-from fl_nodes.link import GrpcLink, Link, printable
+from fl_nodes.link import GrpcLink, Link
 from ledger.blocks import data_hash, header_hash
 from ledger.channel import Channel
 from ledger.endorsed import endorsed_result
@@ -23,6 +23,7 @@ from wire import records_pb2 as pb
 from wire.errors import BadInput, Failed, Unavailable
 from wire.files import write_private
 from wire.signing import SigningKey, create_key, decode, load_key, pseudonym, public, sign
+from wire.text import excerpt
 
 INVITE_FORMAT = 1
 
@@ -56,8 +57,7 @@ class Membership:
         return self.believe(ask, self.link.read(ask))
 
     def believe(self, ask: pb.Ask, endorsed: api.Endorsed) -> Sight:
-        argument, result, _ = endorsed_result(endorsed.envelope, self._channel, "view")
-        asks, view = list(pb.Asks.FromString(argument).asks), pb.View.FromString(result)
+        asks, view = _endorsed_view(endorsed.envelope, self._channel)
         if ask not in asks:
             raise Failed("the gateway passed on the ledger's answer to an earlier question; tell the auditor")
         charter = view.federation.charter
@@ -73,8 +73,15 @@ class Membership:
             view.head,
             rounds,
             view.standings[asks.index(ask)],
-            printable(endorsed.waiting_for),
+            excerpt(endorsed.waiting_for),
         )
+
+
+@lru_cache(maxsize=1)
+def _endorsed_view(envelope: bytes, channel: Channel) -> tuple[list[pb.Ask], pb.View]:
+    """Cached, as a simulation shows one envelope to many nodes in turn."""
+    argument, result, _ = endorsed_result(envelope, channel, "view")
+    return list(pb.Asks.FromString(argument).asks), pb.View.FromString(result)
 
 
 @contextmanager

@@ -132,7 +132,7 @@ class Coordinator:
         with self.mirror.reading() as records:
             round_ = records.open_round
             return round_ is not None and rounds.may_seal(
-                round_, arrivals + len(records.updates.all(round_.number)), self.clock()
+                round_, arrivals + self.mirror.updates_in(round_.number), self.clock()
             )
 
     def record(self, statements: Sequence[pb.Signed]) -> None:

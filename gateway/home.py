@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +56,11 @@ class Home:
         self.shared_identity = self.folder / "shared"
         self.charter = self.folder / "charter"
         self.status = self.folder / "status.json"
-        self.lock = FileLock(self.folder / "lock", blocking=False, thread_local=False)
         self._address = self.folder / "address.json"
+
+    @cached_property
+    def lock(self) -> FileLock:
+        return FileLock(self.folder / "lock", blocking=False, thread_local=False)
 
     def address(self) -> Address | None:
         return Address(**json.loads(self._address.read_bytes())) if self._address.exists() else None

@@ -71,6 +71,11 @@ class Mirror:
         with self._changed:
             yield Rehearsal(self._folders)
 
+    def updates_in(self, round_: int) -> int:
+        """Without reading them, as it is asked at every arrival."""
+        with self.reading() as records:
+            return len(self._folders.get(records.updates.key(round_) + "/", ()))
+
     def catch_up(self) -> None:
         """To all that the peer has committed by now, which following it may take a moment longer to bring."""
         for block in self._ledger.blocks(self._height):

@@ -67,17 +67,34 @@ def split(source: Path, output: Path, sites: int, **options: Any) -> None:
 @divides_data
 @click.option("--leave", "leavers", type=int, multiple=True, metavar="SITE", help="It leaves at the end. Repeatable.")
 @click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 256),
+    help="Processes that train a small model's sites side by side.  [default: enough for every core]",
+)
 @json_option
 def simulate(
-    folder: Path, config: Path | None, leavers: tuple[int, ...], device: str, as_json: bool, **division: Any
+    folder: Path,
+    config: Path | None,
+    leavers: tuple[int, ...],
+    device: str,
+    workers: int | None,
+    as_json: bool,
+    **division: Any,
 ) -> None:
-    """Run a whole federation in this process, on the real contract and node code."""
+    """Run a whole federation on this machine, on the real contract and node code."""
     from lab import study
     from wire.federation import Settings, load
 
     settings = load(config) if config else Settings()
     found = study.simulate(
-        folder, settings, study.Division(**division), leavers, device, lambda line: click.echo(line, err=as_json)
+        folder,
+        settings,
+        study.Division(**division),
+        leavers,
+        device,
+        workers,
+        lambda line: click.echo(line, err=as_json),
     )
     show(found, study.render(found, folder), as_json)
 

@@ -1,6 +1,7 @@
 """A node's link to a gateway in the same process. It makes the same checks as the service, without TLS."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from gateway.coordinator import Coordinator
 from gateway.predictions import Predictions
@@ -11,6 +12,7 @@ from wire import records_pb2 as pb
 class LocalLink:
     def __init__(self, coordinator: Coordinator) -> None:
         self.coordinator = coordinator
+        self._read = lru_cache(maxsize=1)(coordinator.store.read)  # so that a round's sites share one copy of its base
 
     def close(self) -> None:
         pass
@@ -29,7 +31,7 @@ class LocalLink:
 
     def download(self, digest: bytes, size: int) -> bytes:
         self.coordinator.check_published(digest)
-        return self.coordinator.store.read(digest)
+        return self._read(digest)
 
     def upload(self, statement: pb.Signed, contents: bytes) -> pb.Signed:
         coordinator = self.coordinator

@@ -3,6 +3,7 @@
 It leaves a federation's folder that `audit` reads. Opening that folder again carries on where it stopped.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -10,8 +11,9 @@ from pathlib import Path
 
 from chaincode.contract import endorser
 from chaincode.records import Records
+from chaincode.rounds import is_selected
 from chaincode.view import MAX_ASKS
-from fl_nodes import training, unlearning
+from fl_nodes import devices, unlearning
 from fl_nodes.data import Examples
 from fl_nodes.departure import intend
 from fl_nodes.folder import NodeFolder
@@ -23,18 +25,21 @@ from gateway.coordinator import Coordinator
 from gateway.initial_model import own_model
 from gateway.invites import make_invites
 from lab.local_link import LocalLink
+from lab.workers import Workers, WorkersLearner
 from ledger.api import Ledger
 from ledger.connect import connect
 from ledger.consortium import Consortium
 from ledger.contract import NotReady
 from ledger.embedded import EmbeddedLedger
+from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire.clock import now_ms
 from wire.federation import Settings
 from wire.store import open_store
 
 _ENOUGH_TIME_TO_MARK = 30 * 86_400
-_OPEN_JOURNALS = 100  # beyond this many sites, each closes its journal between turns
+_INVITE_DAYS = 3650  # one that an interrupted run made is still good for the next
+_OPEN_JOURNALS = 100  # the last used; each takes three descriptors
 
 
 class Simulation:
@@ -47,7 +52,9 @@ class Simulation:
         seed: int | None = None,
         device: str = "cpu",
         say: Callable[[int, str], None] = lambda site, line: None,
+        workers: Workers | None = None,
     ) -> None:
+        """`workers` are used for a small model on the CPU. PyTorch itself spreads a large one over the cores."""
         self.folder = folder
         self.ahead_ms = 0  # how far the embedded ledger's clock has been put forward
         self.offline: set[int] = set()
@@ -57,11 +64,21 @@ class Simulation:
         self.gateway = Coordinator(self.consortium, settings, seed=seed, connect=self.connect, clock=self.clock)
         self.link = LocalLink(self.gateway)
         self.network = Network(self.gateway.definition, device, own_model(folder))
-        self.learners = [Learner(self.network, examples) for examples in sites]
+        small = devices.is_small(self.network.module, math.prod(self.gateway.definition.input_shape))
+        self.workers = workers if small and self.network.device.type == "cpu" else None
+        self.learners = [
+            WorkersLearner(self.network, examples, self.workers) if self.workers else Learner(self.network, examples)
+            for examples in sites
+        ]
         self._say = say
-        self.nodes = [self._join(site) for site in range(len(sites))]
+        self._unsettled: set[int] = set()  # sites that have yet to check their last turn
+        self._leaving: set[int] = set()  # sites that have yet to file their request
+        self._open: dict[int, NodeFolder] = {}  # from the least recently used
+        self.nodes: list[Participant] = []
+        for site in range(len(sites)):
+            self.nodes.append(self._join(site))
+            self._note(site)
         self._sites = {node.member.id: site for site, node in enumerate(self.nodes)}
-        self._stirring = set(range(len(sites)))  # those that may have more to do than take a turn
 
     def close(self) -> None:
         self.gateway.close()
@@ -90,11 +107,7 @@ class Simulation:
 
     def step(self, *, unlearn: bool = True) -> bool:
         """The gateway's next transaction if it has one, and otherwise every node's next move."""
-        online = {
-            who
-            for who, site in self._sites.items()
-            if site not in self.offline and not self.records.participants[who].departed
-        }
+        online = self._sites.keys() - {self.nodes[site].member.id for site in self.offline}
         step = self.gateway.next_step(online) if unlearn else plan.round_step(self.records, self.clock(), online)
         if step:
             with suppress(NotReady):
@@ -116,7 +129,7 @@ class Simulation:
             offline=False,
             time_ms=self.clock(),
         )
-        self._stirring.add(site)
+        self._note(site)
 
     def request_of(self, site: int) -> pb.Request | None:
         filed = self.records.participants[self.nodes[site].member.id].requests
@@ -127,24 +140,23 @@ class Simulation:
         return unlearning.check(member, unlearning.signed_departure(member.folder))
 
     def accuracy(self, examples: Examples, model: bytes | None = None) -> float:
-        self.network.load(self.gateway.store.read(model or self.records.model))
-        return training.evaluate(self.network.module, examples).accuracy
+        return self.network.accuracy(self.gateway.store.read(model or self.records.model), examples)
 
     def _join(self, site: int) -> Participant:
-        folder = NodeFolder(self.folder / "sites" / f"site{site + 1}")
+        folder = NodeFolder(self.folder / "sites" / f"site{site + 1}", durable=False)
         if not folder.is_enrolled:
-            folder.keep(self.link.enrol(enrolment(folder, make_invites(self.consortium, 1, 1)[0])))
-        node = Participant(
+            invite = folder.kept(api.Invite) or make_invites(self.consortium, 1, _INVITE_DAYS)[0]
+            folder.keep(self.link.enrol(enrolment(folder, invite)))
+        return Participant(
             Membership(folder, self.link), lambda: self.learners[site], partial(self._say, site), self.clock
         )
-        self._rest(node)
-        return node
 
     def _move_nodes(self) -> None:
         """Leavers go first, as a request is quicker to file than a round is to train."""
         round_ = self.records.open_round
-        awake = (self._stirring | {self._sites[who] for who in (round_.selected if round_ else ())}) - self.offline
-        leavers = [site for site in sorted(awake) if self._is_leaving(site)]
+        selected = {self._sites[who] for who in (round_.selected if round_ else ())}
+        awake = (self._unsettled | self._leaving | selected) - self.offline
+        leavers = sorted(awake & self._leaving)
         others = sorted(awake.difference(leavers))
         requests = len(self.records.requests.all())
         for site in leavers:
@@ -155,23 +167,39 @@ class Simulation:
                 self._move(others[start : start + MAX_ASKS])
 
     def _move(self, sites: Sequence[int]) -> None:
-        interests = [self.nodes[site].interest() for site in sites]
+        self._begin_training(sites)
+        interests = [self._node(site).interest() for site in sites]
         endorsed = self.gateway.view([interest.ask for interest in interests])
         for site, interest in zip(sites, interests, strict=True):
-            node = self.nodes[site]
-            node.act(interest, endorsed)
-            turn = node.member.folder.last_turn()
-            if (turn and not turn.outcome) or self._is_leaving(site):
-                self._stirring.add(site)
-            else:
-                self._stirring.discard(site)
-            self._rest(node)
+            self.nodes[site].act(interest, endorsed)
+            self._note(site)
 
-    def _is_leaving(self, site: int) -> bool:
-        departure = self.nodes[site].member.folder.departure()
-        self._rest(self.nodes[site])
-        return departure is not None and not departure.progress.filed
+    def _begin_training(self, sites: Sequence[int]) -> None:
+        records = self.records
+        round_ = records.open_round
+        if not self.workers or round_ is None or round_.status != pb.Round.OPEN:
+            return
+        base = self.gateway.store.read(round_.base_model)
+        for site in sites:
+            learner, member = self.learners[site], self._node(site).member
+            due = is_selected(round_, member.id) and not records.updates.get(round_.number, member.id)
+            if due and isinstance(learner, WorkersLearner):
+                learner.forget(member.folder.forgotten())
+                learner.begin(base)
 
-    def _rest(self, node: Participant) -> None:
-        if len(self.learners) > _OPEN_JOURNALS:
-            node.member.folder.close()
+    def _note(self, site: int) -> None:
+        folder = self._node(site).member.folder
+        turn, departure = folder.last_turn(), folder.departure()
+        self._unsettled.discard(site)
+        self._leaving.discard(site)
+        if turn and not turn.outcome:
+            self._unsettled.add(site)
+        if departure and not departure.progress.filed:
+            self._leaving.add(site)
+
+    def _node(self, site: int) -> Participant:
+        """Makes room for its journal, which opens when used."""
+        self._open[site] = self._open.pop(site, self.nodes[site].member.folder)
+        if len(self._open) > _OPEN_JOURNALS:
+            self._open.pop(next(iter(self._open))).close()
+        return self.nodes[site]

@@ -1,16 +1,21 @@
 """What `fl-lab simulate` does: train a federation on one data set, and optionally see some of its sites out."""
 
+import os
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from chaincode.explanation import facts
 from fl_nodes import data
+from fl_nodes.data import Examples
 from lab.simulation import Simulation
 from lab.split import shares
+from lab.workers import Workers
 from ledger.consortium import Consortium
 from wire.errors import BadInput
 from wire.federation import Settings
@@ -33,6 +38,7 @@ def simulate(
     division: Division,
     leavers: Sequence[int],
     device: str,
+    workers: int | None,
     say: Callable[[str], None],
 ) -> dict[str, Any]:
     """`leavers` are site numbers, from 1. Run again on the same folder, it carries on."""
@@ -48,32 +54,74 @@ def simulate(
     parts = shares(examples.labels.numpy(), division.sites, dirichlet=division.dirichlet, seed=division.seed)
     _claim(folder, division)
     began, sites = time.monotonic(), [examples.subset(part[: division.limit]) for part in parts]
-    with closing(Simulation(folder, settings, sites, seed=division.seed, device=device)) as simulation:
-        accuracies: dict[int, float] = {}
-        reported = simulation.records.head.model_round
-
-        def report() -> bool:
-            nonlocal reported
-            if reported != (reported := simulation.records.head.model_round):
-                if test:
-                    accuracies[reported] = simulation.accuracy(test)
-                say(f"model of round {reported}" + (f": test accuracy {accuracies[reported]:.1%}" if test else ""))
-            return False
-
-        simulation.run(report)
+    del examples
+    with ExitStack() as stack:
+        count = workers or _usual_workers(settings.rules().participants_per_round or division.sites)
+        pool = stack.enter_context(closing(Workers(count, test))) if count > 1 else None
+        simulation = Simulation(folder, settings, sites, seed=division.seed, device=device, workers=pool)
+        stack.callback(simulation.close)
+        scores = _Scores(simulation, test, say)
+        scores.run()
         for site in leavers:
             if simulation.request_of(site - 1) is None:
                 say(f"site {site} leaves")
                 simulation.leave(site - 1)
-        simulation.run(report)
+        scores.run()
         standings = [simulation.verify_unlearning(site - 1).sight.standing for site in leavers]
+        head = simulation.records.head
         return {
-            "rounds": simulation.records.head.last_round,
-            "test_accuracy": simulation.accuracy(test) if test else None,
-            "test_accuracy_by_round": accuracies,
+            "rounds": head.last_round,
+            "test_accuracy": (scores.by_round.get(head.model_round) or simulation.accuracy(test)) if test else None,
+            "test_accuracy_by_round": scores.by_round,
             "requests": [facts(standing.request, standing.verdict) for standing in standings],
             "seconds": round(time.monotonic() - began, 1),
         }
+
+
+def _usual_workers(sites_per_round: int) -> int:
+    """One to train on each core, and one whose scoring fills the gaps between rounds."""
+    cores = os.cpu_count() or 1
+    return min(cores, sites_per_round) + (cores > 1)
+
+
+class _Scores:
+    """Announces each new model, with its test accuracy. Workers find that while the next rounds train."""
+
+    def __init__(self, simulation: Simulation, test: Examples | None, say: Callable[[str], None]) -> None:
+        self.by_round: dict[int, float] = {}
+        self._simulation, self._test, self._say = simulation, test, say
+        self._seen = simulation.records.head.model_round
+        self._awaited: deque[tuple[int, Future[float]]] = deque()
+
+    def run(self) -> None:
+        while self._simulation.step():
+            self._look()
+            while self._awaited and self._awaited[0][1].done():
+                self._announce_next()
+        while self._awaited:
+            self._announce_next()
+
+    def _look(self) -> None:
+        simulation = self._simulation
+        number = simulation.records.head.model_round
+        if number == self._seen:
+            return
+        self._seen = number
+        if not self._test:
+            self._say(f"model of round {number}")
+        elif simulation.workers:
+            model = simulation.gateway.store.read(simulation.records.model)
+            self._awaited.append((number, simulation.workers.score(simulation.network, model)))
+        else:
+            self._announce(number, simulation.accuracy(self._test))
+
+    def _announce_next(self) -> None:
+        number, score = self._awaited.popleft()
+        self._announce(number, score.result())
+
+    def _announce(self, number: int, accuracy: float) -> None:
+        self.by_round[number] = accuracy
+        self._say(f"model of round {number}: test accuracy {accuracy:.1%}")
 
 
 def render(result: dict[str, Any], folder: Path) -> str:
