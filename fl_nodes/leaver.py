@@ -115,11 +115,11 @@ class Leaver:
         progress, update = self._progress, sight.standing.update
         if round_.number not in (progress.commitment_round, progress.marking_round):
             return
-        if not progress.coin_model:
-            if finding.settles_coin(round_) and statement_of(update).commitment == progress.commitment:
-                progress.coin_model, progress.share = round_.model, update.weight / round_.total_weight
-                if round_.number != progress.marking_round:
-                    self._say("probes are committed and the coin is tossed; marking begins with the next turn")
+        may_settle = not progress.coin_model and finding.settles_coin(round_)
+        if may_settle and statement_of(update).commitment == progress.commitment:
+            progress.coin_model, progress.share = round_.model, update.weight / round_.total_weight
+            if round_.number != progress.marking_round:
+                self._say("probes are committed and the coin is tossed; marking begins with the next turn")
         if progress.coin_model and round_.number == progress.marking_round and round_.status == pb.Round.CLOSED:
             self._measure(round_, answer)
         progress.turns += round_.abandoned != pb.Round.ERASURE

@@ -16,12 +16,8 @@ from lab import datasets
 from lab.erasure import results, trial
 from lab.erasure.results import Trial
 from lab.erasure.setting import Setting
-from lab.erasure.world import World
-from lab.split import shares
-from wire.federation import Settings
+from lab.world import Split, World, found
 from wire.progress import progress
-
-_ENDLESS = 1_000_000  # rounds, and seconds in each, so that neither ends a trial
 
 
 def complete(source: Path, out: Path, setting: Setting, leavers: int, seed: int) -> list[Trial]:
@@ -45,17 +41,8 @@ def complete(source: Path, out: Path, setting: Setting, leavers: int, seed: int)
 
 
 def _found(folder: Path, loaded: datasets.Loaded, setting: Setting, seed: int) -> World:
-    divided = shares(loaded.train.labels.numpy(), setting.sites, dirichlet=setting.dirichlet, seed=seed)
-    given = {
-        **loaded.settings,
-        "model": setting.model,
-        "rounds": _ENDLESS,
-        "round_seconds": _ENDLESS,
-        "participants_per_round": setting.per_round,
-        "min_participants": setting.sites,
-    }
-    sites = [loaded.train.subset(share[: setting.max_examples]) for share in divided]
-    return World(folder, Settings.model_validate(given), sites, loaded.test, seed)
+    keys = {"model": setting.model, "participants_per_round": setting.per_round}
+    return found(folder, loaded, Split(setting.sites, setting.dirichlet, setting.max_examples), keys, seed)
 
 
 def _trial(trained: World, setting: Setting, seed: int, number: int) -> Trial:

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from lab.erasure.setting import Setting
+from lab.judging import Judged
 from wire.errors import BadInput
 from wire.files import write_private
 
@@ -15,16 +16,6 @@ HONEST = (RETRAINING, "scale", "subtract")
 
 def training_on(rounds: int) -> str:
     return f"training on for {rounds} rounds"
-
-
-class Judged(BaseModel):
-    """What the ledger says of one server."""
-
-    verdict: str
-    finding: str
-    doubt: str
-    gap: float | None  # None where the leaver had no watermark to test
-    accuracy: float  # on the test set, of the weights that answered
 
 
 class Marking(BaseModel):

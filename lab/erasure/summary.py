@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from lab.erasure.results import HONEST, RETRAINING, Judged, Trial, training_on
+from lab.erasure.results import HONEST, RETRAINING, Trial, training_on
 from lab.erasure.setting import Setting
+from lab.judging import Judged
 from wire.federation import Settings
 
 _ACQUITTALS = ("FORGOTTEN", "APPROXIMATELY FORGOTTEN")

@@ -1,0 +1,111 @@
+"""A server answers an erasure request in a simulated world, and the leaver tests it.
+
+A dishonest server can do nothing on the ledger but train on and say that it is done. Off it, it may answer
+from any weights, and sign the answers with the digest of the model that the ledger names.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from pydantic import BaseModel
+
+from chaincode import finding
+from chaincode.explanation import verdict_name
+from chaincode.verdict import verdict_on
+from fl_nodes import training
+from gateway.predictions import Predictions
+from lab.simulation import Simulation
+from lab.world import World
+from wire import node_pb2 as api
+from wire import records_pb2 as pb
+from wire.errors import Failed
+
+
+class Judged(BaseModel):
+    """What the ledger says of one server."""
+
+    verdict: str
+    finding: str
+    doubt: str
+    gap: float | None  # None where the leaver had no watermark to test
+    accuracy: float  # on the test set, of the weights that answered
+    marks_right: float | None = None  # as a share
+
+
+def request_erasure(simulation: Simulation, site: int, records: Iterable[int] = ()) -> pb.Request:
+    """The site marks, and files its request. Nothing is yet done about it."""
+    simulation.leave(site, records=records)
+    simulation.run(lambda: simulation.request_of(site) is not None, unlearn=False)
+    return request_of(simulation, site)
+
+
+def unlearn(world: World, site: int) -> None:
+    with world.open() as simulation:
+        simulation.run(lambda: _is_done(request_of(simulation, site)))
+
+
+def judge_copy(world: World, site: int, served: bytes | None = None) -> Judged:
+    with world.copy() as copy:
+        return judge(copy, site, served)
+
+
+def judge(world: World, site: int, served: bytes | None = None) -> Judged:
+    """The server says that it is done, and the leaver tests it. The answers come from `served`, if given."""
+    with world.open() as simulation:
+        if not _is_done(request := request_of(simulation, site)):
+            simulation.gateway.submit("declare_done", pb.RequestId(request=request.id))
+        if served is None:
+            accuracy = accuracy_of(world, simulation, named_model(simulation, site))
+        else:
+            accuracy = accuracy_of(world, simulation, served)
+            _serve(simulation, served)
+        standing = simulation.verify_unlearning(site).sight.standing
+    request, test = standing.request, standing.request.test
+    tested = request.HasField("test")
+    return Judged(
+        verdict=verdict_name(standing.verdict),
+        finding=pb.Finding.Name(standing.verdict.finding),
+        doubt=pb.Test.Doubt.Name(test.doubt) if test.doubt else "",
+        gap=float(finding.gap(test.counts, request.mark.pairs)) if tested else None,
+        accuracy=accuracy,
+        marks_right=test.counts.marks_right / request.mark.pairs if tested else None,
+    )
+
+
+def named_model(simulation: Simulation, site: int) -> bytes:
+    """The file of the model by which the ledger judges the site's request."""
+    verdict = verdict_on(simulation.records, request_of(simulation, site), simulation.clock())
+    return simulation.gateway.store.read(verdict.model)
+
+
+def accuracy_of(world: World, simulation: Simulation, model: bytes) -> float:
+    simulation.network.load(model)
+    return training.evaluate(simulation.network.module, world.test).accuracy
+
+
+def request_of(simulation: Simulation, site: int) -> pb.Request:
+    request = simulation.request_of(site)
+    if request is None:
+        raise Failed(f"the federation came to a halt before site {site + 1} filed its request")
+    return request
+
+
+class _Substitute(Predictions):
+    def __init__(self, simulation: Simulation, served: bytes) -> None:
+        super().__init__(simulation.gateway)
+        self._simulation, self._served = simulation, served
+
+    def labels(self, model: bytes, inputs: np.ndarray) -> list[int]:
+        self._simulation.network.load(self._served)
+        return self._simulation.network.predict(inputs)
+
+
+def _serve(simulation: Simulation, served: bytes) -> None:
+    def predict(query: api.Query) -> pb.Signed:
+        return _Substitute(simulation, served).answer(query)
+
+    simulation.link.predict = predict  # type: ignore[method-assign]
+
+
+def _is_done(request: pb.Request) -> bool:
+    return any(attempt.done_ms for attempt in request.attempts)
