@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from pathlib import Path
 
 from chaincode.contract import endorser
-from ledger.api import Ledger
+from ledger.api import Connection
 from ledger.blocks import header_hash
 from ledger.connect import connect
 from ledger.consortium import Consortium
@@ -18,7 +18,7 @@ from wire.store import Store, open_store
 # Gives a store that holds whichever of those digests can be had.
 Files = Callable[[Sequence[bytes]], AbstractContextManager[Store]]
 
-JOINED = "audit/joined"
+JOINED = "audit/joined"  # it holds the invite's approvals, as a FetchRequest
 
 
 class Auditor:
@@ -36,7 +36,7 @@ class Auditor:
         self.unrecorded = folder / "audit" / "unrecorded"
         self.is_remote = (folder / JOINED).exists()
 
-    def connect(self) -> Ledger:
+    def connect(self) -> Connection:
         if self.is_remote and self.consortium.kind == "embedded":
             from audit.remote import GatewayLedger
 
@@ -44,7 +44,7 @@ class Auditor:
         return connect(self.consortium, self.organisation, "auditor", lambda: endorser(open_store(self.folder)))
 
     @contextmanager
-    def peers(self) -> Iterator[dict[str, Ledger]]:
+    def peers(self) -> Iterator[dict[str, Connection]]:
         if self.consortium.kind == "embedded":
             with closing(self.connect()) as ledger:
                 yield {"the embedded ledger": ledger}

@@ -4,21 +4,20 @@ A bundle comes from a stranger. It holds no names or paths and nothing compresse
 length is held to a limit before anything is read. This module checks its shape alone.
 """
 
-import hashlib
 import io
 import os
 import shutil
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from fabric_protos.common import common_pb2 as common
 
+from audit.packed import PackedFiles
 from ledger.blocks import flags_of
 from wire.errors import BadInput, Failed
-from wire.store import MissingFile, WrongFile
 
 MAGIC = b"FEDWITNESS BUNDLE\n"
 FORMAT = 1
@@ -68,13 +67,12 @@ class Writer:
 
 
 class Reader(ExitStack):
-    """Call `blocks`, `filings` and `index` in that order. It is then a store that can be read."""
+    """Call `blocks`, `filings` and `index` in that order."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._input = self.enter_context(path.open("rb"))
         self._size = os.fstat(self._input.fileno()).st_size
-        self._places: dict[bytes, tuple[int, int]] = {}
         opening = self._input.read(len(MAGIC) + _NUMBER.size)
         if opening != MAGIC + _NUMBER.pack(FORMAT):
             self.close()
@@ -102,40 +100,19 @@ class Reader(ExitStack):
             found.append(self._field(MAX_FILING_BYTES))
         return found
 
-    def index(self, is_allowed: Callable[[bytes], bool]) -> None:
+    def index(self, is_allowed: Callable[[bytes], bool]) -> PackedFiles:
         """Only files that the ledger names may be there, so the index is no larger than the ledger's state."""
-        last = b""
+        files, last = PackedFiles(self._input), b""
         while self._next_is(FILE):
             digest = self._take(32)
             if digest <= last or not is_allowed(digest):
                 raise self._damaged(f"file {digest.hex()} is out of order, is not on the ledger, or was erased")
             size = self._number(self._size - self._input.tell())
-            self._places[last := digest] = self._input.tell(), size
+            files.places[last := digest] = self._input.tell(), size
             self._input.seek(size, os.SEEK_CUR)
         if not self._next_is(END) or self._input.tell() != self._size:
             raise self._damaged("it does not end where it should")
-
-    def has(self, digest: bytes) -> bool:
-        return digest in self._places
-
-    def size(self, digest: bytes) -> int:
-        return self._place(digest)[1]
-
-    def stream(self, digest: bytes) -> io.RawIOBase:
-        return _Window(self._input.fileno(), *self._place(digest))
-
-    def read(self, digest: bytes) -> bytes:
-        """Hashed before it is held, so that a false file of any size costs no memory."""
-        require_intact(self, digest)
-        contents = self.stream(digest).readall()
-        if hashlib.sha256(contents).digest() != digest:
-            raise WrongFile(digest)
-        return contents
-
-    def _place(self, digest: bytes) -> tuple[int, int]:
-        if digest not in self._places:
-            raise MissingFile(digest)
-        return self._places[digest]
+        return files
 
     def _next_is(self, tag: bytes) -> bool:
         return self._input.peek(1)[:1] == tag and bool(self._take(1))
@@ -156,29 +133,3 @@ class Reader(ExitStack):
 
     def _damaged(self, reason: str) -> Damaged:
         return Damaged(f"at byte {self._input.tell():,}, {reason}")
-
-
-def require_intact(store: Any, digest: bytes) -> None:
-    with store.stream(digest) as file:
-        if hashlib.file_digest(file, "sha256").digest() != digest:
-            raise WrongFile(digest)
-
-
-class _Window(io.RawIOBase):
-    """A stretch of a file that many threads read at once."""
-
-    def __init__(self, descriptor: int, start: int, size: int) -> None:
-        self._descriptor, self._start, self._size, self._position = descriptor, start, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, position: int, whence: int = os.SEEK_SET) -> int:
-        self._position = position + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        wanted: Sequence[memoryview] = [memoryview(buffer)[: max(self._size - self._position, 0)]]
-        count = os.preadv(self._descriptor, wanted, self._start + self._position)
-        self._position += count
-        return count

@@ -8,7 +8,7 @@ from fabric_protos.common.common_pb2 import Block
 from audit import replay
 from audit.findings import Finding, Status, counted
 from ledger import validation
-from ledger.api import Ledger
+from ledger.api import Connection
 from ledger.blocks import data_hash, flags_of, header_hash
 from ledger.state import WorldState
 from ledger.validation import BadBlock, Replay
@@ -41,7 +41,7 @@ class Chain:
             reason = f"it was seen before, but {source} now ends before it: the ledger was cut short"
             raise BadBlock(self.resumed_at - 1, CHECKPOINT, reason)
 
-    def follow(self, peers: Mapping[str, Ledger]) -> tuple[Ledger, list[Finding]]:
+    def follow(self, peers: Mapping[str, Connection]) -> tuple[Connection, list[Finding]]:
         """Reads every peer, so that one which forks or holds blocks back is found out. Returns the furthest."""
         reached: dict[str, int] = {}
         trouble: list[str] = []

@@ -85,12 +85,12 @@ def bundled(path: Path, trust: Trust, checkpoint: Path | None = None) -> Iterato
             chain.require_reached(chain.extend(reader.blocks(), 0, "the bundle"), "the bundle")
             head = _hold_to(trust, state)
             filings = reader.filings()
-            reader.index(partial(_may_be_bundled, state))
+            files = reader.index(partial(_may_be_bundled, state))
         with state.snapshot():
             yield Evidence(
                 chain,
                 partial(chain.again, read_blocks),
-                lambda digests: nullcontext(cast(Store, reader)),
+                lambda digests: nullcontext(cast(Store, files)),
                 "ask for a bundle made with `audit export --with-files`",
                 [*chain.findings(), head],
                 max(trust.time_ms or 0, _last_recorded_ms(state)),

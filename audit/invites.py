@@ -6,12 +6,13 @@ from pathlib import Path
 
 from audit.auditor import JOINED, Auditor
 from gateway.auditors import FORMAT, GATEWAY_FILE
-from ledger.consortium import MANIFEST
+from ledger.consortium import GENESIS, MANIFEST
 from ledger.identity import CERTIFICATE_FILE, KEY_FILE
 from wire import armour
-from wire.audit_pb2 import AuditorInvite
+from wire.audit_pb2 import AuditorInvite, FetchRequest
 from wire.errors import BadInput
 from wire.files import write_private
+from wire.signing import encode
 
 
 def join(folder: Path, invite_file: Path) -> Auditor:
@@ -21,7 +22,7 @@ def join(folder: Path, invite_file: Path) -> Auditor:
         raise BadInput(f"{invite_file} has format {invite.format}, and this release reads format {FORMAT}")
     if not re.fullmatch(r"\w[\w.-]*", invite.organisation):
         raise BadInput(f"{invite_file} names no organisation; ask for it again")
-    genesis = folder / "genesis.block"
+    genesis = folder / GENESIS
     rejoining = (folder / JOINED).exists() and (not genesis.exists() or genesis.read_bytes() == invite.genesis_block)
     if not rejoining and folder.exists() and any(folder.iterdir()):
         raise BadInput(f"{folder} is in use for something else; name a new folder with --dir")
@@ -34,8 +35,8 @@ def join(folder: Path, invite_file: Path) -> Auditor:
 def _unpack(invite: AuditorInvite, folder: Path) -> Auditor:
     identity = f"organisations/{invite.organisation}/identities/auditor"
     for name, contents in {
-        JOINED: b"",
-        "genesis.block": invite.genesis_block,
+        JOINED: encode(FetchRequest(approvals=invite.approvals)),
+        GENESIS: invite.genesis_block,
         GATEWAY_FILE: invite.gateway,
         f"{identity}/{CERTIFICATE_FILE}": invite.certificate,
         f"{identity}/{KEY_FILE}": invite.key,

@@ -1,30 +1,34 @@
 """What an auditor on a host of its own gets from the gateway. All of it is checked afterwards."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO, cast
 
 import grpc
 from fabric_protos.common.common_pb2 import Block
 
-from fl_nodes.link import printable
+from audit.auditor import JOINED
+from audit.packed import PackedFiles
 from gateway.auditors import GATEWAY_FILE
 from ledger.api import Commit
 from ledger.blocks import decode
 from ledger.contract import Refused
 from ledger.identity import Identity, key_pem
 from ledger.peers import MESSAGE_SIZES
-from wire.audit_pb2 import BlockRequest, Entry
+from wire.audit_pb2 import BlockRequest, Entry, FetchRequest
 from wire.audit_pb2_grpc import EvidenceStub
 from wire.errors import Unavailable
-from wire.node_pb2 import FileRequest
-from wire.proxy import proxy_options
-from wire.store import FolderStore, Store
+from wire.proxy import proxy_options, route_to
+from wire.store import Store
+from wire.tensors import MAX_FILE_BYTES
+from wire.text import excerpt
 
 _CALL_SECONDS = 120
-_FILE_SECONDS = 3600
+_STREAM_SECONDS = 3600
 
 
 class _Connection:
@@ -40,28 +44,60 @@ class _Connection:
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
+        """Only the refusal of one file or call is `Refused`. Being shut out says nothing of what the gateway has."""
         try:
             yield
         except grpc.RpcError as error:
-            details = printable(error.details() or "")
+            details, gateway = excerpt(error.details() or ""), f"the gateway at {route_to(self._address)}"
             if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
                 raise Refused(details) from None
-            raise Unavailable(f"the gateway at {self._address} is not available: {details}") from None
+            if error.code() == grpc.StatusCode.PERMISSION_DENIED:
+                raise Unavailable(f"{gateway} no longer accepts this auditor; ask for a new invite") from None
+            raise Unavailable(f"{gateway} is not available: {details}") from None
 
 
 class GatewayFiles(_Connection):
+    """Its copies are in a file without a name, so an erasure has nothing to chase here, even after a kill."""
+
+    def __init__(self, folder: Path, identity: Identity) -> None:
+        super().__init__(folder, identity)
+        self._scratch = folder  # the system's folder for such files may be memory
+        self._approvals = decode(FetchRequest, (folder / JOINED).read_bytes()).approvals
+        self._open = ExitStack()
+        self._last: PackedFiles | None = None
+
+    def close(self) -> None:
+        self._open.close()
+        super().close()
+
     @contextmanager
     def holding(self, digests: Sequence[bytes]) -> Iterator[Store]:
-        """No copy outlasts the check, so an erasure has nothing to chase on an auditor's host."""
-        with tempfile.TemporaryDirectory(prefix="fedwitness-") as folder:
+        """Not to be nested. The last call's files last until the next, since one round's model is the next's base."""
+        with self._open, ExitStack() as opened:
+            last, self._last = self._last, None
+            copy = opened.enter_context(tempfile.TemporaryFile(dir=self._scratch))
+            files = PackedFiles(copy)
             for digest in digests:
-                # Saved under the name that was asked for, so that a wrong file is found wrong, not missing.
-                path = Path(folder, digest.hex())
-                with suppress(Refused), self._reporting():
-                    for chunk in self._stub.Fetch(FileRequest(digest=digest), timeout=_FILE_SECONDS):
-                        with path.open("ab") as file:
-                            file.write(chunk.data)
-            yield FolderStore(folder)
+                start = copy.tell()
+                with suppress(Refused):
+                    if last and last.has(digest):
+                        shutil.copyfileobj(last.stream(digest), copy)
+                    else:
+                        self._download(digest, copy)
+                    # Under the name that was asked for, so that a wrong file is found wrong, not missing.
+                    files.places[digest] = start, copy.tell() - start
+            copy.flush()
+            self._open, self._last = opened.pop_all(), files
+        yield cast(Store, files)
+
+    def _download(self, digest: bytes, copy: IO[bytes]) -> None:
+        size = 0
+        with self._reporting():
+            chunks = self._stub.Fetch(FetchRequest(digest=digest, approvals=self._approvals), timeout=_STREAM_SECONDS)
+            for chunk in chunks:
+                if (size := size + copy.write(chunk.data)) > MAX_FILE_BYTES:
+                    chunks.cancel()
+                    raise Unavailable(f"the gateway sends more for file {digest.hex()} than any file can hold")
 
 
 class GatewayLedger(_Connection):
@@ -72,10 +108,7 @@ class GatewayLedger(_Connection):
             recorded = self._stub.Record(Entry(function=function, argument=argument), timeout=_CALL_SECONDS)
         return Commit(recorded.tx_id, recorded.block, b"")
 
-    def endorse(self, function: str, argument: bytes) -> bytes:
-        raise Refused("an auditor reads the blocks themselves")
-
     def blocks(self, start: int, *, follow: bool = False) -> Iterator[Block]:
         with self._reporting():
-            for chunk in self._stub.Blocks(BlockRequest(start=start)):
+            for chunk in self._stub.Blocks(BlockRequest(start=start), timeout=_STREAM_SECONDS):
                 yield decode(Block, chunk.data)

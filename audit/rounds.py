@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence, Set
 
-from audit.bundle import require_intact
 from audit.evidence import Evidence
 from audit.findings import Finding, Status, counted
+from audit.packed import require_intact
 from chaincode import accumulator, lineage, rounds
 from chaincode.closing import job_of
-from chaincode.work import compute
+from chaincode.work import compute, files_of
 from wire import records_pb2 as pb
 from wire.errors import Failed
 from wire.store import MissingFile, Store, WrongFile
@@ -20,6 +20,8 @@ TASKS = {
     pb.Round.REOPENED: "training, reopened for a leaver",
     pb.Round.SCALE: "unlearning by scaling",
     pb.Round.SUBTRACT: "unlearning by subtraction",
+    pb.Round.RAPID_RETRAIN: "rapid retraining",
+    pb.Round.CALIBRATE: "FedEraser's calibration",
 }
 
 
@@ -59,7 +61,7 @@ class _Checks:
     def _model(self) -> list[Finding]:
         round_, job = self._round, job_of(self._records, self._round)
         summed = {job.base_model, *(entry.update for entry in job.inputs if entry.weight or job.correction)}
-        digests = [job.definition, job.base_model, *(entry.update for entry in job.inputs)]
+        digests = [job.definition, job.base_model, *files_of(job)]
         digests += [round_.model] if round_.model else []
         with self._evidence.files(digests) as store:
             try:

@@ -19,13 +19,14 @@ from fl_nodes.data import BadData, Records
 from fl_nodes.data.reading import shown
 from fl_nodes.folder import NodeFolder
 from fl_nodes.learner import Learner, Network
-from fl_nodes.link import GrpcLink, printable
+from fl_nodes.link import GrpcLink
 from fl_nodes.membership import federation_of, require_in_date, trust_root
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire.clock import now_ms, stamp
 from wire.errors import BadInput, Failed, Problem
 from wire.signing import decode
+from wire.text import excerpt
 
 _USUAL_MAGNITUDE = 100  # inputs beyond this are seldom scaled, and SGD diverges on them
 _SAMPLE = 1024
@@ -65,7 +66,7 @@ def facts(findings: list[Finding]) -> dict[str, Any]:
 def render(findings: list[Finding]) -> str:
     lines = [
         f"{finding.name:<13}{finding.result if finding.result == 'ok' else finding.result.upper():<9}"
-        + ("\n" + " " * 22).join(map(printable, finding.lines))
+        + ("\n" + " " * 22).join(map(excerpt, finding.lines))
         for finding in findings
     ]
     return "\n".join([*lines, "Not ready." if exit_status(findings) else "Ready for `fl-node start`."])

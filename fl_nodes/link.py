@@ -16,7 +16,7 @@ from wire.errors import Failed, Unavailable
 from wire.node_pb2_grpc import GatewayStub
 from wire.progress import progress
 from wire.proxy import proxy_options, route_to
-from wire.text import printable as text_for_terminal
+from wire.text import excerpt
 from wire.transport import CHUNK_BYTES, HEARTBEAT_SECONDS, MAX_MESSAGE_BYTES
 
 T = TypeVar("T")
@@ -157,14 +157,9 @@ class GrpcLink:
         try:
             yield
         except grpc.RpcError as error:
-            details = printable(error.details() or "")
+            details = excerpt(error.details() or "")
             if error.code() in (grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.PERMISSION_DENIED):
                 raise Refused(details) from None
             if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
                 raise Unavailable(f"the gateway turned the call away: {details}") from None
             raise Unavailable(f"the gateway at {route_to(self._invite.address)} is not available: {details}") from None
-
-
-def printable(text: str) -> str:
-    """The gateway's words, of which a terminal is shown only the beginning."""
-    return text_for_terminal(text[:500])

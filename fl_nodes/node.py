@@ -11,7 +11,7 @@ from filelock import Timeout
 
 from fl_nodes import renewal
 from fl_nodes.folder import NodeFolder
-from fl_nodes.link import GrpcLink, fetch, printable
+from fl_nodes.link import GrpcLink, fetch
 from fl_nodes.membership import connected, enrolment, federation_of, has_lapsed, require_in_date
 from fl_nodes.participant import Participant
 from ledger.contract import Refused
@@ -24,6 +24,7 @@ from wire.files import write_private
 from wire.signing import decode
 from wire.spelling import folded
 from wire.tensors import max_file_size
+from wire.text import excerpt
 
 if TYPE_CHECKING:
     from fl_nodes.data import Records
@@ -49,7 +50,7 @@ def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: S
             with closing(GrpcLink(invite)) as link:
                 folder.keep(link.enrol(enrolment(folder, invite)))
         with connected(folder) as member:
-            name = printable(definition_in(invite).name)
+            name = excerpt(definition_in(invite).name)
             say(
                 f"participant {member.id.hex()} in {name}, "
                 f"with {len(learner().examples):,} examples on {learner().processor}"

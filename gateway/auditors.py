@@ -1,19 +1,30 @@
-"""Inviting an auditor. Any organisation can, from its own folder; the gateway and the ledger need not hear of it."""
+"""Inviting an auditor. Any organisation can, from its own folder; the gateway and the ledger need not hear of it.
+
+Update files can reveal training data, so the gateway gives those only where two organisations have signed for it.
+"""
 
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 from cryptography import x509
 
+from chaincode.founding import federation_id
+from gateway.approvals import approve, approved_terms
+from gateway.charter import charter_in
 from ledger.consortium import MANIFEST, Consortium
-from ledger.identity import Authority, key_pem, name_of, new_key
-from wire.audit_pb2 import AuditorInvite
+from ledger.contract import Caller, Refused
+from ledger.expiry import expiry_of
+from ledger.identity import Authority, caller_of, creator_of, key_pem, name_of, new_key
+from ledger.organisation import UNITS
+from wire.audit_pb2 import AuditorInvite, UpdateAccess
+from wire.clock import milliseconds
 from wire.errors import BadInput
 from wire.files import write_private
+from wire.records_pb2 import Approval, Charter
 
 FORMAT = 1
 GATEWAY_FILE = "gateway.json"
-SEES_UPDATES = "updates"  # the unit of a certificate whose holder is given update files
 
 
 def auditor_id(certificate: bytes) -> str:
@@ -27,16 +38,24 @@ def invited_by(consortium: Consortium, organisation: str) -> Path:
 
 def auditor_invite(consortium: Consortium, organisation: str, updates: bool, days: float) -> AuditorInvite:
     """The auditor's certificate lasts `days`."""
+    if updates and not consortium.single_party:
+        raise BadInput("here --updates needs a second organisation's signature; make the invite with `fl-org invite`")
+    return draft_invite(consortium, organisation, updates, days)
+
+
+def draft_invite(consortium: Consortium, organisation: str, updates: bool, days: float) -> AuditorInvite:
+    """With `updates`, it has only this folder's approvals."""
     folder = consortium.folder
     if not (consortium.home(organisation) / "ca").is_dir():
         raise BadInput(f"{folder} does not hold the keys of an organisation named {organisation!r}")
     if not (folder / GATEWAY_FILE).exists():
         raise BadInput(f"{folder} has no {GATEWAY_FILE}; invite auditors once the gateway has been started")
-    key, units = new_key(), ["client", "auditor", *([SEES_UPDATES] if updates else [])]
-    authority = Authority.load(consortium.home(organisation) / "ca")
-    certificate = authority.issue(key.public_key(), f"auditor {secrets.token_hex(4)}", units=units, days=days)
+    key, authority = new_key(), Authority.load(consortium.home(organisation) / "ca")
+    certificate = authority.issue(
+        key.public_key(), f"auditor {secrets.token_hex(4)}", units=UNITS["auditor"], days=days
+    )
     write_private(invited_by(consortium, organisation) / f"{auditor_id(certificate)}.pem", certificate)
-    return AuditorInvite(
+    invite = AuditorInvite(
         format=FORMAT,
         manifest=(folder / MANIFEST).read_bytes(),
         genesis_block=consortium.genesis().SerializeToString(),
@@ -45,3 +64,16 @@ def auditor_invite(consortium: Consortium, organisation: str, updates: bool, day
         certificate=certificate,
         key=key_pem(key),
     )
+    if updates:
+        access = UpdateAccess(
+            federation=federation_id(charter_in(folder)),
+            certificate=caller_of(creator_of(organisation, certificate)).certificate_digest,
+            expires_ms=milliseconds(expiry_of(certificate)),
+        )
+        invite.approvals.extend(approve(consortium, access))
+    return invite
+
+
+def require_update_access(charter: Charter, auditor: Caller, approvals: Sequence[Approval]) -> None:
+    if len(approvals) < 2 or approved_terms(charter, approvals, UpdateAccess).certificate != auditor.certificate_digest:
+        raise Refused("this auditor's invite does not include update files")

@@ -4,21 +4,19 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import closing
 
-from fabric_protos.msp.identities_pb2 import SerializedIdentity
-
 from chaincode import lineage
 from chaincode.contract import endorser
-from gateway.auditors import SEES_UPDATES
+from gateway.auditors import require_update_access
 from gateway.callers import Context, answering, certificate_of, deny
 from gateway.coordinator import Coordinator
 from ledger.connect import connect
 from ledger.consortium import Consortium
 from ledger.contract import Caller, Refused
 from ledger.expiry import has_expired
-from ledger.identity import caller_of
+from ledger.identity import caller_of, creator_of
 from wire import audit_pb2_grpc
-from wire.audit_pb2 import BlockRequest, Entry, Recorded
-from wire.node_pb2 import Chunk, FileRequest
+from wire.audit_pb2 import BlockRequest, Entry, FetchRequest, Recorded
+from wire.node_pb2 import Chunk
 from wire.transport import CHUNK_BYTES
 
 
@@ -26,15 +24,16 @@ class Evidence(audit_pb2_grpc.EvidenceServicer):
     def __init__(self, coordinator: Coordinator, consortium: Consortium) -> None:
         self._coordinator, self._consortium = coordinator, consortium
 
-    async def Fetch(self, request: FileRequest, context: Context) -> AsyncIterator[Chunk]:
+    async def Fetch(self, request: FetchRequest, context: Context) -> AsyncIterator[Chunk]:
         async with answering(context):
             auditor, store = await self._auditor(context), self._coordinator.store
             with self._coordinator.mirror.reading() as records:
                 file = records.files.get(request.digest)
                 if file is None or (lineage.erased_under(records, file)):
                     raise Refused("the ledger has no such file, or it has been erased")
-            if file.participant and SEES_UPDATES not in auditor.units:
-                raise Refused("this auditor's invite does not include update files")
+                charter = records.federation.charter
+            if file.participant:
+                require_update_access(charter, auditor, request.approvals)
             if not await asyncio.to_thread(store.has, request.digest):
                 raise Refused("that file is not in the store")
             with store.stream(request.digest) as contents:
@@ -64,7 +63,7 @@ class Evidence(audit_pb2_grpc.EvidenceServicer):
         if has_expired(certificate_of(context)):  # a connection can outlast the invite that it was made under
             await deny(context)
         for organisation in channel.organisations:
-            creator = SerializedIdentity(mspid=organisation, id_bytes=certificate_of(context)).SerializeToString()
+            creator = creator_of(organisation, certificate_of(context))
             if channel.member(creator) and "auditor" in caller_of(creator).units:
                 return caller_of(creator)
         await deny(context)

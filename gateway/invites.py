@@ -5,24 +5,24 @@ import shutil
 from pathlib import Path
 
 from chaincode.founding import federation_id
-from gateway.auditors import GATEWAY_FILE
+from gateway.approvals import DAY_MS, approve, approved_terms
+from gateway.auditors import GATEWAY_FILE, draft_invite
 from gateway.certificates import Certificates
 from gateway.charter import charter_in, pinned_block
 from gateway.home import Address, Home
 from ledger.consortium import Consortium
 from ledger.identity import key_pem, new_key, public_der
-from ledger.keys import organisation_key
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
-from wire.clock import now_ms, stamp
-from wire.errors import BadInput, Failed
+from wire.audit_pb2 import AuditorInvite, UpdateAccess
+from wire.clock import now_ms
+from wire.errors import BadInput
 from wire.files import write_private
 from wire.organisations_pb2 import InviteTicket
-from wire.signing import SigningKey, decode, load_key, public, sign, verify
+from wire.signing import SigningKey, decode, encode, load_key, public
 from wire.store import open_store
 
 FORMAT = 1
-DAY_MS = 86_400_000
 
 
 def make_invites(consortium: Consortium, count: int, days: float) -> list[api.Invite]:
@@ -40,30 +40,25 @@ def make_invites(consortium: Consortium, count: int, days: float) -> list[api.In
 def begin_invite(consortium: Consortium, days: float) -> InviteTicket:
     """The secrets wait in this folder until the ticket comes back."""
     ticket, secret, tls_key = _begin(consortium, days)
-    waiting = _waiting(consortium, public(secret))
+    waiting = _waiting(consortium, check_ticket(consortium, ticket))
     write_private(waiting / "secret", secret.private_bytes_raw())
     write_private(waiting / "tls.key", tls_key)
     return ticket
 
 
-def check_ticket(consortium: Consortium, ticket: InviteTicket) -> pb.Ticket:
+def begin_auditor_invite(consortium: Consortium, days: float) -> InviteTicket:
+    """For one who is to see updates. The invite, with its key, waits in this folder until the ticket comes back."""
+    invite = draft_invite(consortium, consortium.own[0], True, days)
+    ticket = InviteTicket(approvals=invite.approvals, for_auditor=True)
+    write_private(_waiting(consortium, check_ticket(consortium, ticket)) / "invite", encode(invite))
+    return ticket
+
+
+def check_ticket(consortium: Consortium, ticket: InviteTicket) -> pb.Ticket | UpdateAccess:
     charter = charter_in(consortium.folder)
-    keys = {organisation.name: organisation.key for organisation in charter.organisations}
-    signers = [approval.organisation for approval in ticket.approvals]
-    terms = [decode(pb.Ticket, approval.ticket.body) for approval in ticket.approvals]
-    if not terms or terms[0].federation != federation_id(charter) or not keys.keys() >= set(signers):
-        raise Failed("this ticket is not for this federation")
-    for approval in ticket.approvals:
-        if (
-            verify(pb.Ticket, approval.ticket, keys[approval.organisation]) != terms[0]
-            or signers.count(approval.organisation) > 1
-        ):
-            raise Failed("the signatures on this ticket are not by different organisations on one invite")
-    if terms[0].expires_ms < now_ms():
-        raise Failed(f"this ticket expired on {stamp(terms[0].expires_ms)}; begin again with `fl-org invite`")
-    if terms[0].expires_ms > now_ms() + 3651 * DAY_MS:
-        raise Failed("this ticket would last for more than ten years")
-    return terms[0]
+    if ticket.for_auditor:
+        return approved_terms(charter, ticket.approvals, UpdateAccess)
+    return approved_terms(charter, ticket.approvals, pb.Ticket)
 
 
 def countersign(consortium: Consortium, ticket: InviteTicket) -> InviteTicket:
@@ -72,26 +67,32 @@ def countersign(consortium: Consortium, ticket: InviteTicket) -> InviteTicket:
         raise BadInput("this organisation has signed that ticket already; it takes another one's signature")
     signed.CopyFrom(ticket)
     _sign(consortium, signed, terms)
-    if not signed.tls_certificate:
+    if not (signed.tls_certificate or signed.for_auditor):
         raise BadInput(f"send this ticket to {consortium.operator}: only the operator can let it reach the gateway")
     return signed
 
 
-def finish_invite(consortium: Consortium, ticket: InviteTicket) -> api.Invite:
-    waiting = _waiting(consortium, check_ticket(consortium, ticket).invite_key)
+def finish_invite(consortium: Consortium, ticket: InviteTicket) -> api.Invite | AuditorInvite:
+    waiting = _waiting(consortium, check_ticket(consortium, ticket))
     if not waiting.is_dir():
         raise BadInput("this ticket was not begun in this folder, or has been made into an invite already")
     if len(ticket.approvals) < 2:
         raise BadInput("this ticket still needs another organisation's `fl-org countersign`")
-    return _assemble(consortium, ticket, load_key(waiting / "secret"), (waiting / "tls.key").read_bytes())
+    if not ticket.for_auditor:
+        return _assemble(consortium, ticket, load_key(waiting / "secret"), (waiting / "tls.key").read_bytes())
+    invite = decode(AuditorInvite, (waiting / "invite").read_bytes())
+    del invite.approvals[:]
+    invite.approvals.extend(ticket.approvals)
+    return invite
 
 
-def forget_secret(consortium: Consortium, invite: api.Invite) -> None:
-    shutil.rmtree(_waiting(consortium, public(SigningKey.from_private_bytes(invite.secret))))
+def forget_secret(consortium: Consortium, ticket: InviteTicket) -> None:
+    shutil.rmtree(_waiting(consortium, check_ticket(consortium, ticket)))
 
 
-def _waiting(consortium: Consortium, invite_key: bytes) -> Path:
-    return consortium.home(consortium.own[0]) / "invites" / (invite_key.hex() or "none")
+def _waiting(consortium: Consortium, terms: pb.Ticket | UpdateAccess) -> Path:
+    name = terms.invite_key if isinstance(terms, pb.Ticket) else terms.certificate
+    return consortium.home(consortium.own[0]) / "invites" / (name.hex() or "none")
 
 
 def _begin(consortium: Consortium, days: float) -> tuple[InviteTicket, SigningKey, bytes]:
@@ -103,10 +104,9 @@ def _begin(consortium: Consortium, days: float) -> tuple[InviteTicket, SigningKe
     return ticket, secret, key_pem(tls_key)
 
 
-def _sign(consortium: Consortium, ticket: InviteTicket, terms: pb.Ticket) -> None:
-    for name in consortium.own:
-        ticket.approvals.add(organisation=name, ticket=sign(load_key(organisation_key(consortium, name)), terms))
-    if consortium.operator in consortium.own:
+def _sign(consortium: Consortium, ticket: InviteTicket, terms: pb.Ticket | UpdateAccess) -> None:
+    ticket.approvals.extend(approve(consortium, terms))
+    if consortium.operator in consortium.own and not ticket.for_auditor:
         days = (terms.expires_ms - now_ms()) / DAY_MS
         ticket.tls_certificate = Certificates(Home(consortium.folder)).for_invite(ticket.tls_key, days)
 

@@ -72,6 +72,8 @@ def serve(
     consortium = Consortium.load(folder)
     if embedded and consortium.kind != "embedded":
         raise BadInput(f"the federation in {folder} is on Fabric; start it with `fabric-up`, or choose another --dir")
+    if store is not None and not consortium.single_party:
+        raise BadInput("every organisation uses this store, so one cannot move it; `fabric-up --store` takes new keys")
     try:
         home.lock.acquire(timeout=_LOCK_SECONDS, blocking=True)
     except Timeout:

@@ -18,13 +18,11 @@ class Commit:
     result: bytes
 
 
-class Ledger(Protocol):
+class Connection(Protocol):
+    """All that an auditor needs, since it reads the blocks themselves."""
+
     def submit(self, function: str, argument: bytes) -> Commit:
         """Returns once the call has committed as valid, exactly once. A read conflict is endorsed afresh."""
-        ...
-
-    def endorse(self, function: str, argument: bytes) -> bytes:
-        """An envelope that every organisation endorsed and nobody submitted: an endorsed read."""
         ...
 
     def blocks(self, start: int, *, follow: bool = False) -> Iterator[Block]:
@@ -32,3 +30,9 @@ class Ledger(Protocol):
         ...
 
     def close(self) -> None: ...
+
+
+class Ledger(Connection, Protocol):
+    def endorse(self, function: str, argument: bytes) -> bytes:
+        """An envelope that every organisation endorsed and nobody submitted: an endorsed read."""
+        ...

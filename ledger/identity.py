@@ -84,10 +84,15 @@ class Identity:
 
     @cached_property
     def creator(self) -> bytes:
-        return SerializedIdentity(mspid=self.organisation, id_bytes=self.certificate).SerializeToString()
+        return creator_of(self.organisation, self.certificate)
 
     def sign(self, message: bytes) -> bytes:
         return sign(self.key, message)
+
+
+def creator_of(organisation: str, certificate: bytes) -> bytes:
+    """A serialized identity, which is how Fabric names a signer."""
+    return SerializedIdentity(mspid=organisation, id_bytes=certificate).SerializeToString()
 
 
 @lru_cache(maxsize=1024)

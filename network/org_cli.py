@@ -118,7 +118,7 @@ def status(folder: Path, as_json: bool) -> None:
 @federation_dir
 @click.argument("approval", type=existing_file, required=False)
 @click.option("-o", "--output", type=new_file, required=True, help="The file to write.")
-@click.option("--auditor", is_flag=True, help="Invite an auditor, which takes no second signature.")
+@click.option("--auditor", is_flag=True, help="Invite an auditor. Without --updates, that takes no second signature.")
 @click.option("--updates", is_flag=True, help="Let that auditor fetch update files, so that it can recompute rounds.")
 @click.option(
     "--days", type=click.FloatRange(0, 3650, min_open=True), help="How long it lasts.  [default: 14; auditor 365]"
@@ -129,10 +129,12 @@ def invite(folder: Path, approval: Path | None, output: Path, auditor: bool, upd
 
     if (updates and not auditor) or (approval and (auditor or days)):
         raise click.UsageError("--updates goes with --auditor, and an APPROVAL with neither those nor --days")
-    if auditor:
+    if approval:
+        _say(organisation.finish_invite(folder, approval, output))
+    elif auditor:
         _say(organisation.invite_auditor(folder, output, updates, days or 365))
     else:
-        _say(organisation.invite_site(folder, approval, output, days or 14))
+        _say(organisation.invite_site(folder, output, days or 14))
 
 
 @main.command()

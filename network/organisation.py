@@ -18,8 +18,10 @@ from network.reporting import dir_option_for, render_up
 from network.runtimes import Choice
 from network.wording import fingerprint
 from wire import armour
+from wire.audit_pb2 import AuditorInvite
 from wire.clock import stamp
 from wire.errors import BadInput
+from wire.node_pb2 import Invite
 from wire.organisations_pb2 import InviteTicket
 from wire.transport import is_loopback
 
@@ -73,41 +75,53 @@ def join(
     return [f"Federation: {federation_id(founding.charter).hex()}", *said, render_up(folder, outcome)]
 
 
-def invite_site(folder: Path, returned: Path | None, output: Path, days: float) -> list[str]:
+def invite_site(folder: Path, output: Path, days: float) -> list[str]:
     consortium = lifecycle.load_own(folder)
     _require_new(output)
-    if returned:
-        invite = invites.finish_invite(consortium, armour.load(returned, InviteTicket))
-        armour.save(output, invite)
-        invites.forget_secret(consortium, invite)
-    elif consortium.single_party:
-        (invite,) = invites.make_invites(consortium, 1, days)
-        armour.save(output, invite)
-    else:
-        armour.save(output, invites.begin_invite(consortium, days))
-        whom = "another organisation" if consortium.holds(consortium.operator) else consortium.operator
-        return [
-            f"Wrote {output}, which holds no secret. Send it to {whom}, which runs:",
-            f"  fl-org countersign {_name(output)} -o {_name(output, '.approval')}",
-            "Next, with its answer:",
-            f"  fl-org invite{dir_option_for(folder)} {_name(output, '.approval')} -o {_name(output, '.invite')}",
-        ]
-    local = is_loopback(invite.address.rpartition(":")[0].strip("[]"))
-    return [
-        f"Wrote {output}, for one site, to {invite.address}{', which is loopback' * local}. Send it privately. There:",
-        f"  fl-node start --invite {_name(output)} --data PATH",
-    ]
+    if consortium.single_party:
+        return _write_invite(output, invites.make_invites(consortium, 1, days)[0])
+    whom = "another organisation" if consortium.holds(consortium.operator) else consortium.operator
+    return _write_ticket(folder, output, invites.begin_invite(consortium, days), whom)
 
 
 def invite_auditor(folder: Path, output: Path, updates: bool, days: float) -> list[str]:
     consortium = lifecycle.load_own(folder)
     charter_in(folder)
     _require_new(output)
-    invite = auditor_invite(consortium, consortium.own[-1], updates, days)
-    armour.save(output, invite)
+    if updates and not consortium.single_party:
+        return _write_ticket(folder, output, invites.begin_auditor_invite(consortium, days), "another organisation")
+    return _write_invite(output, auditor_invite(consortium, consortium.own[-1], updates, days))
+
+
+def finish_invite(folder: Path, approval: Path, output: Path) -> list[str]:
+    consortium, ticket = lifecycle.load_own(folder), armour.load(approval, InviteTicket)
+    _require_new(output)
+    said = _write_invite(output, invites.finish_invite(consortium, ticket))
+    invites.forget_secret(consortium, ticket)
+    return said
+
+
+def _write_ticket(folder: Path, output: Path, ticket: InviteTicket, whom: str) -> list[str]:
+    armour.save(output, ticket)
     return [
-        f"Wrote {output}, for auditor {auditor_id(invite.certificate)}. Send it privately. There:",
-        f"  audit join --invite {_name(output)}",
+        f"Wrote {output}, a ticket that holds no secret. Send it to {whom}, which runs:",
+        f"  fl-org countersign {_name(output)} -o {_name(output, '.approval')}",
+        "Next, with its answer:",
+        f"  fl-org invite{dir_option_for(folder)} {_name(output, '.approval')} -o {_name(output, '.invite')}",
+    ]
+
+
+def _write_invite(output: Path, invite: Invite | AuditorInvite) -> list[str]:
+    armour.save(output, invite)
+    if isinstance(invite, AuditorInvite):
+        return [
+            f"Wrote {output}, for auditor {auditor_id(invite.certificate)}. Send it privately. There:",
+            f"  audit join --invite {_name(output)}",
+        ]
+    local = is_loopback(invite.address.rpartition(":")[0].strip("[]"))
+    return [
+        f"Wrote {output}, for one site, to {invite.address}{', which is loopback' * local}. Send it privately. There:",
+        f"  fl-node start --invite {_name(output)} --data PATH",
     ]
 
 
@@ -117,7 +131,8 @@ def countersign_ticket(folder: Path, file: Path, output: Path | None, confirm: C
     _require_new(output)
     signed, inviter = invites.countersign(consortium, ticket), ticket.approvals[0].organisation
     until = stamp(invites.check_ticket(consortium, ticket).expires_ms)
-    confirm(f"{inviter} asks to let one site join, at any time until {until}. Have you agreed on which?")
+    wish = "one auditor fetch every site's updates" if ticket.for_auditor else "one site join"
+    confirm(f"{inviter} asks to let {wish}, at any time until {until}. Have you agreed on which?")
     armour.save(output, signed)
     return [
         f"Wrote {output}. Send it back to {inviter}, which runs:",

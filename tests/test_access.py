@@ -10,18 +10,19 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from support.callers import PARTICIPANTS, identities, rows, table
 from support.commands import wait_until
 from support.gateways import Gateway, parts
-from support.stage import id_of, staged
+from support.stage import DAY_MS, id_of, staged
 
 from chaincode.coin import SALT_SIZE
 from chaincode.contract import FUNCTIONS, endorser
 from chaincode.records import statement_of
+from gateway.approvals import approve
 from gateway.auditors import auditor_invite
 from gateway.invites import make_invites
 from ledger.client import FabricLedger
 from ledger.contract import Refused
 from ledger.embedded import EmbeddedLedger
 from ledger.expiry import has_expired
-from ledger.identity import Identity, key_pem, new_key, public_der
+from ledger.identity import Identity, caller_of, key_pem, new_key, public_der
 from ledger.keys import organisation_key
 from wire import audit_pb2
 from wire import node_pb2 as api
@@ -58,6 +59,18 @@ def cast(stage):
     return enrolments, filings
 
 
+def shown_by(stage, callers, caller):
+    """The one-sided auditor shows its one approval twice. Everyone else has a copy of the updates auditor's two."""
+    holder = caller if caller == "one-sided auditor" else "updates auditor"
+    access = audit_pb2.UpdateAccess(
+        federation=stage.federation,
+        certificate=caller_of(callers[holder].creator).certificate_digest,
+        expires_ms=stage.clock() + DAY_MS,
+    )
+    operator, partner = approve(stage.consortium, access)
+    return [operator if holder == "updates auditor" else partner, partner]
+
+
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     """A running gateway, the callers, and for each row a request that is good in all but its sender."""
@@ -65,8 +78,8 @@ def served(tmp_path_factory):
     with staged(folder) as stage, ExitStack() as stack:
         (enrolments, filings), records, contents = cast(stage), stage.records, stage.update(1.0)
         model, update = records.model, statement_of(records.updates.all(2)[0]).update
-        requests = {}
-        for caller in identities(stage):
+        callers, requests = identities(stage), {}
+        for caller in callers:
             own = PARTICIPANTS.index(caller) if caller in ("revoked", "departed") else 0
             ask = pb.Ask(nonce=bytes(16), participant=id_of(stage.keys[own]), round=1)
             newcomer = enrol_request(stage, SigningKey.generate(), make_invites(stage.consortium, 1, 1)[0])
@@ -81,8 +94,10 @@ def served(tmp_path_factory):
                 ("Upload", ""): parts(stage.statement(stage.keys[own], contents=contents), contents),
                 ("File", ""): filings[own],
                 ("Predict", ""): api.Query(model=model, salt=bytes(SALT_SIZE), inputs=[bytes(8)]),
-                ("Fetch", "a model"): api.FileRequest(digest=model),
-                ("Fetch", "an update"): api.FileRequest(digest=update),
+                ("Fetch", "a model"): audit_pb2.FetchRequest(digest=model),
+                ("Fetch", "an update"): audit_pb2.FetchRequest(
+                    digest=update, approvals=shown_by(stage, callers, caller)
+                ),
                 ("Blocks", "embedded ledger only"): audit_pb2.BlockRequest(),
                 ("Record", "a filing, embedded ledger only"): audit_pb2.Entry(
                     function="file", argument=encode(filings[own])
@@ -99,7 +114,7 @@ def served(tmp_path_factory):
             channel = stack.enter_context(grpc.secure_channel(gateway.status()["address"], credentials, options))
             return vars(GatewayStub(channel)) | vars(EvidenceStub(channel))
 
-        stage.dial, stubs = dial, {caller: dial(identity) for caller, identity in identities(stage).items()}
+        stage.dial, stubs = dial, {caller: dial(identity) for caller, identity in callers.items()}
         yield stage, stubs, requests
         assert "Traceback" not in gateway.log()
 
@@ -170,7 +185,7 @@ def test_a_spent_or_expired_invite_gets_no_certificate_and_leaves_no_trace(serve
 
 def test_an_auditor_who_stays_connected_is_refused_once_its_invite_has_run_out(served):
     stage, lifetimes = served[0], iter([2, 10, 60])
-    wanted = api.FileRequest(digest=stage.records.model)
+    wanted = audit_pb2.FetchRequest(digest=stage.records.model)
 
     def connected_in_time():
         invite = auditor_invite(stage.consortium, "Partner", False, next(lifetimes) / 86_400)

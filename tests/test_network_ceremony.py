@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from click.testing import CliRunner
 
+from gateway import cli as gateway_cli
 from gateway import invites
 from gateway.home import Home
 from ledger.blocks import header_hash
@@ -189,13 +190,38 @@ def test_a_slip_with_init_costs_nothing(tmp_path):
     assert invoke(down, folder, "--delete", "--yes").exit_code == 0 and not folder.exists()
 
 
-def test_a_ticket_becomes_an_invite_only_with_a_second_signature_and_only_once(folder):
+@pytest.fixture
+def founded(folder):
     for name in ("Hospital", "Lab"):
         founding = ceremony.accept(folder / name, folder / "founding", None, print)
     operator, hospital, lab = (Consortium.load(folder / name) for name in ("Operator", "Hospital", "Lab"))
     for each in (operator, hospital, lab):  # as if the ledger had it
         Home(each.folder).folder.mkdir(exist_ok=True)
         Home(each.folder).charter.write_bytes(encode(founding.charter))
+    return operator, hospital, lab
+
+
+def test_updates_for_an_auditor_take_a_second_signature_that_was_given_for_just_that(founded):
+    operator, hospital, lab = founded
+    ticket = invites.begin_auditor_invite(hospital, 1)
+    with pytest.raises(BadInput, match="still needs"):
+        invites.finish_invite(hospital, ticket)
+    invite = invites.finish_invite(hospital, approval := invites.countersign(lab, ticket))
+    assert [each.organisation for each in invite.approvals] == ["Hospital", "Lab"] and invite.key not in encode(
+        approval
+    )
+    ticket.for_auditor = False  # so that the other is asked about a site
+    with pytest.raises(Failed, match="signature"):
+        invites.countersign(operator, ticket)
+
+
+def test_the_operator_cannot_move_the_store_that_all_share(founded):
+    done = invoke(gateway_cli.main, founded[0].folder, "serve", "--store", "folder")
+    assert done.exit_code == 2 and "cannot move" in done.stderr
+
+
+def test_a_ticket_becomes_an_invite_only_with_a_second_signature_and_only_once(founded):
+    operator, hospital, lab = founded
     ticket = invites.begin_invite(hospital, 1)
     for refuse, consortium, said in [
         (invites.finish_invite, hospital, "still needs"),
@@ -209,7 +235,7 @@ def test_a_ticket_becomes_an_invite_only_with_a_second_signature_and_only_once(f
         invites.finish_invite(operator, approval)
     invite = invites.finish_invite(hospital, approval)
     assert invite.secret not in encode(approval)
-    invites.forget_secret(hospital, invite)
+    invites.forget_secret(hospital, approval)
     with pytest.raises(BadInput, match="already"):
         invites.finish_invite(hospital, approval)
 

@@ -117,9 +117,10 @@ def test_after_a_renewal_a_revoked_site_is_still_erased(hosts):
     assert trained(operator) == 3
 
 
-def test_an_auditor_that_one_organisation_invited_verifies_it_all_until_it_is_revoked(hosts):
-    _, hospital, lab = hosts
-    said = hospital.run("fl-org", "invite", "--auditor", "--updates", "-o", "auditor.invite")
+def test_an_auditor_that_two_organisations_let_see_updates_verifies_it_all_until_it_is_revoked(hosts):
+    operator, hospital, lab = hosts
+    assert "second" in operator.run("fl-gateway", "invite", "--auditor", "--updates", "-o", "alone.invite", status=2)
+    said = invite(hospital, lab, "auditor", "--auditor", "--updates")
     hospital.send("auditor.invite", lab)
     lab.run("audit", "join", "--dir", "auditor", "--invite", "auditor.invite")
     for folder in ("auditor", "federation"):  # the one fetches files from the gateway, and the other from the store

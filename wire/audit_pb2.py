@@ -26,27 +26,31 @@ from wire import node_pb2 as wire_dot_node__pb2
 from wire import records_pb2 as wire_dot_records__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x10wire/audit.proto\x12\rfedwitness.v1\x1a\x0fwire/node.proto\x1a\x12wire/records.proto\"\x1d\n\x0c\x42lockRequest\x12\r\n\x05start\x18\x01 \x01(\x04\"+\n\x05\x45ntry\x12\x10\n\x08\x66unction\x18\x01 \x01(\t\x12\x10\n\x08\x61rgument\x18\x02 \x01(\x0c\"(\n\x08Recorded\x12\r\n\x05tx_id\x18\x01 \x01(\t\x12\r\n\x05\x62lock\x18\x02 \x01(\x04\"\x91\x01\n\rAuditorInvite\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x10\n\x08manifest\x18\x02 \x01(\x0c\x12\x15\n\rgenesis_block\x18\x03 \x01(\x0c\x12\x0f\n\x07gateway\x18\x04 \x01(\x0c\x12\x14\n\x0corganisation\x18\x05 \x01(\t\x12\x13\n\x0b\x63\x65rtificate\x18\x06 \x01(\x0c\x12\x0b\n\x03key\x18\x07 \x01(\x0c\"\xb1\x01\n\rContributions\x12\x12\n\nfederation\x18\x01 \x01(\x0c\x12\x13\n\x0bparticipant\x18\x02 \x01(\x0c\x12\x10\n\x08\x63laimant\x18\x03 \x01(\t\x12\x30\n\x06rounds\x18\x04 \x03(\x0b\x32 .fedwitness.v1.Contributions.One\x1a\x33\n\x03One\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0e\n\x06update\x18\x02 \x01(\x0c\x12\r\n\x05proof\x18\x03 \x01(\x0c\"K\n\x0bRewardClaim\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12,\n\rcontributions\x18\x02 \x01(\x0b\x32\x15.fedwitness.v1.Signed2\xbf\x01\n\x08\x45vidence\x12;\n\x05\x46\x65tch\x12\x1a.fedwitness.v1.FileRequest\x1a\x14.fedwitness.v1.Chunk0\x01\x12=\n\x06\x42locks\x12\x1b.fedwitness.v1.BlockRequest\x1a\x14.fedwitness.v1.Chunk0\x01\x12\x37\n\x06Record\x12\x14.fedwitness.v1.Entry\x1a\x17.fedwitness.v1.Recordedb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x10wire/audit.proto\x12\rfedwitness.v1\x1a\x0fwire/node.proto\x1a\x12wire/records.proto\"K\n\x0cUpdateAccess\x12\x12\n\nfederation\x18\x01 \x01(\x0c\x12\x13\n\x0b\x63\x65rtificate\x18\x02 \x01(\x0c\x12\x12\n\nexpires_ms\x18\x03 \x01(\x04\"J\n\x0c\x46\x65tchRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\x0c\x12*\n\tapprovals\x18\x02 \x03(\x0b\x32\x17.fedwitness.v1.Approval\"\x1d\n\x0c\x42lockRequest\x12\r\n\x05start\x18\x01 \x01(\x04\"+\n\x05\x45ntry\x12\x10\n\x08\x66unction\x18\x01 \x01(\t\x12\x10\n\x08\x61rgument\x18\x02 \x01(\x0c\"(\n\x08Recorded\x12\r\n\x05tx_id\x18\x01 \x01(\t\x12\r\n\x05\x62lock\x18\x02 \x01(\x04\"\xbd\x01\n\rAuditorInvite\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x10\n\x08manifest\x18\x02 \x01(\x0c\x12\x15\n\rgenesis_block\x18\x03 \x01(\x0c\x12\x0f\n\x07gateway\x18\x04 \x01(\x0c\x12\x14\n\x0corganisation\x18\x05 \x01(\t\x12\x13\n\x0b\x63\x65rtificate\x18\x06 \x01(\x0c\x12\x0b\n\x03key\x18\x07 \x01(\x0c\x12*\n\tapprovals\x18\x08 \x03(\x0b\x32\x17.fedwitness.v1.Approval\"\xb1\x01\n\rContributions\x12\x12\n\nfederation\x18\x01 \x01(\x0c\x12\x13\n\x0bparticipant\x18\x02 \x01(\x0c\x12\x10\n\x08\x63laimant\x18\x03 \x01(\t\x12\x30\n\x06rounds\x18\x04 \x03(\x0b\x32 .fedwitness.v1.Contributions.One\x1a\x33\n\x03One\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0e\n\x06update\x18\x02 \x01(\x0c\x12\r\n\x05proof\x18\x03 \x01(\x0c\"K\n\x0bRewardClaim\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12,\n\rcontributions\x18\x02 \x01(\x0b\x32\x15.fedwitness.v1.Signed2\xc0\x01\n\x08\x45vidence\x12<\n\x05\x46\x65tch\x12\x1b.fedwitness.v1.FetchRequest\x1a\x14.fedwitness.v1.Chunk0\x01\x12=\n\x06\x42locks\x12\x1b.fedwitness.v1.BlockRequest\x1a\x14.fedwitness.v1.Chunk0\x01\x12\x37\n\x06Record\x12\x14.fedwitness.v1.Entry\x1a\x17.fedwitness.v1.Recordedb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wire.audit_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_BLOCKREQUEST']._serialized_start=72
-  _globals['_BLOCKREQUEST']._serialized_end=101
-  _globals['_ENTRY']._serialized_start=103
-  _globals['_ENTRY']._serialized_end=146
-  _globals['_RECORDED']._serialized_start=148
-  _globals['_RECORDED']._serialized_end=188
-  _globals['_AUDITORINVITE']._serialized_start=191
-  _globals['_AUDITORINVITE']._serialized_end=336
-  _globals['_CONTRIBUTIONS']._serialized_start=339
-  _globals['_CONTRIBUTIONS']._serialized_end=516
-  _globals['_CONTRIBUTIONS_ONE']._serialized_start=465
-  _globals['_CONTRIBUTIONS_ONE']._serialized_end=516
-  _globals['_REWARDCLAIM']._serialized_start=518
-  _globals['_REWARDCLAIM']._serialized_end=593
-  _globals['_EVIDENCE']._serialized_start=596
-  _globals['_EVIDENCE']._serialized_end=787
+  _globals['_UPDATEACCESS']._serialized_start=72
+  _globals['_UPDATEACCESS']._serialized_end=147
+  _globals['_FETCHREQUEST']._serialized_start=149
+  _globals['_FETCHREQUEST']._serialized_end=223
+  _globals['_BLOCKREQUEST']._serialized_start=225
+  _globals['_BLOCKREQUEST']._serialized_end=254
+  _globals['_ENTRY']._serialized_start=256
+  _globals['_ENTRY']._serialized_end=299
+  _globals['_RECORDED']._serialized_start=301
+  _globals['_RECORDED']._serialized_end=341
+  _globals['_AUDITORINVITE']._serialized_start=344
+  _globals['_AUDITORINVITE']._serialized_end=533
+  _globals['_CONTRIBUTIONS']._serialized_start=536
+  _globals['_CONTRIBUTIONS']._serialized_end=713
+  _globals['_CONTRIBUTIONS_ONE']._serialized_start=662
+  _globals['_CONTRIBUTIONS_ONE']._serialized_end=713
+  _globals['_REWARDCLAIM']._serialized_start=715
+  _globals['_REWARDCLAIM']._serialized_end=790
+  _globals['_EVIDENCE']._serialized_start=793
+  _globals['_EVIDENCE']._serialized_end=985
 # @@protoc_insertion_point(module_scope)

@@ -7,6 +7,24 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class UpdateAccess(_message.Message):
+    __slots__ = ("federation", "certificate", "expires_ms")
+    FEDERATION_FIELD_NUMBER: _ClassVar[int]
+    CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
+    EXPIRES_MS_FIELD_NUMBER: _ClassVar[int]
+    federation: bytes
+    certificate: bytes
+    expires_ms: int
+    def __init__(self, federation: _Optional[bytes] = ..., certificate: _Optional[bytes] = ..., expires_ms: _Optional[int] = ...) -> None: ...
+
+class FetchRequest(_message.Message):
+    __slots__ = ("digest", "approvals")
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    APPROVALS_FIELD_NUMBER: _ClassVar[int]
+    digest: bytes
+    approvals: _containers.RepeatedCompositeFieldContainer[_records_pb2.Approval]
+    def __init__(self, digest: _Optional[bytes] = ..., approvals: _Optional[_Iterable[_Union[_records_pb2.Approval, _Mapping]]] = ...) -> None: ...
+
 class BlockRequest(_message.Message):
     __slots__ = ("start",)
     START_FIELD_NUMBER: _ClassVar[int]
@@ -30,7 +48,7 @@ class Recorded(_message.Message):
     def __init__(self, tx_id: _Optional[str] = ..., block: _Optional[int] = ...) -> None: ...
 
 class AuditorInvite(_message.Message):
-    __slots__ = ("format", "manifest", "genesis_block", "gateway", "organisation", "certificate", "key")
+    __slots__ = ("format", "manifest", "genesis_block", "gateway", "organisation", "certificate", "key", "approvals")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     MANIFEST_FIELD_NUMBER: _ClassVar[int]
     GENESIS_BLOCK_FIELD_NUMBER: _ClassVar[int]
@@ -38,6 +56,7 @@ class AuditorInvite(_message.Message):
     ORGANISATION_FIELD_NUMBER: _ClassVar[int]
     CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
+    APPROVALS_FIELD_NUMBER: _ClassVar[int]
     format: int
     manifest: bytes
     genesis_block: bytes
@@ -45,7 +64,8 @@ class AuditorInvite(_message.Message):
     organisation: str
     certificate: bytes
     key: bytes
-    def __init__(self, format: _Optional[int] = ..., manifest: _Optional[bytes] = ..., genesis_block: _Optional[bytes] = ..., gateway: _Optional[bytes] = ..., organisation: _Optional[str] = ..., certificate: _Optional[bytes] = ..., key: _Optional[bytes] = ...) -> None: ...
+    approvals: _containers.RepeatedCompositeFieldContainer[_records_pb2.Approval]
+    def __init__(self, format: _Optional[int] = ..., manifest: _Optional[bytes] = ..., genesis_block: _Optional[bytes] = ..., gateway: _Optional[bytes] = ..., organisation: _Optional[str] = ..., certificate: _Optional[bytes] = ..., key: _Optional[bytes] = ..., approvals: _Optional[_Iterable[_Union[_records_pb2.Approval, _Mapping]]] = ...) -> None: ...
 
 class Contributions(_message.Message):
     __slots__ = ("federation", "participant", "claimant", "rounds")

@@ -38,7 +38,7 @@ class EvidenceStub(object):
         """
         self.Fetch = channel.unary_stream(
                 '/fedwitness.v1.Evidence/Fetch',
-                request_serializer=wire_dot_node__pb2.FileRequest.SerializeToString,
+                request_serializer=wire_dot_audit__pb2.FetchRequest.SerializeToString,
                 response_deserializer=wire_dot_node__pb2.Chunk.FromString,
                 _registered_method=True)
         self.Blocks = channel.unary_stream(
@@ -58,7 +58,7 @@ class EvidenceServicer(object):
     """
 
     def Fetch(self, request, context):
-        """A model; or an update, if the certificate allows those.
+        """A model; or an update, if two organisations have approved of that.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -82,7 +82,7 @@ def add_EvidenceServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'Fetch': grpc.unary_stream_rpc_method_handler(
                     servicer.Fetch,
-                    request_deserializer=wire_dot_node__pb2.FileRequest.FromString,
+                    request_deserializer=wire_dot_audit__pb2.FetchRequest.FromString,
                     response_serializer=wire_dot_node__pb2.Chunk.SerializeToString,
             ),
             'Blocks': grpc.unary_stream_rpc_method_handler(
@@ -122,7 +122,7 @@ class Evidence(object):
             request,
             target,
             '/fedwitness.v1.Evidence/Fetch',
-            wire_dot_node__pb2.FileRequest.SerializeToString,
+            wire_dot_audit__pb2.FetchRequest.SerializeToString,
             wire_dot_node__pb2.Chunk.FromString,
             options,
             channel_credentials,

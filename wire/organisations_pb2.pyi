@@ -67,11 +67,13 @@ class Founding(_message.Message):
     def __init__(self, format: _Optional[int] = ..., cards: _Optional[_Iterable[_Union[Card, _Mapping]]] = ..., genesis_block: _Optional[bytes] = ..., configuration_block: _Optional[bytes] = ..., charter: _Optional[_Union[_records_pb2.Charter, _Mapping]] = ..., store: _Optional[str] = ..., gateway: _Optional[bytes] = ...) -> None: ...
 
 class InviteTicket(_message.Message):
-    __slots__ = ("approvals", "tls_key", "tls_certificate")
+    __slots__ = ("approvals", "tls_key", "tls_certificate", "for_auditor")
     APPROVALS_FIELD_NUMBER: _ClassVar[int]
     TLS_KEY_FIELD_NUMBER: _ClassVar[int]
     TLS_CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
+    FOR_AUDITOR_FIELD_NUMBER: _ClassVar[int]
     approvals: _containers.RepeatedCompositeFieldContainer[_records_pb2.Approval]
     tls_key: bytes
     tls_certificate: bytes
-    def __init__(self, approvals: _Optional[_Iterable[_Union[_records_pb2.Approval, _Mapping]]] = ..., tls_key: _Optional[bytes] = ..., tls_certificate: _Optional[bytes] = ...) -> None: ...
+    for_auditor: bool
+    def __init__(self, approvals: _Optional[_Iterable[_Union[_records_pb2.Approval, _Mapping]]] = ..., tls_key: _Optional[bytes] = ..., tls_certificate: _Optional[bytes] = ..., for_auditor: bool = ...) -> None: ...

@@ -25,6 +25,7 @@ LENGTH_SIZE = 8  # a file opens with the length of its JSON header
 MAX_TENSORS = 20_000
 MAX_HEADER_BYTES = 4 << 20  # as `encode` writes it
 MAX_DATA_BYTES = 4 << 30  # S3 takes 5 GB in one request
+MAX_FILE_BYTES = MAX_DATA_BYTES + 3 * MAX_HEADER_BYTES  # above any layout's `max_file_size`
 
 DTYPES: dict[str, np.dtype] = {
     "F64": np.dtype("<f8"),

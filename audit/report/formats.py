@@ -9,6 +9,7 @@ from pathlib import Path
 
 from audit.report import schema
 from audit.report.document import MAX_ROWS_SET, Block, blocks_of
+from wire.text import printable
 
 _HERE = Path(__file__).parent
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
@@ -37,7 +38,7 @@ def tables(report: schema.Report) -> dict[str, bytes]:
 
 def _csv(table: Block) -> bytes:
     def inert(cell: str) -> str:
-        cell = _printable(cell).replace("\N{NO-BREAK SPACE}", " ")
+        cell = printable(cell).replace("\N{NO-BREAK SPACE}", " ")
         return f"'{cell}" if _FORMULA.match(cell) else cell
 
     text = io.StringIO()
@@ -49,13 +50,8 @@ def _csv(table: Block) -> bytes:
 def _for_a_page(report: schema.Report) -> list[Block]:
     blocks = []
     for block in blocks_of(report):
-        rows = [[_printable(cell) for cell in row] for row in block.rows[:MAX_ROWS_SET]]
-        blocks.append(replace(block, text=_printable(block.text), rows=rows))
+        rows = [[printable(cell) for cell in row] for row in block.rows[:MAX_ROWS_SET]]
+        blocks.append(replace(block, text=printable(block.text), rows=rows))
         if len(block.rows) > len(rows):
             blocks.append(Block("note", f"{len(block.rows) - len(rows):,} more rows are in the JSON and CSV forms."))
     return blocks
-
-
-def _printable(text: str) -> str:
-    """Line breaks and changes of direction in a name could rearrange our own words around it."""
-    return "".join(each if each.isprintable() or each == "\N{NO-BREAK SPACE}" else " " for each in text)

@@ -7,7 +7,6 @@ from pathlib import Path
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from support.stage import id_of
 
-from gateway.auditors import SEES_UPDATES
 from gateway.invites import make_invites
 from ledger.consortium import ORDERING
 from ledger.identity import Authority, Identity, new_key, public_der
@@ -59,8 +58,9 @@ def identities(stage):
         "invite holder": Identity("Operator", invite.tls_certificate, load_pem_private_key(invite.tls_key, None)),
         "shared": Identity.load(stage.gateway.home.shared_identity, "Operator"),
         "gateway": consortium.identity("Operator", "gateway"),
-        "updates auditor": issued(partner, "Partner", "auditor 1", "client", "auditor", SEES_UPDATES),
-        "expired auditor": issued(partner, "Partner", "auditor 2", "client", "auditor", SEES_UPDATES, days=-1 / 1440),
+        "updates auditor": issued(partner, "Partner", "auditor 1", "client", "auditor"),
+        "one-sided auditor": issued(partner, "Partner", "auditor 3", "client", "auditor"),
+        "expired auditor": issued(partner, "Partner", "auditor 2", "client", "auditor", days=-1 / 1440),
         "ordering admin": consortium.identity(ORDERING, "admin"),
         "false participant": issued(partner, "Partner", name, "client"),
         "false gateway": false_gateway,

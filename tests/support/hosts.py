@@ -91,9 +91,9 @@ def loopback_hosts(folder, *names):
         yield hosts
 
 
-def invite(inviter, countersigner, site):
-    inviter.run("fl-org", "invite", "-o", f"{site}.ticket")
+def invite(inviter, countersigner, site, *options):
+    inviter.run("fl-org", "invite", *options, "-o", f"{site}.ticket")
     inviter.send(f"{site}.ticket", countersigner)
     countersigner.run("fl-org", "countersign", f"{site}.ticket", answer="y\n")
     countersigner.send(f"{site}.approval", inviter)
-    inviter.run("fl-org", "invite", f"{site}.approval", "-o", f"{site}.invite")
+    return inviter.run("fl-org", "invite", f"{site}.approval", "-o", f"{site}.invite")
