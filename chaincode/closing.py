@@ -1,6 +1,6 @@
 """Closing a sealed round: what each endorser must compute, and what the result does to the ledger."""
 
-from chaincode import correction, rounds, unlearning
+from chaincode import correction, replay, rounds, unlearning
 from chaincode.lineage import CORRECTIONS
 from chaincode.records import Records, statement_of
 from chaincode.work import Work
@@ -23,6 +23,8 @@ def job_of(records: Records, round_: pb.Round) -> pb.Job:
     else:
         for update in records.updates.all(round_.number):
             job.inputs.add(update=statement_of(update).update, weight=update.weight)
+    if round_.task == pb.Round.CALIBRATE:
+        replay.add_lengths(records, round_, job)
     return job
 
 
@@ -50,7 +52,7 @@ def _publish(records: Records, call: Call, round_: pb.Round, job: pb.Job, result
         weights = [entry.weight for entry in job.inputs if entry.update not in left_out]
         round_.accumulators.extend(result.accumulators)
         round_.used, round_.total_weight = len(weights), sum(weights)
-        head.depth += 1
+        head.depth += round_.stands_for or 1
     if round_.task == pb.Round.REOPENED:
         for reopening in list(head.reopenings):
             reopening.rounds_left -= 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
-from chaincode.lineage import CORRECTIONS, line
+from chaincode.lineage import CORRECTIONS, EXACT, line
 from chaincode.records import Records, statement_of
 from chaincode.rounds import used_updates
 from wire import records_pb2 as pb
@@ -13,13 +13,18 @@ SHRINK_TO = Fraction(1, 64)
 
 
 def suits(method: pb.Unlearning, aggregations: Iterable[pb.Aggregation]) -> bool:
-    """Only in a mean has an update a share of its own, which can be scaled or taken out again."""
-    return method not in (pb.SCALE, pb.SUBTRACT) or all(rule == pb.FEDAVG for rule in aggregations)
+    """Only in a mean has an update a share of its own, which can be scaled, taken out again or replayed."""
+    return method in EXACT or all(rule == pb.FEDAVG for rule in aggregations)
 
 
 def suits_model(records: Records, method: pb.Unlearning) -> bool:
     """Goes by the rounds behind the current model, whatever the rules have since become."""
-    return suits(method, (round_.aggregation for round_ in line(records, records.head.model_round)))
+    rounds = line(records, records.head.model_round)
+    # A calibrated update went in at lengths that are deleted, so nobody can tell its share any more.
+    calibrated = records.head.replay or any(round_.task == pb.Round.CALIBRATE for round_ in rounds)
+    if calibrated and method in (pb.SCALE, pb.SUBTRACT):
+        return False
+    return suits(method, (round_.aggregation for round_ in rounds))
 
 
 def terms(records: Records, correction: pb.Round) -> list[pb.Job.Input]:

@@ -16,6 +16,8 @@ METHODS = {
     pb.RETRAIN: "exact retraining",
     pb.SCALE: "scaling (approximate)",
     pb.SUBTRACT: "subtraction (approximate)",
+    pb.RAPID_RETRAIN: "rapid retraining (exact)",
+    pb.FEDERASER: "FedEraser's replay (approximate)",
 }
 LINEAGES = {
     pb.CLEAN: "clean: it owes nothing to any covered update",

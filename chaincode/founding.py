@@ -80,8 +80,9 @@ def _check(rules: pb.Rules) -> None:
         or rules.marking_rounds > 1000
         or rules.aggregation not in pb.Aggregation.values()
         or not 0 <= rules.robustness.clip_norm < math.inf
-        or rules.unlearning not in (pb.RETRAIN, pb.SCALE, pb.SUBTRACT)
+        or rules.unlearning not in pb.Unlearning.values()
+        or rules.unlearning == pb.NO_UNLEARNING
     ):
         raise Refused("one of these rules is out of range")
     if not suits(rules.unlearning, [rules.aggregation]):
-        raise Refused("unlearning by scaling or subtraction needs FedAvg")
+        raise Refused("unlearning by scaling, subtraction or FedEraser needs FedAvg")

@@ -1,15 +1,17 @@
 """What a model owes to whom.
 
-The contract makes every update of a round start from that round's base, so a model's whole ancestry is one
-line of rounds. It owes something to every update recorded in them, whether or not the rule used it.
+The contract makes every update of a round start from that round's base, so a model's ancestry is one line of
+rounds, and the retired rounds that a calibration on that line draws on. It owes something to every update
+recorded in any of them, whether or not the rule used it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from chaincode.records import Records
 from wire import records_pb2 as pb
 
 CORRECTIONS = (pb.Round.SCALE, pb.Round.SUBTRACT)
+EXACT = (pb.RETRAIN, pb.RAPID_RETRAIN)
 
 
 def line(records: Records, model_round: int) -> list[pb.Round]:
@@ -22,15 +24,28 @@ def line(records: Records, model_round: int) -> list[pb.Round]:
 
 
 def debts(rounds: Sequence[pb.Round], request: pb.Request) -> list[pb.Round]:
-    """The rounds of a line that hold an update covered by the request."""
+    """The rounds of a line that hold an update covered by the request, or draw on a retired round that does."""
+    covered = set(request.rounds)
+    return [round_ for round_ in rounds if _owes(round_, covered)]
+
+
+def holding(rounds: Sequence[pb.Round], request: pb.Request) -> list[pb.Round]:
+    """Those of its debts that hold a covered update themselves."""
     covered = set(request.rounds)
     return [round_ for round_ in rounds if round_.number in covered]
 
 
+def _owes(round_: pb.Round, covered: Set[int]) -> bool:
+    return round_.number in covered or not covered.isdisjoint(round_.draws_on)
+
+
 def standing(rounds: Sequence[pb.Round], request: pb.Request) -> pb.Lineage:
-    owed = debts(rounds, request)
-    if not owed:
+    if not debts(rounds, request):
         return pb.CLEAN
+    # A covered update gives its lengths only in a round that holds a covered update too. So without one, all that
+    # is left is the leaver's influence on the lengths of others' updates, which is what FedEraser leaves.
+    if not (owed := holding(rounds, request)):
+        return pb.CORRECTED
     covers = (cover for round_ in rounds for cover in round_.corrects if cover.participant == request.participant)
     return pb.CORRECTED if any(cover.through >= owed[-1].number for cover in covers) else pb.TAINTED
 
@@ -39,7 +54,7 @@ def owing_models(records: Records, request: pb.Request) -> list[int]:
     """Every model, on any line, that descends from an update covered by the request."""
     covered, owing = set(request.rounds), set[int]()
     for round_ in records.rounds.all():
-        if round_.status == pb.Round.CLOSED and (round_.number in covered or round_.base_round in owing):
+        if round_.status == pb.Round.CLOSED and (_owes(round_, covered) or round_.base_round in owing):
             owing.add(round_.number)
     return sorted(owing)
 

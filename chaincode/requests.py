@@ -130,6 +130,9 @@ def _outcome(records: Records, call: Call, signed: pb.Signed) -> None:
     if not verdict.testable:
         raise Refused("this request has no watermark, or the ledger names no model to test yet")
     request.test.CopyFrom(judge_outcome(records, request, outcome, verdict))
+    if not (request.attempts and request.attempts[-1].done_ms):
+        # The test fixes the judged model. If that is clean, no later one may draw on what the request covers.
+        rounds.end_replay(records, call)
     records.outcomes.put(signed, request.id)
     records.requests.put(request, request.id)
 

@@ -3,8 +3,9 @@
 import bisect
 import hashlib
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from chaincode import replay
 from chaincode.records import Records, statement_of
 from ledger.contract import Call, Refused
 from wire import records_pb2 as pb
@@ -64,15 +65,28 @@ def open_round(records: Records, call: Call, which: pb.RoundNumber) -> None:
     if task is None or which.round != records.head.last_round + 1:
         raise Refused(f"round {which.round} is not due")
     round_ = begin(records, call, task)
-    candidates = [each.id for each in records.participants.all() if may_be_selected(each)]
-    count = rules.participants_per_round or len(candidates)
-    round_.selected.extend(select(federation.id, round_.number, round_.base_model, candidates, count))
-    round_.quorum = min(rules.quorum or count, len(round_.selected))
-    round_.min_updates = min(rules.min_updates, round_.quorum)
     round_.aggregation = rules.aggregation
+    _draw(records, round_, [each for each in records.participants.all() if may_be_selected(each)])
+    round_.quorum = min(rules.quorum or len(round_.selected), len(round_.selected))
+    round_.min_updates = min(rules.min_updates, round_.quorum)
     if rules.HasField("robustness"):
         round_.robustness.CopyFrom(rules.robustness)
     records.rounds.put(round_, round_.number)
+
+
+def _draw(records: Records, round_: pb.Round, remaining: Sequence[pb.Participant]) -> None:
+    """Selects the participants. In retraining that goes with the method, which may give the round another task."""
+    federation, retraining = records.federation, round_.task == pb.Round.RETRAIN
+    count = federation.rules.participants_per_round or len(remaining)
+    replayed = replay.stretch(records, round_) if retraining else []
+    stored = replay.stored_updates(records, replayed, remaining)
+    calibrates = bool(stored) and len(stored) >= min(federation.rules.min_updates, count, len(remaining))
+    candidates = list(stored) if calibrates else [each.id for each in remaining]
+    round_.selected.extend(select(federation.id, round_.number, round_.base_model, candidates, count))
+    if calibrates:
+        replay.calibrate(records, round_, len(replayed), stored)
+    elif retraining and records.head.rapid:
+        replay.hasten(records, round_)
 
 
 def check_statement(records: Records, signed: pb.Signed) -> pb.Statement:
@@ -147,6 +161,16 @@ def withdraw(records: Records, call: Call, participant: bytes, reason: pb.Round.
     for reopening in list(records.head.reopenings):
         if reopening.participant == participant:
             records.head.reopenings.remove(reopening)
+
+
+def end_replay(records: Records, call: Call) -> None:
+    """No stored update reaches a model after this. What is left to regain is retrained in ordinary rounds."""
+    if records.head.replay:
+        round_ = records.open_round
+        if round_ and round_.task == pb.Round.CALIBRATE:
+            give_up(records, call, round_, pb.Round.ERASURE)
+        del records.head.replay[:]
+        records.save_head()
 
 
 def give_up(records: Records, call: Call, round_: pb.Round, reason: pb.Round.Abandoned) -> None:

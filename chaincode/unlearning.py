@@ -6,7 +6,7 @@ only a claim; the verdict is drawn from the lineage of the model that it names.
 
 from collections.abc import Sequence
 
-from chaincode import lineage, rounds
+from chaincode import lineage, replay, rounds
 from chaincode.correction import suits_model
 from chaincode.records import Records, statement_of
 from chaincode.work import Work
@@ -19,7 +19,7 @@ def unlearn(records: Records, call: Call, order: pb.Unlearn) -> None:
     if order.method not in (records.federation.rules.unlearning, pb.RETRAIN):
         raise Refused("the rules allow only the federation's own method of unlearning, or retraining")
     if not suits_model(records, order.method):
-        raise Refused("not every round behind this model took the mean of its updates, so it has to be retrained")
+        raise Refused("not every round behind this model took the plain mean of its updates, so it has to be retrained")
     if not order.requests or len(set(order.requests)) < len(order.requests):
         raise Refused("name each request once")
     requests = [records.requests[which] for which in order.requests]
@@ -37,8 +37,8 @@ def unlearn(records: Records, call: Call, order: pb.Unlearn) -> None:
     if records.open_round:
         rounds.give_up(records, call, records.open_round, pb.Round.ERASURE)
 
-    if order.method == pb.RETRAIN:
-        _go_back(records, line, requests)
+    if order.method not in (pb.SCALE, pb.SUBTRACT):
+        _go_back(records, line, requests, order.method)
     elif owed := [request for request in requests if lineage.standing(line, request) == pb.TAINTED]:
         correction = rounds.begin(records, call, pb.Round.SCALE if order.method == pb.SCALE else pb.Round.SUBTRACT)
         correction.status = pb.Round.SEALED
@@ -55,13 +55,20 @@ def is_applied(request: pb.Request) -> bool:
     return bool(request.attempts) and request.attempts[-1].applied
 
 
-def _go_back(records: Records, line: Sequence[pb.Round], requests: Sequence[pb.Request]) -> None:
+def _go_back(records: Records, line: Sequence[pb.Round], requests: Sequence[pb.Request], method: pb.Unlearning) -> None:
     head = records.head
-    covered = {number for request in requests for number in request.rounds}
+    # FedEraser would only draw on the same retired rounds again.
+    owed = lineage.holding if method == pb.FEDERASER else lineage.debts
+    covered = {round_.number for request in requests for round_ in owed(line, request)}
     clean = line[: next((index for index, round_ in enumerate(line) if round_.number in covered), len(line))]
     newest = next(round_ for round_ in reversed(clean) if not lineage.retired_under(records, round_.number))
     head.retrain_to = max(head.retrain_to, head.depth)
     head.model_round, head.depth = newest.number, newest.depth
+    head.rapid = method == pb.RAPID_RETRAIN
+    if method == pb.FEDERASER:
+        replay.extend(records, [round_ for round_ in line if round_.number > newest.number])
+    else:
+        del head.replay[:]
     _retire(records, requests)
 
 
@@ -90,7 +97,9 @@ def _retire(records: Records, requests: Sequence[pb.Request]) -> None:
     on_line = {round_.number for round_ in lineage.line(records, head.model_round)}
     for number, entry in erased.items():
         if number not in on_line and not entry.all_updates:
-            entry.all_updates = entry.model or erased[records.rounds[number].base_round].model
+            cause = entry.model or erased[records.rounds[number].base_round].model
+            # An earlier request left these on the line, and its deletion is over.
+            entry.all_updates = requests[0].id if cause and records.requests[cause].attempts[-1].deleted_ms else cause
         if entry != (records.erased.get(number) or pb.Erased()):
             records.erased.put(entry, number)
     _rename_retired(records)
@@ -118,8 +127,10 @@ def condemned(records: Records, request: pb.Request) -> tuple[list[bytes], list[
     """The models and the updates that must be gone for a request, whichever request first condemned them."""
     owing = [number for number in lineage.owing_models(records, request) if lineage.retired_under(records, number)]
     affected, covered, updates = set(owing), set(request.rounds), []
-    for round_ in records.rounds.all():
-        if round_.number in affected or round_.number in covered or round_.base_round in affected:
+    rounds_ = records.rounds.all()
+    for round_, erased in zip(rounds_, records.erased.many([(each.number,) for each in rounds_]), strict=True):
+        dropped = erased is not None and erased.all_updates == request.id
+        if dropped or round_.number in affected or round_.number in covered or round_.base_round in affected:
             for statement in map(statement_of, records.updates.all(round_.number)):
                 if lineage.erased_under(records, pb.FileRecord(round=round_.number, participant=statement.participant)):
                     updates.append(statement.update)
@@ -132,6 +143,7 @@ def record_deletion(records: Records, call: Call, which: pb.RequestId, work: Wor
         raise Refused("no deletion is due for this request")
     models, updates = condemned(records, request)
     work.require_deleted(models + updates, records.model)
+    rounds.end_replay(records, call)
     attempt = request.attempts[-1]
     attempt.deleted_ms, attempt.deleted_models, attempt.deleted_updates = (
         call.time_ms,
@@ -143,18 +155,29 @@ def record_deletion(records: Records, call: Call, which: pb.RequestId, work: Wor
 
 def declare_done(records: Records, call: Call, which: pb.RequestId) -> None:
     request, head = records.requests[which.request], records.head
+    # Otherwise the clean model that the replay began from could be judged, and the replay go on afterwards.
+    if head.replay:
+        raise Refused("FedEraser still holds stored updates; record their deletion first")
     if not request.attempts:
         request.attempts.add(started_ms=call.time_ms, from_round=head.model_round)
     attempt = request.attempts[-1]
     if attempt.done_ms and not attempt.renaming:
         raise Refused("this request has been declared done")
-    # An approximate method is judged on its immediate output, before training can wear the mark away.
-    immediate = (
-        attempt.applied and attempt.method != pb.RETRAIN and not lineage.retired_under(records, attempt.to_round)
-    )
-    attempt.model_round = attempt.to_round if immediate else head.model_round
+    attempt.model_round = _to_judge(records, attempt)
     attempt.done_ms, attempt.renaming = attempt.done_ms or call.time_ms, False
     _save(records, request)
+
+
+def _to_judge(records: Records, attempt: pb.Attempt) -> int:
+    """An approximate method is judged on its immediate output, before training can wear the mark away."""
+    head = records.head
+    if not attempt.applied or attempt.method in lineage.EXACT:
+        outputs = []
+    elif attempt.method == pb.FEDERASER:
+        outputs = [each.number for each in lineage.line(records, head.model_round) if each.depth >= head.retrain_to]
+    else:
+        outputs = [attempt.to_round]
+    return next((number for number in outputs if not lineage.retired_under(records, number)), head.model_round)
 
 
 def _save(records: Records, request: pb.Request) -> None:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from chaincode.accumulator import accumulate
 from ledger.contract import NotReady, Refused
@@ -11,6 +11,9 @@ from wire import records_pb2 as pb
 from wire.definition import layout_in, read_definition
 from wire.errors import Problem
 from wire.store import Store
+
+if TYPE_CHECKING:
+    from chaincode.aggregation import Aggregate
 
 # A running simulation holds up its peer's commits, so it waits no longer than this for a result.
 PATIENCE_SECONDS = 0.25
@@ -22,8 +25,14 @@ class Work(Protocol):
     def require_deleted(self, digests: Sequence[bytes], current_model: bytes) -> None: ...
 
 
+def files_of(job: pb.Job) -> list[bytes]:
+    """The updates that it names."""
+    return [digest for entry in job.inputs for digest in (entry.update, entry.stored) if digest]
+
+
 def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
     from chaincode.aggregation import Contribution, aggregate, correct  # NumPy is slow to load
+    from chaincode.aggregation.calibration import Pair, calibrate
 
     layout = layout_in(read_definition(store, job.definition))
     if job.correction:
@@ -31,6 +40,12 @@ def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
         bounds = {entry.update: entry.clip_norm for entry in job.inputs if entry.clip_norm}
         model = correct(store, layout, job.base_model, terms, context=job.context, clip_norms=bounds, publish=publish)
         return pb.Result(model=model)
+    if job.calibration:
+        pairs = [Pair(each.update, each.weight, each.stored, each.clip_norm) for each in job.inputs if each.weight]
+        bound = job.robustness.clip_norm
+        return _result(
+            job, calibrate(store, layout, job.base_model, pairs, context=job.context, clip_norm=bound, publish=publish)
+        )
     made = aggregate(
         store,
         layout,
@@ -43,6 +58,10 @@ def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
         clip_norm=job.robustness.clip_norm,
         publish=publish,
     )
+    return _result(job, made)
+
+
+def _result(job: pb.Job, made: "Aggregate") -> pb.Result:
     reasons = made.left_out | {entry.update: "no_examples" for entry in job.inputs if not entry.weight}
     left_out = [pb.LeftOut(update=digest, reason=reason.upper()) for digest, reason in sorted(reasons.items())]
     return pb.Result(model=made.model, accumulators=accumulate(made.used) if made.used else [], left_out=left_out)
@@ -79,7 +98,7 @@ class EndorserWork:
         if (latest := self._latest) is None:
             return []
         job, future = latest
-        if digests.isdisjoint([job.base_model, *(entry.update for entry in job.inputs)]):
+        if digests.isdisjoint([job.base_model, *files_of(job)]):
             return []
         _await(future)
         return [] if future.exception() else [future.result().model]

@@ -2,13 +2,14 @@
 
 import math
 import secrets
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from fl_nodes import devices, models, own_code, training, watermark
+from fl_nodes import devices, models, own_code, rapid, training, watermark
 from fl_nodes.data import Examples
 from fl_nodes.watermark.method import method_of
 from wire import node_pb2 as api
@@ -104,10 +105,28 @@ class Learner:
             return training.train(self.network.module, batch, replace(self.recipe, epochs=1), seed=0)
 
     def train(self, base: bytes) -> Trained:
+        return self._turn(base, partial(training.train, examples=self.examples, recipe=self.recipe))
+
+    def train_briefly(self, base: bytes) -> Trained:
+        """Half a turn, since FedEraser takes only a direction from it."""
+        examples, recipe = self.examples, self.recipe
+        if recipe.epochs == 1:
+            count = max(len(examples) // 2, recipe.batch_size)
+            examples = examples.subset(np.random.default_rng(_seed()).permutation(len(examples))[:count])
+        brief = replace(recipe, epochs=math.ceil(recipe.epochs / 2))
+        return self._turn(base, partial(training.train, examples=examples, recipe=brief))
+
+    def train_rapidly(self, base: bytes, snapshots: Sequence[bytes], rounds: int) -> Trained:
+        line = [tensors.decode(model, self.network.layout).tensors for model in (base, *snapshots)]
+        return self._turn(
+            base, partial(rapid.train, line=line, examples=self.examples, recipe=self.recipe, rounds=rounds)
+        )
+
+    def _turn(self, base: bytes, train: Callable[..., training.Metrics]) -> Trained:
         network = self.network
         before = network.load(base)
         with network.running("a training step"), progress("training") as report:
-            metrics = training.train(network.module, self.examples, self.recipe, seed=_seed(), progress=report)
+            metrics = train(network.module, seed=_seed(), progress=report)
         update = tensors.difference(models.weights_of(network.module), before, network.layout)
         return Trained(update, len(self.examples), metrics)
 

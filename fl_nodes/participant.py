@@ -26,7 +26,7 @@ from wire.clock import Clock, now_ms
 from wire.signing import encode, sign, verify
 
 if TYPE_CHECKING:
-    from fl_nodes.learner import Learner
+    from fl_nodes.learner import Learner, Trained
 
 
 class Participant:
@@ -140,7 +140,7 @@ class Participant:
         # In this order, so that a marking turn never trains on the records that it is leaving behind.
         marker, learner = self._marker(), self._learner()
         learner.forget(self._folder.forgotten())
-        trained = learner.train(base)
+        trained = self._do_task(round_, learner, base)
         update, commitment = (
             marker.shape(sight, round_, learner, base, trained.update) if marker else (trained.update, os.urandom(32))
         )
@@ -159,6 +159,15 @@ class Participant:
         )
         turn = Turn(round_.number, statement.update, loss, trained.metrics.accuracy)
         return turn, sign(self.member.key, statement), contents
+
+    def _do_task(self, round_: pb.Round, learner: "Learner", base: bytes) -> "Trained":
+        if round_.task == pb.Round.CALIBRATE:
+            return learner.train_briefly(base)
+        if round_.task != pb.Round.RAPID_RETRAIN:
+            return learner.train(base)
+        # Only those that every endorser named, and never a model that this node remembers from before a rollback.
+        snapshots = [self._fetch(digest, f"a snapshot for round {round_.number}") for digest in round_.snapshots]
+        return learner.train_rapidly(base, snapshots, round_.stands_for)
 
     def _fetch(self, digest: bytes, what: str) -> bytes:
         if self._model[0] != digest:

@@ -1,17 +1,20 @@
 """What an honest gateway does next. It looks only at the ledger's state, so a restart loses nothing."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from google.protobuf.message import Message
 
-from chaincode import lineage, rounds
+from chaincode import lineage, replay, rounds
 from chaincode.correction import suits_model
 from chaincode.records import Records
 from chaincode.unlearning import is_applied
 from chaincode.verdict import verdict_on
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
+
+# A replay that is not over this long before a deadline is given up, so that the files are deleted in time.
+LAST_CALL_MS = 86_400_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,10 @@ def erasure_step(records: Records, time_ms: int) -> Step | None:
         return None
     unfinished = [records.requests[which] for which in head.unfinished]
     waiting = [request for request in unfinished if not is_applied(request)]
+    undeleted = [request for request in unfinished if is_applied(request) and not request.attempts[-1].deleted_ms]
+    # Before any new request: a restart may find the files gone, and a second replay must not count on them.
+    if head.replay and undeleted and _replay_is_over(records, undeleted, time_ms):
+        return Step("record_deletion", pb.RequestId(request=undeleted[0].id))
     if failed := [request for request in records.requests.all() if _correction_failed(records, request, time_ms)]:
         waiting = list({request.id: request for request in waiting + failed}.values())
     if waiting:
@@ -33,19 +40,27 @@ def erasure_step(records: Records, time_ms: int) -> Step | None:
         usual = records.federation.rules.unlearning
         method = usual if suits_model(records, usual) and not second_try else pb.RETRAIN
         return Step("unlearn", pb.Unlearn(requests=[request.id for request in waiting], method=method))
-    for request in unfinished:
-        if not request.attempts[-1].deleted_ms:
-            return Step("record_deletion", pb.RequestId(request=request.id))
+    if head.replay:
+        return None
+    if undeleted:
+        return Step("record_deletion", pb.RequestId(request=undeleted[0].id))
     if unfinished and (head.depth >= head.retrain_to or not head.enrolled):
         return Step("declare_done", pb.RequestId(request=unfinished[0].id))
     return None
+
+
+def _replay_is_over(records: Records, requests: Sequence[pb.Request], time_ms: int) -> bool:
+    round_ = records.open_round
+    if round_ and round_.status == pb.Round.SEALED:  # its model may be in the store already
+        return False
+    return not replay.is_under_way(records) or any(time_ms > each.deadline_ms - LAST_CALL_MS for each in requests)
 
 
 def _correction_failed(records: Records, request: pb.Request, time_ms: int) -> bool:
     return (
         request.HasField("test")
         and is_applied(request)
-        and request.attempts[-1].method != pb.RETRAIN
+        and request.attempts[-1].method not in lineage.EXACT
         and verdict_on(records, request, time_ms).kind == pb.Verdict.NOT_FORGOTTEN
         and bool(lineage.debts(lineage.line(records, records.head.model_round), request))
     )
@@ -56,8 +71,9 @@ def round_step(records: Records, time_ms: int, online: Set[bytes]) -> Step | Non
     if round_ is None:
         return None if is_idle(records) else Step("open", pb.RoundNumber(round=records.head.last_round + 1))
     if round_.status == pb.Round.SEALED:
-        # A deletion follows a correction, and must not meet updates that are stored but not yet recorded.
-        return Step("close", pb.Closing(round=round_.number, open_next=round_.task not in lineage.CORRECTIONS))
+        # A deletion follows a correction or a replay, and must not meet updates that are stored but not yet recorded.
+        deletes = round_.task in lineage.CORRECTIONS or bool(records.head.replay)
+        return Step("close", pb.Closing(round=round_.number, open_next=not deletes))
     if rounds.may_seal(round_, len(records.updates.all(round_.number)), time_ms):
         return Step("record", pb.Recording(seal=True))
     if time_ms < round_.deadline_ms:

@@ -115,7 +115,7 @@ class Settings(BaseModel):
     outliers: Count | None = None
     multi_krum_keeps: Count | None = None
     clip_norm: Annotated[Annotated[float, Field(ge=1e-12, le=1e12)] | None, Fraction] = None
-    unlearning: Annotated[Literal["retrain", "scale", "subtract"], Lowered] = "retrain"
+    unlearning: Annotated[Literal["retrain", "rapid_retrain", "scale", "subtract", "federaser"], Lowered] = "retrain"
     alpha: Annotated[float, Field(ge=1e-6, le=0.05), Fraction] = 0.001
     marking_rounds: Annotated[int, Field(ge=2, le=1000), Whole] = 8
     max_marking_scale: Annotated[int, Field(ge=1, le=1000), Whole] = 16
@@ -155,7 +155,7 @@ class Settings(BaseModel):
     @model_validator(mode="after")
     def _aggregation_agrees(self) -> Self:
         rule, most = self.aggregation, self.participants_per_round or math.inf
-        if rule != "fedavg" and self.unlearning in ("scale", "subtract"):
+        if rule != "fedavg" and self.unlearning in ("scale", "subtract", "federaser"):
             raise ValueError(f"unlearning: {self.unlearning} needs `aggregation: fedavg`; with {rule}, give retrain")
         if self.outliers and rule in ("fedavg", "median"):
             raise ValueError(f"outliers: {rule} has no use for it; it is for trimmed_mean, krum and multi_krum")

@@ -20,6 +20,8 @@ class Unlearning(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     RETRAIN: _ClassVar[Unlearning]
     SCALE: _ClassVar[Unlearning]
     SUBTRACT: _ClassVar[Unlearning]
+    RAPID_RETRAIN: _ClassVar[Unlearning]
+    FEDERASER: _ClassVar[Unlearning]
 
 class Finding(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -42,6 +44,8 @@ NO_UNLEARNING: Unlearning
 RETRAIN: Unlearning
 SCALE: Unlearning
 SUBTRACT: Unlearning
+RAPID_RETRAIN: Unlearning
+FEDERASER: Unlearning
 NO_WATERMARK: Finding
 REMOVED: Finding
 PRESENT: Finding
@@ -210,7 +214,7 @@ class Definition(_message.Message):
     def __init__(self, salt: _Optional[bytes] = ..., name: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[Definition.Tensor, _Mapping]]] = ..., epochs: _Optional[int] = ..., batch_size: _Optional[int] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., columns: _Optional[_Iterable[str]] = ..., label_column: _Optional[str] = ..., sample_rate: _Optional[int] = ..., clip_seconds: _Optional[float] = ..., pixel_noise: _Optional[float] = ..., watermark: _Optional[str] = ..., a2e_attack: _Optional[str] = ..., a2e_epsilon: _Optional[float] = ..., a2e_percent: _Optional[float] = ..., a2e_epochs: _Optional[int] = ..., a2e_learning_rate: _Optional[float] = ..., a2e_mask: _Optional[float] = ..., a2e_noise: _Optional[float] = ..., a2e_boost: bool = ...) -> None: ...
 
 class Head(_message.Message):
-    __slots__ = ("last_round", "round_open", "model_round", "depth", "retrain_to", "enrolled", "reopenings", "unfinished")
+    __slots__ = ("last_round", "round_open", "model_round", "depth", "retrain_to", "enrolled", "reopenings", "unfinished", "rapid", "replay")
     class Reopening(_message.Message):
         __slots__ = ("participant", "rounds_left")
         PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
@@ -226,6 +230,8 @@ class Head(_message.Message):
     ENROLLED_FIELD_NUMBER: _ClassVar[int]
     REOPENINGS_FIELD_NUMBER: _ClassVar[int]
     UNFINISHED_FIELD_NUMBER: _ClassVar[int]
+    RAPID_FIELD_NUMBER: _ClassVar[int]
+    REPLAY_FIELD_NUMBER: _ClassVar[int]
     last_round: int
     round_open: bool
     model_round: int
@@ -234,7 +240,9 @@ class Head(_message.Message):
     enrolled: int
     reopenings: _containers.RepeatedCompositeFieldContainer[Head.Reopening]
     unfinished: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, last_round: _Optional[int] = ..., round_open: bool = ..., model_round: _Optional[int] = ..., depth: _Optional[int] = ..., retrain_to: _Optional[int] = ..., enrolled: _Optional[int] = ..., reopenings: _Optional[_Iterable[_Union[Head.Reopening, _Mapping]]] = ..., unfinished: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    rapid: bool
+    replay: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, last_round: _Optional[int] = ..., round_open: bool = ..., model_round: _Optional[int] = ..., depth: _Optional[int] = ..., retrain_to: _Optional[int] = ..., enrolled: _Optional[int] = ..., reopenings: _Optional[_Iterable[_Union[Head.Reopening, _Mapping]]] = ..., unfinished: _Optional[_Iterable[bytes]] = ..., rapid: bool = ..., replay: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Ticket(_message.Message):
     __slots__ = ("federation", "invite_key", "expires_ms")
@@ -379,7 +387,7 @@ class Cover(_message.Message):
     def __init__(self, participant: _Optional[bytes] = ..., through: _Optional[int] = ...) -> None: ...
 
 class Round(_message.Message):
-    __slots__ = ("number", "task", "status", "base_round", "base_model", "selected", "quorum", "min_updates", "aggregation", "opened_ms", "deadline_ms", "ended_ms", "abandoned", "model", "accumulators", "left_out", "used", "total_weight", "depth", "corrects", "robustness")
+    __slots__ = ("number", "task", "status", "base_round", "base_model", "selected", "quorum", "min_updates", "aggregation", "opened_ms", "deadline_ms", "ended_ms", "abandoned", "model", "accumulators", "left_out", "used", "total_weight", "depth", "corrects", "stands_for", "snapshots", "stored_in", "draws_on", "robustness")
     class Task(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         INITIAL: _ClassVar[Round.Task]
@@ -388,12 +396,16 @@ class Round(_message.Message):
         REOPENED: _ClassVar[Round.Task]
         SCALE: _ClassVar[Round.Task]
         SUBTRACT: _ClassVar[Round.Task]
+        RAPID_RETRAIN: _ClassVar[Round.Task]
+        CALIBRATE: _ClassVar[Round.Task]
     INITIAL: Round.Task
     TRAIN: Round.Task
     RETRAIN: Round.Task
     REOPENED: Round.Task
     SCALE: Round.Task
     SUBTRACT: Round.Task
+    RAPID_RETRAIN: Round.Task
+    CALIBRATE: Round.Task
     class Status(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         OPEN: _ClassVar[Round.Status]
@@ -438,6 +450,10 @@ class Round(_message.Message):
     TOTAL_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     DEPTH_FIELD_NUMBER: _ClassVar[int]
     CORRECTS_FIELD_NUMBER: _ClassVar[int]
+    STANDS_FOR_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOTS_FIELD_NUMBER: _ClassVar[int]
+    STORED_IN_FIELD_NUMBER: _ClassVar[int]
+    DRAWS_ON_FIELD_NUMBER: _ClassVar[int]
     ROBUSTNESS_FIELD_NUMBER: _ClassVar[int]
     number: int
     task: Round.Task
@@ -459,8 +475,12 @@ class Round(_message.Message):
     total_weight: int
     depth: int
     corrects: _containers.RepeatedCompositeFieldContainer[Cover]
+    stands_for: int
+    snapshots: _containers.RepeatedScalarFieldContainer[bytes]
+    stored_in: _containers.RepeatedScalarFieldContainer[int]
+    draws_on: _containers.RepeatedScalarFieldContainer[int]
     robustness: Robustness
-    def __init__(self, number: _Optional[int] = ..., task: _Optional[_Union[Round.Task, str]] = ..., status: _Optional[_Union[Round.Status, str]] = ..., base_round: _Optional[int] = ..., base_model: _Optional[bytes] = ..., selected: _Optional[_Iterable[bytes]] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., opened_ms: _Optional[int] = ..., deadline_ms: _Optional[int] = ..., ended_ms: _Optional[int] = ..., abandoned: _Optional[_Union[Round.Abandoned, str]] = ..., model: _Optional[bytes] = ..., accumulators: _Optional[_Iterable[bytes]] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., used: _Optional[int] = ..., total_weight: _Optional[int] = ..., depth: _Optional[int] = ..., corrects: _Optional[_Iterable[_Union[Cover, _Mapping]]] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ...) -> None: ...
+    def __init__(self, number: _Optional[int] = ..., task: _Optional[_Union[Round.Task, str]] = ..., status: _Optional[_Union[Round.Status, str]] = ..., base_round: _Optional[int] = ..., base_model: _Optional[bytes] = ..., selected: _Optional[_Iterable[bytes]] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., opened_ms: _Optional[int] = ..., deadline_ms: _Optional[int] = ..., ended_ms: _Optional[int] = ..., abandoned: _Optional[_Union[Round.Abandoned, str]] = ..., model: _Optional[bytes] = ..., accumulators: _Optional[_Iterable[bytes]] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., used: _Optional[int] = ..., total_weight: _Optional[int] = ..., depth: _Optional[int] = ..., corrects: _Optional[_Iterable[_Union[Cover, _Mapping]]] = ..., stands_for: _Optional[int] = ..., snapshots: _Optional[_Iterable[bytes]] = ..., stored_in: _Optional[_Iterable[int]] = ..., draws_on: _Optional[_Iterable[int]] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ...) -> None: ...
 
 class Closing(_message.Message):
     __slots__ = ("round", "open_next")
@@ -477,24 +497,27 @@ class RoundNumber(_message.Message):
     def __init__(self, round: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("definition", "base_model", "context", "aggregation", "correction", "inputs", "robustness")
+    __slots__ = ("definition", "base_model", "context", "aggregation", "correction", "inputs", "calibration", "robustness")
     class Input(_message.Message):
-        __slots__ = ("update", "weight", "coefficient", "clip_norm")
+        __slots__ = ("update", "weight", "coefficient", "clip_norm", "stored")
         UPDATE_FIELD_NUMBER: _ClassVar[int]
         WEIGHT_FIELD_NUMBER: _ClassVar[int]
         COEFFICIENT_FIELD_NUMBER: _ClassVar[int]
         CLIP_NORM_FIELD_NUMBER: _ClassVar[int]
+        STORED_FIELD_NUMBER: _ClassVar[int]
         update: bytes
         weight: int
         coefficient: float
         clip_norm: float
-        def __init__(self, update: _Optional[bytes] = ..., weight: _Optional[int] = ..., coefficient: _Optional[float] = ..., clip_norm: _Optional[float] = ...) -> None: ...
+        stored: bytes
+        def __init__(self, update: _Optional[bytes] = ..., weight: _Optional[int] = ..., coefficient: _Optional[float] = ..., clip_norm: _Optional[float] = ..., stored: _Optional[bytes] = ...) -> None: ...
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
     BASE_MODEL_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
     AGGREGATION_FIELD_NUMBER: _ClassVar[int]
     CORRECTION_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
+    CALIBRATION_FIELD_NUMBER: _ClassVar[int]
     ROBUSTNESS_FIELD_NUMBER: _ClassVar[int]
     definition: bytes
     base_model: bytes
@@ -502,8 +525,9 @@ class Job(_message.Message):
     aggregation: Aggregation
     correction: bool
     inputs: _containers.RepeatedCompositeFieldContainer[Job.Input]
+    calibration: bool
     robustness: Robustness
-    def __init__(self, definition: _Optional[bytes] = ..., base_model: _Optional[bytes] = ..., context: _Optional[bytes] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., correction: bool = ..., inputs: _Optional[_Iterable[_Union[Job.Input, _Mapping]]] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ...) -> None: ...
+    def __init__(self, definition: _Optional[bytes] = ..., base_model: _Optional[bytes] = ..., context: _Optional[bytes] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., correction: bool = ..., inputs: _Optional[_Iterable[_Union[Job.Input, _Mapping]]] = ..., calibration: bool = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ("model", "accumulators", "left_out")

@@ -27,6 +27,10 @@ LAW = (
 _METHODS = {
     "retrain": "The operator went back to the newest model that owed nothing to those contributions, for the "
     "federation to train it again from there.",
+    "rapid_retrain": "The operator went back to the newest model that owed nothing to those contributions, for the "
+    "federation to train it again from there, in fewer rounds of a faster method.",
+    "federaser": "The operator chose an approximate method: going back to before those contributions and training "
+    "again briefly, in steps as long as the others' stored contributions, which the participant had influenced.",
     "scale": "The operator chose an approximate method: shrinking the participant's contributions and enlarging "
     "the others'.",
     "subtract": "The operator chose an approximate method: subtracting the participant's stored contributions.",

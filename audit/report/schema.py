@@ -113,7 +113,7 @@ class Request(Part):
     overdue: bool
     operator_knew_of_marking: bool
     covered_rounds: list[int]
-    method: Literal["retrain", "scale", "subtract"] | None
+    method: Literal["retrain", "rapid_retrain", "scale", "subtract", "federaser"] | None
     verdict: Literal[
         "PENDING",
         "FORGOTTEN",

@@ -1,0 +1,93 @@
+"""Retraining in fewer rounds than were retired: what each such round stands for, and what it may draw on.
+
+Rapid retraining draws only on models that its base descends from, so it adds nothing to a lineage. FedEraser
+(Liu, Ma, Yang, Wang and Liu, 2021) draws on retired rounds, and its rounds say so in `draws_on`. Whatever
+cannot be replayed is retrained in an ordinary round.
+"""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from chaincode.lineage import line, retired_under
+from chaincode.records import Records, statement_of
+from wire import records_pb2 as pb
+
+STRIDE = 2  # retired rounds for each new one
+SNAPSHOTS = 2
+
+# Only in these is an update's length that of one round's training.
+_ORDINARY = (pb.Round.TRAIN, pb.Round.RETRAIN, pb.Round.REOPENED)
+# The same sites and files would most likely fail again.
+_FAILURES = (pb.Round.TOO_FEW_UPDATES, pb.Round.FILE_UNAVAILABLE, pb.Round.NO_USABLE_UPDATE)
+
+
+def extend(records: Records, retired: Sequence[pb.Round]) -> None:
+    """A replay that is under way keeps its rounds, whose files are still there. The caller saves the head."""
+    head = records.head
+    rounds = [*(records.rounds[number] for number in head.replay), *retired]
+    by_depth = {round_.depth: round_.number for round_ in rounds if round_.task in _ORDINARY}
+    head.replay[:] = [by_depth[depth] for depth in sorted(by_depth)]
+
+
+def is_under_way(records: Records) -> bool:
+    head = records.head
+    return bool(head.replay and head.enrolled) and records.rounds[head.replay[-1]].depth > head.depth
+
+
+def hasten(records: Records, round_: pb.Round) -> None:
+    """Makes a round of retraining a rapid one."""
+    head = records.head
+    round_.task, round_.stands_for = pb.Round.RAPID_RETRAIN, min(STRIDE, head.retrain_to - head.depth)
+    earlier = line(records, round_.base_round)[-2::-1][:SNAPSHOTS]
+    round_.snapshots.extend(each.model for each in takewhile(lambda r: not retired_under(records, r.number), earlier))
+
+
+def stretch(records: Records, round_: pb.Round) -> list[pb.Round]:
+    """The retired rounds that a new round of retraining would replay."""
+    head = records.head
+    if not head.replay or round_.aggregation != pb.FEDAVG:
+        return []
+    before = records.rounds[round_.number - 1]
+    if before.task == pb.Round.CALIBRATE and before.abandoned in _FAILURES:
+        return []
+    by_depth = {each.depth: each for each in records.rounds.many([(number,) for number in head.replay]) if each}
+    depths = range(head.depth + 1, head.depth + STRIDE + 1)
+    return [by_depth[depth] for depth in takewhile(by_depth.__contains__, depths)]
+
+
+def stored_updates(
+    records: Records, rounds: Sequence[pb.Round], participants: Sequence[pb.Participant]
+) -> dict[bytes, int]:
+    """The first of the rounds in which each participant has an update that was used and that no request covers."""
+    covered_through = {each.id: records.requests[each.requests[-1]].through for each in participants if each.requests}
+    remaining, found = {each.id for each in participants}, dict[bytes, int]()
+    for round_ in rounds:
+        left_out = {entry.update for entry in round_.left_out}
+        for statement in map(statement_of, records.updates.all(round_.number)):
+            who = statement.participant
+            if who in remaining and statement.update not in left_out and round_.number > covered_through.get(who, 0):
+                found.setdefault(who, round_.number)
+    return found
+
+
+def calibrate(records: Records, round_: pb.Round, stands_for: int, stored: dict[bytes, int]) -> None:
+    """Makes a round of retraining a calibration. Its participants were drawn from `stored`."""
+    round_.task, round_.stands_for = pb.Round.CALIBRATE, stands_for
+    round_.stored_in.extend(stored[who] for who in round_.selected)
+    drawn = {number for source in set(round_.stored_in) for number in _ancestry(records, source)}
+    round_.draws_on.extend(sorted(drawn - _ancestry(records, round_.base_round)))
+
+
+def _ancestry(records: Records, model_round: int) -> set[int]:
+    return {number for round_ in line(records, model_round) for number in (round_.number, *round_.draws_on)}
+
+
+def add_lengths(records: Records, round_: pb.Round, job: pb.Job) -> None:
+    """Pairs each of a calibration's inputs with the stored update that gives it its lengths."""
+    stored_in = dict(zip(round_.selected, round_.stored_in, strict=True))
+    senders = [statement_of(update).participant for update in records.updates.all(round_.number)]
+    stored = records.updates.many([(stored_in[who], who) for who in senders])
+    job.calibration = True
+    for entry, who, update in zip(job.inputs, senders, stored, strict=True):
+        entry.stored = statement_of(update or pb.Update()).update
+        entry.clip_norm = records.rounds[stored_in[who]].robustness.clip_norm
