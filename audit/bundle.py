@@ -17,7 +17,7 @@ from fabric_protos.common import common_pb2 as common
 
 from audit.packed import PackedFiles
 from ledger.blocks import flags_of
-from wire.errors import BadInput, Failed
+from wire.errors import BadInput, Failed, require_format
 
 MAGIC = b"FEDWITNESS BUNDLE\n"
 FORMAT = 1
@@ -77,8 +77,7 @@ class Reader(ExitStack):
         if opening != MAGIC + _NUMBER.pack(FORMAT):
             self.close()
             if opening.startswith(MAGIC):
-                found = int.from_bytes(opening[len(MAGIC) :])
-                raise BadInput(f"{path} has format {found}, and this release reads format {FORMAT}")
+                require_format(path, int.from_bytes(opening[len(MAGIC) :]), FORMAT)
             raise BadInput(f"{path} is not an evidence bundle; `audit export -o FILE` writes one")
 
     def blocks(self) -> Iterator[common.Block]:

@@ -11,7 +11,7 @@ from fl_nodes.claim import FORMAT
 from wire import armour
 from wire import records_pb2 as pb
 from wire.audit_pb2 import Contributions, RewardClaim
-from wire.errors import BadInput, Failed
+from wire.errors import Failed, require_format
 from wire.signing import decode, verify
 
 SIGNATURE, CONTRIBUTIONS = "claim's signature", "contributions"
@@ -20,8 +20,7 @@ SIGNATURE, CONTRIBUTIONS = "claim's signature", "contributions"
 def check_claim(examination: Examination, path: Path) -> tuple[list[Finding], dict[str, Any]]:
     """The findings, and what the claim establishes if they hold. It needs no model or update files."""
     claim, records = armour.load(path, RewardClaim), examination.records
-    if claim.format != FORMAT:
-        raise BadInput(f"{path} has format {claim.format}, and this release reads format {FORMAT}")
+    require_format(path, claim.format, FORMAT)
     try:
         key = records.participants[decode(Contributions, claim.contributions.body).participant].key
         stated = verify(Contributions, claim.contributions, key)

@@ -10,7 +10,7 @@ from ledger.consortium import GENESIS, MANIFEST
 from ledger.identity import CERTIFICATE_FILE, KEY_FILE
 from wire import armour
 from wire.audit_pb2 import AuditorInvite, FetchRequest
-from wire.errors import BadInput
+from wire.errors import BadInput, require_format
 from wire.files import write_private
 from wire.signing import encode
 
@@ -18,8 +18,7 @@ from wire.signing import encode
 def join(folder: Path, invite_file: Path) -> Auditor:
     """A later invite to the same ledger replaces the identity, and keeps the checkpoint."""
     invite = armour.load(invite_file, AuditorInvite)
-    if invite.format != FORMAT:
-        raise BadInput(f"{invite_file} has format {invite.format}, and this release reads format {FORMAT}")
+    require_format(invite_file, invite.format, FORMAT)
     if not re.fullmatch(r"\w[\w.-]*", invite.organisation):
         raise BadInput(f"{invite_file} names no organisation; ask for it again")
     genesis = folder / GENESIS

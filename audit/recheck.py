@@ -11,9 +11,8 @@ from chaincode import coin, finding, lineage
 from wire import armour, queries
 from wire import records_pb2 as pb
 from wire.definition import read_definition
-from wire.errors import BadInput, Unavailable
+from wire.errors import BadInput, Unavailable, require_format
 from wire.node_pb2 import ProbeFile
-from wire.queries import PROBES_FORMAT
 from wire.signing import decode, encode
 
 # Processors round differently, so an answer is false only if its logit trails the best by more than this,
@@ -23,8 +22,7 @@ RELATIVE_MARGIN = 0.01  # plus this share of the largest logit's size.
 
 def repeat_test(evidence: Evidence, path: Path, model_code: str, device: str) -> pb.Recheck:
     probes, records = armour.load(path, ProbeFile), evidence.records()
-    if probes.format != PROBES_FORMAT:
-        raise BadInput(f"{path} has format {probes.format}, and this release reads format {PROBES_FORMAT}")
+    require_format(path, probes.format, queries.PROBES_FORMAT)
     request, signed = records.requests.get(probes.request), records.outcomes.get(probes.request)
     if request is None or signed is None:
         raise Unavailable(f"the ledger has no test for request {probes.request.hex()}; `audit record` adds one")

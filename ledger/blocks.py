@@ -9,7 +9,7 @@ from hashlib import sha256
 from typing import Any
 
 from fabric_protos.common import common_pb2 as common
-from fabric_protos.ledger.rwset.kvrwset.kv_rwset_pb2 import HashedRWSet, KVRead, KVRWSet, RangeQueryInfo
+from fabric_protos.ledger.rwset.kvrwset.kv_rwset_pb2 import HashedRWSet, KVRead, KVRWSet
 from fabric_protos.ledger.rwset.rwset_pb2 import TxReadWriteSet
 from fabric_protos.peer import transaction_pb2
 from fabric_protos.peer.chaincode_event_pb2 import ChaincodeEvent
@@ -74,18 +74,9 @@ class Transaction:
     endorsements: tuple[Signed, ...]
 
     @property
-    def endorsers(self) -> tuple[bytes, ...]:
-        return tuple(endorsement.signer for endorsement in self.endorsements)
-
-    @property
     def reads(self) -> dict[str, Version | None]:
         ours = self.effects.get(CHAINCODE)
         return {read.key: version_of(read) for read in ours.public.reads} if ours else {}
-
-    @property
-    def range_reads(self) -> tuple[RangeQueryInfo, ...]:
-        ours = self.effects.get(CHAINCODE)
-        return tuple(ours.public.range_queries_info) if ours else ()
 
 
 def header_bytes(header: common.BlockHeader) -> bytes:
@@ -139,6 +130,10 @@ def id_for(header: common.SignatureHeader) -> str:
     return sha256(header.nonce + header.creator).hexdigest()
 
 
+def time_of(header: common.ChannelHeader) -> int:
+    return header.timestamp.seconds * 1000 + header.timestamp.nanos // 1_000_000
+
+
 def parse_transaction(envelope: bytes | Opened) -> Transaction:
     """Also checks what needs no key and no state: the id, and that the response answers this proposal."""
     opened = envelope if isinstance(envelope, Opened) else open_envelope(envelope)
@@ -165,7 +160,7 @@ def parse_transaction(envelope: bytes | Opened) -> Transaction:
     endorsed = body.action.proposal_response_payload
     return Transaction(
         tx_id=header.tx_id,
-        time_ms=header.timestamp.seconds * 1000 + header.timestamp.nanos // 1_000_000,
+        time_ms=time_of(header),
         channel=header.channel_id,
         creator=author.creator,
         chaincode=chaincode,

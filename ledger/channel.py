@@ -12,7 +12,7 @@ from fabric_protos.common.configuration_pb2 import Orderers
 from fabric_protos.msp.identities_pb2 import SerializedIdentity
 
 from ledger.blocks import Malformed, Signed, data_hash, decode, header_bytes, open_envelope
-from ledger.identity import verify
+from ledger.identity import creator_of, verify
 from ledger.membership import Member, Membership
 from ledger.policy import Policy, any_in_role, nobody, policy_at
 
@@ -31,7 +31,7 @@ class Channel:
         values = config.channel_group.groups["Orderer"].values
         mapping = decode(Orderers, values["Orderers"].value).consenter_mapping if "Orderers" in values else []
         self._consenters = {
-            each.id: SerializedIdentity(mspid=each.msp_id, id_bytes=each.identity).SerializeToString()
+            each.id: creator_of(each.msp_id, each.identity)
             for each in reversed(mapping)  # the first of an id is the one that counts
         }
         self.member = lru_cache(maxsize=1024)(self._member)

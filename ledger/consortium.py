@@ -26,7 +26,7 @@ from ledger.endpoints import Endpoint, dialled
 from ledger.genesis import channel_config, genesis_block
 from ledger.identity import Identity
 from ledger.organisation import make_member, make_ordering
-from wire.errors import BadInput
+from wire.errors import BadInput, require_format
 from wire.files import sync_folder, write_private
 
 Kind = Literal["fabric", "embedded"]
@@ -83,11 +83,7 @@ class Consortium:
             )
         try:
             manifest = json.loads((folder / MANIFEST).read_bytes())
-            if manifest["format"] != FORMAT:
-                raise BadInput(
-                    f"{folder / MANIFEST} has format {manifest['format']} and this version reads format "
-                    f"{FORMAT}; use the version of fedwitness that made it"
-                )
+            require_format(folder / MANIFEST, manifest["format"], FORMAT)
             if manifest["kind"] not in ("fabric", "embedded") or not manifest["organisations"]:
                 raise ValueError(manifest)
             return cls(

@@ -3,7 +3,6 @@
 It is made from public certificates alone.
 """
 
-import hashlib
 from collections.abc import Mapping, Sequence
 
 from fabric_protos.common import common_pb2 as common
@@ -16,7 +15,6 @@ from fabric_protos.common.policies_pb2 import (
     SignaturePolicyEnvelope,
 )
 from fabric_protos.msp import msp_config_pb2 as msp
-from fabric_protos.msp.identities_pb2 import SerializedIdentity
 from fabric_protos.msp.msp_principal_pb2 import MSPPrincipal, MSPRole
 from fabric_protos.orderer import configuration_pb2 as orderer_values
 from fabric_protos.orderer.etcdraft import configuration_pb2 as raft
@@ -24,8 +22,9 @@ from fabric_protos.orderer.smartbft import configuration_pb2 as bft
 from fabric_protos.peer.configuration_pb2 import AnchorPeer, AnchorPeers
 from google.protobuf.message import Message
 
+from ledger.blocks import data_hash
 from ledger.contract import CHANNEL
-from ledger.identity import ROLES
+from ledger.identity import ROLES, creator_of
 from ledger.proposal import new_header
 from wire.organisations_pb2 import Card
 
@@ -62,7 +61,7 @@ def genesis_block(config: Config, channel: str = CHANNEL) -> common.Block:
     last_config = common.OrdererBlockMetadata(last_config=common.LastConfig(index=0)).SerializeToString()
     metadata[common.SIGNATURES] = common.Metadata(value=last_config).SerializeToString()
     return common.Block(
-        header=common.BlockHeader(number=0, data_hash=hashlib.sha256(envelope).digest()),
+        header=common.BlockHeader(number=0, data_hash=data_hash([envelope])),
         data=common.BlockData(data=[envelope]),
         metadata=common.BlockMetadata(metadata=metadata),
     )
@@ -162,7 +161,7 @@ def _bft(orderers: Sequence[tuple[str, Card.Server]]) -> tuple[dict[str, Message
     signers = [
         MSPPrincipal(
             principal_classification=MSPPrincipal.IDENTITY,
-            principal=SerializedIdentity(mspid=name, id_bytes=orderer.identity).SerializeToString(),
+            principal=creator_of(name, orderer.identity),
         )
         for name, orderer in orderers
     ]

@@ -12,10 +12,11 @@ from typing import TypeVar
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID, ExtensionOID, NameOID
+from cryptography.x509.oid import ExtendedKeyUsageOID, ExtensionOID
 from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig, MSPConfig
 
 from ledger.blocks import Malformed, decode
+from ledger.identity import ROLES, units_of
 from wire.errors import Unavailable
 
 # Certificates are parsed lazily, so any of these can come from any attribute of one.
@@ -128,7 +129,7 @@ class Membership:
         return False
 
     def _roles(self, certificate: x509.Certificate, issuer: x509.Certificate) -> frozenset[str] | None:
-        units = [unit.value for unit in certificate.subject.get_attributes_for_oid(NameOID.ORGANIZATIONAL_UNIT_NAME)]
+        units = units_of(certificate)
 
         def vouched(authority: bytes) -> bool:
             return not authority or certified_part(authority) == issuer.tbs_certificate_bytes
@@ -142,7 +143,7 @@ class Membership:
         node_units = self.config.fabric_node_ous
         defined = {
             role: getattr(node_units, f"{role}_ou_identifier")
-            for role in ("client", "peer", "admin", "orderer")
+            for role in ROLES
             if node_units.enable and node_units.HasField(f"{role}_ou_identifier")
         }
         held = [role for name in units for role in defined if defined[role].organizational_unit_identifier == name]

@@ -1,8 +1,6 @@
 """A call as Fabric carries it: a signed proposal, and then an envelope holding the endorsements."""
 
-import hashlib
 import os
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,8 +8,10 @@ from fabric_protos.common import common_pb2 as common
 from fabric_protos.peer import chaincode_pb2, proposal_pb2, transaction_pb2
 from fabric_protos.peer.proposal_response_pb2 import Endorsement
 
+from ledger.blocks import id_for
 from ledger.contract import CHAINCODE, CHANNEL
 from ledger.identity import Identity
+from wire.clock import now_ms
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ def new_header(
     creator: bytes, kind: int, channel: str, extension: bytes = b"", time_ms: int | None = None
 ) -> tuple[str, common.Header]:
     """A header with a fresh nonce, and the transaction id that follows from it."""
-    nonce = os.urandom(24)
-    tx_id = hashlib.sha256(nonce + creator).hexdigest()
+    author = common.SignatureHeader(creator=creator, nonce=os.urandom(24))
+    tx_id = id_for(author)
     channel_header = common.ChannelHeader(type=kind, channel_id=channel, tx_id=tx_id, extension=extension)
-    channel_header.timestamp.FromMilliseconds(time.time_ns() // 1_000_000 if time_ms is None else time_ms)
+    channel_header.timestamp.FromMilliseconds(now_ms() if time_ms is None else time_ms)
     return tx_id, common.Header(
         channel_header=channel_header.SerializeToString(),
-        signature_header=common.SignatureHeader(creator=creator, nonce=nonce).SerializeToString(),
+        signature_header=author.SerializeToString(),
     )
 
 

@@ -6,7 +6,6 @@ is answered, whatever the contract does, and no argument or value is logged.
 
 import logging
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
@@ -23,10 +22,13 @@ from fabric_protos.peer.proposal_response_pb2 import Response
 from grpc_health.v1.health import HealthServicer
 from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
+from ledger.blocks import time_of
 from ledger.contract import CLOCK_TOLERANCE_MS, Call, Contract, NotReady, Refused
 from ledger.genesis import MAX_MESSAGE_BYTES
 from ledger.identity import Identity, caller_of, key_pem
 from ledger.peers import BROKEN, MESSAGE_SIZES, NOT_READY, REFUSED, WRONG_TIME
+from ledger.state import LAST_CHARACTER, scan_end
+from wire.clock import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +44,6 @@ _CONCURRENT_CALLS = 128
 _MAX_PAYLOAD_BYTES = MAX_MESSAGE_BYTES - 64 * 1024  # a larger message would end the stream for every call
 _BATCH_BYTES = 4 * 1024 * 1024
 _MAX_REFUSAL_CHARACTERS = 50_000  # it travels in a gRPC trailer
-_LAST_CHARACTER = chr(0x10FFFF)
 
 
 class PeerError(Exception):
@@ -104,15 +105,15 @@ class _Stream:
                 self._complete(message, Response(status=BROKEN, message="this transaction is still running"))
             else:
                 state = self._running[message.channel_id, message.txid] = _State(self, message)
-                self._workers.submit(self._run, message, state, time.time_ns() // 1_000_000)
+                self._workers.submit(self._run, message, state, now_ms())
         elif message.type == Message.READY:
             self.limits = ChaincodeAdditionalParams.FromString(message.payload)
         elif message.type == Message.KEEPALIVE:
             self.outbox.put(message)
 
-    def _run(self, message: Message, state: "_State", now_ms: int) -> None:
+    def _run(self, message: Message, state: "_State", arrived_ms: int) -> None:
         try:
-            response = self._respond(message, state, now_ms)
+            response = self._respond(message, state, arrived_ms)
         except PeerError as error:
             log.warning("transaction %s failed at the peer: %s", message.txid, error)
             response = Response(status=BROKEN, message="the chaincode failed with PeerError; its log has the details")
@@ -126,11 +127,11 @@ class _Stream:
             log.info("transaction %(tx_id)s was turned down with status %(status)d", facts, extra=facts)
         self._complete(message, response)
 
-    def _respond(self, message: Message, state: "_State", now_ms: int) -> Response:
+    def _respond(self, message: Message, state: "_State", arrived_ms: int) -> Response:
         try:
             call = _call_of(message)
-            if abs(call.time_ms - now_ms) > CLOCK_TOLERANCE_MS:
-                apart = f"{abs(call.time_ms - now_ms) / 1000:.1f} s"
+            if abs(call.time_ms - arrived_ms) > CLOCK_TOLERANCE_MS:
+                apart = f"{abs(call.time_ms - arrived_ms) / 1000:.1f} s"
                 reason = f"the call's time is {apart} from this endorser's clock; set both clocks"
                 return Response(status=WRONG_TIME, message=reason)
             try:
@@ -173,7 +174,7 @@ class _State:
         return values
 
     def scan(self, prefix: str) -> list[tuple[str, bytes]]:
-        bounds = shim.GetStateByRange(startKey=prefix, endKey=prefix + _LAST_CHARACTER)
+        bounds = shim.GetStateByRange(startKey=prefix, endKey=scan_end(prefix))
         pages = [shim.QueryResponse.FromString(self._ask(Message.GET_STATE_BY_RANGE, bounds))]
         while pages[-1].has_more:
             more = self._ask(Message.QUERY_STATE_NEXT, shim.QueryStateNext(id=pages[-1].id))
@@ -229,8 +230,7 @@ def _call_of(message: Message) -> Call:
         raise Refused("a call is a function's name and one argument")
     header = common.Header.FromString(Proposal.FromString(message.proposal.proposal_bytes).header)
     creator = common.SignatureHeader.FromString(header.signature_header).creator
-    stamp = common.ChannelHeader.FromString(header.channel_header).timestamp
-    time_ms = stamp.seconds * 1000 + stamp.nanos // 1_000_000
+    time_ms = time_of(common.ChannelHeader.FromString(header.channel_header))
     return Call(arguments[0].decode(errors="replace"), arguments[1], caller_of(creator), message.txid, time_ms)
 
 
@@ -240,7 +240,7 @@ def _about(call: Message, kind: int, payload: bytes) -> Message:
 
 def _checked(key: str) -> str:
     """Fabric keeps NUL for its composite keys, and a scan ends before the last character."""
-    if not key or "\0" in key or _LAST_CHARACTER in key:
+    if not key or "\0" in key or LAST_CHARACTER in key:
         raise ValueError(f"{key!r} cannot be a key")
     return key
 

@@ -18,6 +18,7 @@ from ledger.contract import CHAINCODE
 from wire.errors import Unavailable
 
 FORMAT = 1
+LAST_CHARACTER = chr(0x10FFFF)
 _PATIENCE_S = 120
 _KEYS_PER_QUERY = 500
 _SCHEMA = f"""
@@ -39,7 +40,7 @@ Entry = tuple[bytes, Version]  # a value and its version
 
 def scan_end(prefix: str) -> str:
     """Where a scan stops on Fabric, and so where it must stop in a replay."""
-    return prefix + chr(0x10FFFF)
+    return prefix + LAST_CHARACTER
 
 
 class WorldState:

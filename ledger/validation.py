@@ -29,7 +29,6 @@ HASH_CHAIN = "hash chain"
 ORDERER_SIGNATURE = "orderer's signature"
 VALIDITY = "transaction validity"
 CONFIGURATION = "channel configuration"
-CHECKS = (GENESIS, HASH_CHAIN, ORDERER_SIGNATURE, VALIDITY, CONFIGURATION)
 
 OnValid = Callable[[Transaction, WorldState], object]
 Endorsers = Callable[[WorldState], Collection[str]]

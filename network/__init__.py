@@ -1,1 +1,1 @@
-"""fabric-up and fabric-down: a real Fabric network on this machine."""
+"""fabric-up, fabric-down and fl-org: a real Fabric network, and the organisations that run it."""

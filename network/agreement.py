@@ -101,7 +101,8 @@ def _found(consortium: Consortium) -> None:
         with mirror.reading() as records:
             signed = records.federations.get() or records.charters.get(organisation) == agreed
         if not signed:
-            mirror.wait_for(ledger.submit("found", encode(agreed)).block)
+            ledger.submit("found", encode(agreed))
+            mirror.catch_up()
         with mirror.reading() as records:
             federation = records.federations.get()
             missing = [name for name in consortium.organisations if records.charters.get(name) != agreed]

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from cryptography import x509
-from fabric_protos.msp.identities_pb2 import SerializedIdentity
 from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig, MSPConfig
 
 from gateway.auditors import invited_by
 from ledger.channel import Channel
 from ledger.consortium import Consortium
-from ledger.identity import Authority
+from ledger.expiry import expiry_of
+from ledger.identity import Authority, creator_of
 from network.administration import Administrator
 from network.fabric import persist
 from network.governance import Confirm
@@ -27,11 +26,10 @@ class Invited:
 
     @property
     def expires(self) -> datetime:
-        return x509.load_pem_x509_certificate(self.certificate).not_valid_after_utc
+        return expiry_of(self.certificate)
 
     def is_member_of(self, channel: Channel) -> bool:
-        creator = SerializedIdentity(mspid=self.organisation, id_bytes=self.certificate).SerializeToString()
-        return channel.member(creator) is not None
+        return channel.member(creator_of(self.organisation, self.certificate)) is not None
 
 
 def invited(consortium: Consortium) -> list[Invited]:

@@ -22,7 +22,7 @@ from network.existing import Existing, adopt
 from network.exposure import host_named
 from network.lifecycle import CARD_FILE, LOCK, require_unused
 from wire import armour
-from wire.errors import BadInput
+from wire.errors import BadInput, require_format
 from wire.organisations_pb2 import Card
 from wire.signing import create_key, public
 from wire.transport import is_loopback
@@ -122,8 +122,7 @@ def check_together(cards: Sequence[Card]) -> None:
 
 
 def _check(card: Card) -> None:
-    if card.format != FORMAT:
-        raise BadInput(f"a card has format {card.format}, and this release reads format {FORMAT}")
+    require_format("a card", card.format, FORMAT)
     name = _require_name(card.member.name)
     ordering = [card.ordering] if card.HasField("ordering") else []
     pems = [pem for member in (card.member, *ordering) for pem in (member.root, member.tls_root)]

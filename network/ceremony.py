@@ -38,7 +38,7 @@ from network.shared_store import adopt_store, tried_store
 from network.wording import fingerprint, terms
 from wire import armour, federation, tensors
 from wire.definition import layout_in, read_definition
-from wire.errors import BadInput, Failed, Unavailable
+from wire.errors import BadInput, Failed, Unavailable, require_format
 from wire.files import write_private
 from wire.organisations_pb2 import Card, Founding
 from wire.signing import encode
@@ -89,8 +89,7 @@ def accept(folder: Path, file: Path, listen: str | None, confirm: Confirm) -> Fo
     with FileLock(folder / LOCK):
         if Consortium.exists(folder):
             return _same(folder, founding_in(folder) == founding)
-        if founding.format != FORMAT:
-            raise BadInput(f"{file} has format {founding.format}, and this release reads format {FORMAT}")
+        require_format(file, founding.format, FORMAT)
         check_together(founding.cards)
         if own not in founding.cards:
             raise Failed(f"{file} does not have {own.member.name}'s card as it was made here; send the card again")

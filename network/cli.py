@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from network.reporting import dir_option_for, facts_of, render_up
+from network.reporting import facts_of, render_down, render_up
 from wire.command import Command, config_option, federation_dir, json_option, show, store_option
 
 existing_folder = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -78,13 +78,5 @@ def down(folder: Path, delete: bool, yes: bool, as_json: bool) -> None:
         click.confirm(f"Delete the ledger, keys and models in {folder} for good?", abort=True, err=True)
     may_use_s3 = (folder / "store.json").exists()
     stopped = lifecycle.down(folder, delete=delete)
-    first = f"Stopped {len(stopped)} servers." if stopped else "Nothing was running."
-    if not delete:
-        second = f"The ledger is kept; `fabric-up{dir_option_for(folder)}` resumes it."
-    elif folder.exists():
-        second = f"Deleted the federation; {folder} stays, since it holds other files."
-    else:
-        second = f"Deleted {folder}."
-    if delete and may_use_s3:
-        second += " Any files in S3 are still there."
-    show({"stopped": stopped, "deleted": delete}, f"{first} {second}", as_json)
+    said = render_down(folder, stopped, deleted=delete, may_use_s3=may_use_s3)
+    show({"stopped": stopped, "deleted": delete}, said, as_json)

@@ -28,7 +28,7 @@ from ledger.endpoints import DOCKER_HOST, Endpoint
 from network import ports
 from network.binaries import VERSION
 from network.configuration import LOGGING
-from network.runtimes import arguments_of
+from network.runtimes import ARGUMENTS
 from network.supervisor import GRACE_S, Program, Supervisor, uninterrupted
 from wire.errors import BadInput, Unavailable
 from wire.transport import is_loopback
@@ -168,7 +168,7 @@ class DockerRuntime:
 
     def program(self, name: str, service: str, folder: Path, version: str) -> Program:
         environment = {"FABRIC_CFG_PATH": _HOME, **LOGGING}
-        return Program(name, [service, *arguments_of(service)], folder, environment, version)
+        return Program(name, [service, *ARGUMENTS[service]], folder, environment, version)
 
     @_reporting()
     def chaincode(self, consortium: Consortium, server: Endpoint) -> tuple[Endpoint, Endpoint]:

@@ -31,9 +31,9 @@ class Proposal:
 
 
 @contextmanager
-def mirror_of(consortium: Consortium, organisation: str, *, follow: bool = True) -> Iterator[tuple[Ledger, Mirror]]:
+def mirror_of(consortium: Consortium, organisation: str) -> Iterator[tuple[Ledger, Mirror]]:
     """The ledger as that organisation's own peer has it, under its administrator."""
-    with closing(_connect(consortium, organisation)) as ledger, closing(Mirror(ledger, follow=follow)) as mirror:
+    with closing(_connect(consortium, organisation)) as ledger, closing(Mirror(ledger, follow=False)) as mirror:
         yield ledger, mirror
 
 
@@ -64,7 +64,7 @@ def notes(consortium: Consortium) -> list[str]:
     (organisation,) = consortium.own
     with (
         suppress(Unavailable),
-        mirror_of(consortium, organisation, follow=False) as (_, mirror),
+        mirror_of(consortium, organisation) as (_, mirror),
         mirror.reading() as records,
     ):
         return [
@@ -85,7 +85,8 @@ def countersign(consortium: Consortium, agrees: Callable[[str], bool]) -> list[s
             if not agrees(f"Agree with {' and '.join(proposal.agreed)} to {proposal.text}?"):
                 said.append(f"Did not agree to {proposal.text}.")
                 continue
-            mirror.wait_for(ledger.submit(proposal.function, encode(proposal.argument)).block)
+            ledger.submit(proposal.function, encode(proposal.argument))
+            mirror.catch_up()
             with mirror.reading() as records:
                 waits = any(each.argument == proposal.argument for each in proposals(records))
             said.append(f"Agreed to {proposal.text}. {'Others must still agree.' if waits else 'It is in force.'}")
@@ -100,7 +101,8 @@ def revoke_participant(consortium: Consortium, prefix: str, confirm: Confirm) ->
         confirm(f"Revoke participant {who.hex()} for good? Its past updates stay in the model.")
         for organisation in consortium.own:
             with closing(_connect(consortium, organisation)) as ledger:
-                mirror.wait_for(ledger.submit("revoke", encode(pb.Revocation(participant=who))).block)
+                ledger.submit("revoke", encode(pb.Revocation(participant=who)))
+            mirror.catch_up()
             with mirror.reading() as records:
                 if records.participants[who].revoked_ms:
                     return who.hex(), True

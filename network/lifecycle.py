@@ -26,7 +26,7 @@ from wire.errors import BadInput, Problem, Unavailable
 LOCK = "network.lock"
 CARD_FILE = "organisation.card"
 # What a federation adds to its consortium's files.
-_WORKING_FILES = ("store", "store.json", "store.lock", "gateway", GATEWAY_FILE, "audit", "sites", "logs", "run")
+_WORKING_FILES = ("store", "store.json", "store.lock", "gateway", GATEWAY_FILE, "audit", "logs", "run")
 _CEREMONY_FILES = (FOUNDING_FILE, CARD_FILE)
 
 

@@ -1,4 +1,4 @@
-"""What `fabric-up` tells its user."""
+"""What `fabric-up` and `fabric-down` tell their user."""
 
 import shlex
 from dataclasses import asdict
@@ -46,3 +46,14 @@ def render_up(folder: Path, outcome: "Outcome") -> str:
     lines += [f"note: {note}" for note in outcome.notes]
     lines.append("\nNext:" if outcome.founded else "\nNext, once all have joined:")
     return "\n".join([*lines, *(f"  {command}" for command in next_commands(folder, outcome))])
+
+
+def render_down(folder: Path, stopped: list[str], *, deleted: bool, may_use_s3: bool) -> str:
+    said = [f"Stopped {len(stopped)} servers." if stopped else "Nothing was running."]
+    if not deleted:
+        said.append(f"The ledger is kept; `fabric-up{dir_option_for(folder)}` resumes it.")
+    elif folder.exists():
+        said.append(f"Deleted the federation; {folder} stays, since it holds other files.")
+    else:
+        said.append(f"Deleted {folder}.")
+    return " ".join(said + ["Any files in S3 are still there."] * (deleted and may_use_s3))

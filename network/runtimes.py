@@ -18,7 +18,7 @@ from wire.errors import BadInput
 from wire.files import write_private
 
 _CHOICE = "run/runtime.json"
-_ARGUMENTS = {"peer": ("node", "start"), "orderer": ("start",)}
+ARGUMENTS = {"peer": ("node", "start"), "orderer": ("start",)}
 
 
 class Runtime(Protocol):
@@ -36,10 +36,6 @@ class Runtime(Protocol):
     def chaincode(self, consortium: Consortium, server: Endpoint) -> tuple[Endpoint, Endpoint]:
         """Where a chaincode server listens, and where its peer calls it."""
         ...
-
-
-def arguments_of(service: str) -> tuple[str, ...]:
-    return _ARGUMENTS[service]
 
 
 class ProcessRuntime:
@@ -61,7 +57,7 @@ class ProcessRuntime:
         # Not the user's environment, where CORE_* and ORDERER_* would override the settings.
         path = os.environ.get("PATH", "") + os.pathsep + os.defpath
         environment = {"PATH": path, "FABRIC_CFG_PATH": str(folder), **LOGGING}
-        return Program(name, [getattr(self._programs, service), *arguments_of(service)], folder, environment, version)
+        return Program(name, [getattr(self._programs, service), *ARGUMENTS[service]], folder, environment, version)
 
     def chaincode(self, consortium: Consortium, server: Endpoint) -> tuple[Endpoint, Endpoint]:
         return consortium.listening(server), server

@@ -28,7 +28,7 @@ def standing_of(folder: Path) -> dict[str, Any]:
     }
     if not found["founded"]:
         return found
-    with governance.mirror_of(consortium, consortium.own[0], follow=False) as (_, mirror), mirror.reading() as records:
+    with governance.mirror_of(consortium, consortium.own[0]) as (_, mirror), mirror.reading() as records:
         return found | {
             "participants": {each.id.hex(): _state(each) for each in records.participants.all()},
             "auditors": {

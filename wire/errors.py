@@ -19,3 +19,8 @@ class Unavailable(Problem):
     """Something could not be reached or found, so nothing was decided."""
 
     exit_status = 3
+
+
+def require_format(what: object, found: object, readable: int) -> None:
+    if found != readable:
+        raise BadInput(f"{what} has format {found}, and this release reads format {readable}")

@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fabric_protos.msp.identities_pb2 import SerializedIdentity
-
 from audit.report import formats, schema
 from ledger.blocks import Signed
 from ledger.channel import Channel
-from ledger.identity import Identity, caller_of
+from ledger.identity import Identity, caller_of, creator_of
 from wire.errors import BadInput, Failed
 
 MAX_BYTES = 256 << 20
@@ -84,9 +82,7 @@ def unseal(path: Path) -> Opened:
 
 def check_signature(opened: Opened, channel: Channel) -> None:
     report, seal = opened.sealed.report, opened.sealed.seal
-    creator = SerializedIdentity(
-        mspid=report.auditor.organisation, id_bytes=seal.certificate.encode()
-    ).SerializeToString()
+    creator = creator_of(report.auditor.organisation, seal.certificate.encode())
     if not channel.member(creator) or "auditor" not in caller_of(creator).units:
         raise Failed("its signer is not an auditor of any of the ledger's organisations")
     signed = Signed(creator, bytes.fromhex(seal.signature), _signed_bytes(report, opened.body))
