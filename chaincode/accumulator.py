@@ -35,14 +35,14 @@ class BadProof(Failed):
 def accumulate(digests: Iterable[bytes]) -> list[bytes]:
     """One accumulator for each bucket, whatever the order of `digests`."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(lambda roots: _commit(_from_roots(roots)), _buckets(digests)))
+        return list(pool.map(lambda bucket: _commit(_vanishing(bucket)), _buckets(digests)))
 
 
 def witnesses(members: Iterable[bytes], wanted: Sequence[bytes]) -> list[bytes]:
     """For each wanted digest, a proof that it is, or that it is not, in `accumulate(members)`."""
     buckets = _buckets(members)
     places = [_bucket_index(digest, len(buckets)) for digest in wanted]
-    polynomials = {place: _from_roots(buckets[place]) for place in set(places)}
+    polynomials = {place: _vanishing(buckets[place]) for place in set(places)}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(_open, (polynomials[place] for place in places), map(element, wanted)))
 
@@ -89,23 +89,23 @@ def _bucket_index(digest: bytes, count: int) -> int:
     return int.from_bytes(digest, "big") * count >> 8 * DIGEST_SIZE
 
 
-def _buckets(digests: Iterable[bytes]) -> list[list[int]]:
+def _buckets(digests: Iterable[bytes]) -> list[list[bytes]]:
     members: set[bytes] = set()
     for digest in digests:
         if digest in members:
             raise Failed(f"update {digest.hex()} is listed twice; an accumulator holds each update once")
         members.add(digest)
-    buckets: list[list[int]] = [[] for _ in range(bucket_count(len(members)))]
+    buckets: list[list[bytes]] = [[] for _ in range(bucket_count(len(members)))]
     for digest in members:
-        buckets[_bucket_index(digest, len(buckets))].append(element(digest))
+        buckets[_bucket_index(digest, len(buckets))].append(digest)
     if max(map(len, buckets)) >= POWER_COUNT:
         raise Failed(f"over {POWER_COUNT - 1} updates share a digest prefix, which is no accident; abandon the round")
     return buckets
 
 
-def _from_roots(roots: Iterable[int]) -> Polynomial:
+def _vanishing(bucket: Iterable[bytes]) -> Polynomial:
     product = [1]
-    for root in roots:
+    for root in map(element, bucket):
         product = [(low - root * high) % ORDER for low, high in zip([0, *product], [*product, 0], strict=True)]
     return product
 

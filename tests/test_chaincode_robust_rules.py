@@ -102,7 +102,15 @@ def test_measurements_are_what_the_manual_describes_to_the_bit(tmp_path, monkeyp
         expected += whole.dot(whole.T).astype(float) * np.outer(units, units)
     round_ = round_of(tmp_path, updates)
     sums = stripes.survey(round_.store, round_.layout, round_.digests, pairs=pairs).sums
-    assert np.array_equal(sums, np.triu(expected) if pairs else expected.diagonal())
+    assert np.array_equal(sums, expected if pairs else expected.diagonal())
+
+
+@pytest.mark.parametrize("power", [-149, -127, -110, -108, -107, -106, 0, 124])
+def test_float32_is_measured_as_float64_is_at_the_ends_of_its_range(tmp_path, power):
+    updates = (np.random.default_rng(0).uniform(-1, 1, (3, 5000)) * np.logspace(0, -12, 5000) * 2.0**power).astype("f4")
+    narrow, wide = (round_of(tmp_path / kind, updates, np.dtype(kind)) for kind in ("f4", "f8"))
+    sums = [stripes.survey(each.store, each.layout, each.digests, pairs=True).sums for each in (narrow, wide)]
+    assert np.array_equal(*sums) and sums[0].all()
 
 
 @pytest.mark.parametrize("poison", [-50, 1e30, -np.finfo(float).max])

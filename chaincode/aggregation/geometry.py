@@ -1,12 +1,11 @@
 """The lengths of updates and the distances between them, which decide clipping and Krum (Blanchard et al., 2017).
 
 Each block of an update is rounded to small whole numbers, so that every partial sum of their products is exact
-and no order of adding can change it. The blocks are then added one by one, in order. Each block of each update
-has its own scale: an enormous update cannot coarsen the distances between the others.
+and no order of adding, BLAS's included, can change it. The blocks are then added one by one, in order. Each block
+of each update has its own scale: an enormous update cannot coarsen the distances between the others.
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,27 +14,26 @@ from chaincode.aggregation.rules import Rows
 BLOCK = 1 << 12
 _BITS = 20  # so a block's products add up to at most 2**52
 _MIN_EXPONENT = -400  # keeps the products of tiny float64 values clear of the subnormals
+_CACHED_VALUES = 1 << 17
 
 
 def squares(rows: Rows, length: int) -> np.ndarray:
     """For each block, each update's product with itself."""
     found = []
     for _, values in rows:
-        whole, exponents = _rounded(np.pad(values, (0, -length % BLOCK)).reshape(-1, BLOCK))
-        found.append(np.ldexp(np.einsum("ik,ik->i", whole, whole), 2 * exponents))
+        whole, exponents = _rounded(values)
+        found.append(np.ldexp(np.vecdot(whole, whole), 2 * exponents))
     return np.transpose(found)
 
 
 def products(rows: Rows, length: int) -> np.ndarray:
-    """For each block, each update's product with itself and with each later one. The rest are zero."""
-    table = rows.table()
-    found = np.zeros((math.ceil(length / BLOCK), len(table), len(table)))
-    for pairs, block in zip(found, _blocks(table), strict=True):
-        whole, exponents = _rounded(block)
-        for row, values in enumerate(whole):
-            np.einsum("ik,k->i", whole[row:], values, out=pairs[row, row:])
-        np.ldexp(pairs, np.add.outer(exponents, exponents), out=pairs)
-    return found
+    """For each block, each update's product with each."""
+    table, found = rows.table(), []
+    width = math.ceil(_CACHED_VALUES / BLOCK / max(len(table), 1)) * BLOCK
+    for start in range(0, length, width):
+        whole, exponents = (each.swapaxes(0, 1) for each in _rounded(table[:, start : start + width]))
+        found.append(np.ldexp(whole @ whole.mT, exponents[:, :, None] + exponents[:, None, :]))
+    return np.concatenate(found)
 
 
 def clip_factor(square: float, clip_norm: float) -> float:
@@ -48,7 +46,7 @@ def krum_order(pairs: np.ndarray, outliers: int) -> list[int]:
     """Places in `pairs`, the summed `products`, from the best score to the worst. A tie goes to the earlier."""
     own = pairs.diagonal()
     with np.errstate(all="ignore"):  # float64 updates can be infinitely far apart
-        distances = np.add.outer(own, own) - 2 * (np.triu(pairs, 1) + np.triu(pairs, 1).T)
+        distances = np.add.outer(own, own) - 2 * pairs
         distances[np.isnan(distances)] = np.inf
         np.fill_diagonal(distances, np.inf)
         # With fewer neighbours than there are outliers, those could vouch for each other alone.
@@ -59,14 +57,16 @@ def krum_order(pairs: np.ndarray, outliers: int) -> list[int]:
     return [int(place) for place in np.argsort(scores, kind="stable")]
 
 
-def _blocks(table: np.ndarray) -> Iterator[np.ndarray]:
-    return (table[:, start : start + BLOCK] for start in range(0, table.shape[1], BLOCK))
-
-
-def _rounded(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row as whole numbers of at most 2**_BITS, and the power of two that is its unit."""
-    peaks = np.maximum(blocks.max(axis=1).astype(np.float64), -blocks.min(axis=1).astype(np.float64))
+def _rounded(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The last axis cut into blocks of whole numbers of at most 2**_BITS, and the power of two that is each's unit."""
+    *rows, length = values.shape
+    if length % BLOCK:
+        values = np.pad(values, [(0, 0)] * len(rows) + [(0, -length % BLOCK)])
+    blocks = values.reshape(*rows, math.ceil(length / BLOCK), BLOCK)
+    peaks = np.maximum(blocks.max(axis=-1).astype(np.float64), -blocks.min(axis=-1).astype(np.float64))
     exponents = np.maximum(np.frexp(peaks)[1], _MIN_EXPONENT) - _BITS
-    whole = blocks.astype(np.float64)
-    whole *= np.ldexp(1.0, -exponents)[:, None]
-    return np.rint(whole, out=whole), exponents
+    # Scaling and rounding are as exact in float32, and quicker, provided that it can hold the scale.
+    narrow = blocks.dtype == np.float32 and (-exponents < np.finfo(np.float32).maxexp).all()
+    scales = np.ldexp(1.0, -exponents).astype(np.float32 if narrow else np.float64)
+    whole = blocks * scales[..., None]
+    return np.rint(whole, out=whole).astype(np.float64, copy=False), exponents

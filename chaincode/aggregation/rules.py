@@ -72,7 +72,8 @@ def take_step(values: np.ndarray, step: np.ndarray, spec: TensorSpec) -> None:
 def _scaled_sum(rows: Weighted, length: int) -> tuple[np.ndarray, float]:
     total, term, total_weight = np.zeros(length), np.empty(length), 0.0
     for weight, values in rows:
-        np.multiply(values, weight * _SCALE, out=term, dtype=np.float64)
+        term[:] = values  # quicker than converting inside the multiplication
+        term *= weight * _SCALE
         total += term
         total_weight += weight
     return total, total_weight

@@ -17,6 +17,7 @@ from queue import SimpleQueue
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from chaincode.aggregation import geometry
 from chaincode.aggregation.reading import Reader, Source
@@ -121,7 +122,8 @@ def survey(store: Store, layout: Layout, digests: Iterable[bytes], *, pairs: boo
     """Measures each update, or with `pairs` each against each."""
     faults: dict[bytes, str] = {}
     measure = geometry.products if pairs else geometry.squares
-    with Reader(store, update_layout(layout)) as reader:
+    # The stripes already keep every core busy.
+    with threadpool_limits(1, "blas"), Reader(store, update_layout(layout)) as reader:
         updates = list(_well_formed(reader, map(Term, digests), faults))
         stripes = list(_stripes(layout, len(updates) if pairs else 1, geometry.BLOCK))
         sums = np.zeros((len(updates),) * (1 + pairs))
@@ -176,7 +178,8 @@ def _stripes(layout: Layout, rows_held: int, multiple: int = 1) -> Iterator[_Str
     for dtype, run in groupby(file_format(update_layout(layout)).specs, key=lambda spec: spec.dtype):
         specs = [in_model[spec.name] for spec in run]
         total = sum(math.prod(spec.shape) for spec in specs)
-        count = max(1, min(_cores(), total // MIN_STRIPE), math.ceil(total / longest))
+        busy = max(1, min(_cores(), total // MIN_STRIPE))
+        count = busy * max(1, math.ceil(total / longest / busy))  # or all but one core might wait for the last
         length = math.ceil(total / count / multiple) * multiple
         pieces, filled = [], 0
         for spec in specs:
