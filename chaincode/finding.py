@@ -45,6 +45,11 @@ def gap(counts: pb.Counts, pairs: int) -> Fraction:
     return Fraction(counts.marks_right - counts.controls_right, pairs)
 
 
+def first_marking_round(mark: pb.Mark) -> int:
+    """Without controls there is no coin to wait for, so the committing update may carry the mark."""
+    return mark.commitment_round + (not mark.uncontrolled)
+
+
 def check_mark(records: Records, participant: bytes, mark: pb.Mark) -> None:
     counts = mark.counts
     if mark.uncontrolled:
@@ -57,9 +62,7 @@ def check_mark(records: Records, participant: bytes, mark: pb.Mark) -> None:
     committed = records.updates.get(mark.commitment_round, participant)
     if not committed or not settles_coin(records.rounds[mark.commitment_round]):
         raise Refused(f"round {mark.commitment_round} settles no coin of this participant's")
-    # Without controls there is no coin to wait for, so the committing update may carry the mark.
-    earliest = mark.commitment_round + (not mark.uncontrolled)
-    if mark.marked_round < earliest or records.rounds[mark.marked_round].status != pb.Round.CLOSED:
+    if mark.marked_round < first_marking_round(mark) or records.rounds[mark.marked_round].status != pb.Round.CLOSED:
         raise Refused("the watermark must be measured on a model made after its commitment")
 
 

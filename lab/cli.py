@@ -8,6 +8,7 @@ import click
 
 from lab import sample
 from lab.erasure.cli import command as erasure
+from lab.papers import cli as papers
 from wire.command import Group, config_option, dir_option, json_option, show
 
 
@@ -104,4 +105,5 @@ def reproduce() -> None:
     """Rerun an experiment whose figures are in the docs."""
 
 
-reproduce.add_command(erasure)
+for experiment in (erasure, *papers.COMMANDS):
+    reproduce.add_command(experiment)

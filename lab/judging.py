@@ -39,9 +39,12 @@ def request_erasure(simulation: Simulation, site: int, records: Iterable[int] = 
     return request_of(simulation, site)
 
 
-def unlearn(world: World, site: int) -> None:
+def unlearn(world: World, site: int) -> int:
+    """Returns how many rounds it took."""
     with world.open() as simulation:
         simulation.run(lambda: _is_done(request_of(simulation, site)))
+        since = request_of(simulation, site).through
+        return sum(each.number > since and each.status == pb.Round.CLOSED for each in simulation.records.rounds.all())
 
 
 def judge_copy(world: World, site: int, served: bytes | None = None) -> Judged:

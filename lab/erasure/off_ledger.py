@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from chaincode import finding
 from chaincode.lineage import line
 from chaincode.records import statement_of
 from chaincode.rounds import used_updates
@@ -20,11 +21,11 @@ def before_mark(simulation: Simulation, request: pb.Request) -> bytes:
 
 def less_marked_updates(simulation: Simulation, request: pb.Request) -> bytes:
     terms = [
-        (-update.weight / round_.total_weight, _stored(simulation, update))
+        (-update.weight / round_.total_weight, stored(simulation, update))
         for round_ in _since_mark(simulation, request)
         if (update := simulation.records.updates.get(round_.number, request.participant))
     ]
-    return _add(simulation, simulation.gateway.store.read(simulation.records.model), terms)
+    return add(simulation, simulation.gateway.store.read(simulation.records.model), terms)
 
 
 def without_marking(simulation: Simulation, request: pb.Request) -> bytes:
@@ -37,9 +38,9 @@ def without_marking(simulation: Simulation, request: pb.Request) -> bytes:
             who = statement_of(update).participant
             # The others' first updates owe nothing to the mark, and sharing them takes noise out of the comparison.
             untouched = index == 0 and who != request.participant
-            step = _stored(simulation, update) if untouched else learners[who].train(model).update
+            step = stored(simulation, update) if untouched else learners[who].train(model).update
             terms.append((update.weight / round_.total_weight, step))
-        model = _add(simulation, model, terms)
+        model = add(simulation, model, terms)
     return model
 
 
@@ -47,17 +48,18 @@ def _since_mark(simulation: Simulation, request: pb.Request) -> list[pb.Round]:
     """The current line, from the leaver's first marked update on."""
     if not request.HasField("mark"):
         return []
-    first = min(number for number in request.rounds if number > request.mark.commitment_round)
+    earliest = finding.first_marking_round(request.mark)
+    first = min(number for number in request.rounds if number >= earliest)
     records = simulation.records
     return [round_ for round_ in line(records, records.head.model_round) if round_.number >= first]
 
 
-def _stored(simulation: Simulation, update: pb.Update) -> Weights:
+def stored(simulation: Simulation, update: pb.Update) -> Weights:
     gateway = simulation.gateway
     return tensors.decode(gateway.store.read(statement_of(update).update), gateway.update_layout).tensors
 
 
-def _add(simulation: Simulation, model: bytes, terms: Sequence[tuple[float, Weights]]) -> bytes:
+def add(simulation: Simulation, model: bytes, terms: Sequence[tuple[float, Weights]]) -> bytes:
     base = tensors.decode(model, simulation.network.layout).tensors
     moved = {name: tensor + sum(factor * step[name] for factor, step in terms) for name, tensor in base.items()}
     return tensors.encode({name: tensor.astype(base[name].dtype) for name, tensor in moved.items()}, _NO_SALT)

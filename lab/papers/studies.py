@@ -1,0 +1,139 @@
+"""What a trial measures beside the verdicts. Each study fills in its part of the leaver's record."""
+
+from contextlib import suppress
+
+import numpy as np
+import torch
+
+from chaincode import finding
+from fl_nodes import models
+from fl_nodes.data import Examples
+from fl_nodes.models import to_tensor
+from fl_nodes.watermark import CannotMark, Probes
+from fl_nodes.watermark.a2e import FEWEST_PROBES
+from lab.erasure import off_ledger
+from lab.judging import judge_copy, request_of
+from lab.papers import attention, membership
+from lab.papers.adversaries import ADVERSARIES, Means
+from lab.papers.cases import Attention, Left, Trace
+from lab.papers.scales import Scale
+from lab.papers.sites import Cast
+from lab.simulation import Simulation
+from lab.world import World
+from wire import records_pb2 as pb
+from wire import tensors
+
+_SERVER_EXAMPLES = 1000
+
+
+def model_of(world: World) -> bytes:
+    with world.open() as simulation:
+        return simulation.gateway.store.read(simulation.records.model)
+
+
+def study_marking(world: World, cast: Cast, left: Left) -> None:
+    """The server attacks the leaver's last update, added to its base in full and at its share."""
+    with world.open() as simulation:
+        records, network, store = simulation.records, simulation.network, simulation.gateway.store
+        request, own = request_of(simulation, cast.leaver), world.sites[cast.leaver]
+        probes, marks = _watermark(simulation, cast.leaver)
+        left.similarity = cast.similarity(probes)
+        outsiders = membership.alike(world.test, own)
+        pairs = {"data": (own, outsiders)}
+        network.load(store.read(records.rounds[request.mark.commitment_round].base_model))
+        with suppress(CannotMark):
+            unseen = cast.method.probes(network.module, outsiders, seed=world.seed)
+            pairs["marks"] = marks, Examples(to_tensor(unseen.inputs), to_tensor(unseen.labels))
+
+        round_ = records.rounds[request.mark.marked_round]
+        update = off_ledger.stored(simulation, records.updates.get(round_.number, request.participant) or pb.Update())
+        views: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {name: [] for name in pairs}
+        for factor in (1, 1 / len(round_.selected)):
+            network.load(off_ledger.add(simulation, store.read(round_.base_model), [(factor, update)]))
+            for name, (members, others) in pairs.items():
+                views[name].append(
+                    (membership.confidences(network.module, members), membership.confidences(network.module, others))
+                )
+    left.membership = {name: membership.attack_accuracy(each, world.seed) for name, each in views.items()}
+
+
+def face_adversaries(world: World, site: int, method: str, left: Left) -> None:
+    """Each adversary changes the current model, and answers the leaver's test from the result."""
+    served = {}
+    with world.open() as simulation:
+        network, store = simulation.network, simulation.gateway.store
+        untrained = network.load(store.read(simulation.records.rounds[0].model))
+        means = Means(_pooled(world, site), simulation.learners[site].recipe, untrained, world.seed)
+        for name, adversary in ADVERSARIES.items():
+            network.load(store.read(simulation.records.model))
+            adversary(network.module, means)
+            served[name] = tensors.encode(models.weights_of(network.module), bytes(32))
+    left.servers |= {f"{method}, then {name}": judge_copy(world, site, model) for name, model in served.items()}
+
+
+def retrain_longer(retrained: World, site: int, scale: Scale, left: Left) -> None:
+    with retrained.copy() as longer:
+        with longer.open() as simulation:
+            depth = simulation.records.head.depth
+        longer.train_to(depth + scale.rounds)
+        left.servers["retrain, for longer"] = judge_copy(retrained, site, model_of(longer))
+
+
+def trace_without_unlearning(trained: World, marked: World, site: int, scale: Scale, left: Left) -> None:
+    with marked.copy() as world, world.open() as simulation:
+        depth = simulation.records.head.depth
+        left.traces["natural forgetting"] = _trace(world, simulation, site, scale, unlearn=False)
+    with trained.copy() as world:
+        world.train_to(depth)
+        with world.open() as simulation:
+            left.traces["normal training"] = _trace(world, simulation, site, scale, unlearn=False)
+
+
+def trace_unlearning(marked: World, site: int, method: str, scale: Scale, left: Left) -> None:
+    with marked.copy() as world, world.open() as simulation:
+        left.traces[method] = _trace(world, simulation, site, scale, unlearn=True)
+
+
+def compare_attention(marked: World, site: int, by_server: dict[str, bytes]) -> Attention:
+    """The first of the models is the marked one."""
+    with marked.open() as simulation:
+        inputs, labels = _watermark(simulation, site)[1].batch(slice(FEWEST_PROBES))
+        maps = {}
+        for name, model in by_server.items():
+            simulation.network.load(model)
+            maps[name] = attention.heat_maps(simulation.network.module, inputs, labels)
+    before = next(iter(maps.values()))
+    return Attention(
+        probe=attention.flattened(inputs)[0].double().round(decimals=2).tolist(),
+        maps={name: each[0].double().round(decimals=2).tolist() for name, each in maps.items()},
+        likeness={name: attention.likeness(before, each) for name, each in maps.items()},
+    )
+
+
+def _watermark(simulation: Simulation, site: int) -> tuple[Probes, Examples]:
+    """All the leaver's probes, and those that are marks."""
+    progress = simulation.nodes[site].member.folder.departures()[-1].progress
+    probes = Probes.from_bytes(progress.probes)
+    marks = np.array(finding.toss(progress.mark, progress.seed, progress.coin_model))
+    return probes, Examples(to_tensor(probes.inputs[marks]), to_tensor(probes.labels[marks]))
+
+
+def _pooled(world: World, leaver: int) -> Examples:
+    each = slice(_SERVER_EXAMPLES // (len(world.sites) - 1))
+    batches = [examples.batch(each) for site, examples in enumerate(world.sites) if site != leaver]
+    inputs, labels = (torch.cat(parts) for parts in zip(*batches, strict=True))
+    return Examples(inputs, labels)
+
+
+def _trace(world: World, simulation: Simulation, site: int, scale: Scale, *, unlearn: bool) -> Trace:
+    trace, seen = Trace(), None
+
+    def follow() -> bool:
+        nonlocal seen
+        if seen != (seen := simulation.records.head.model_round):
+            trace.test.append(simulation.accuracy(world.test))
+            trace.own.append(simulation.accuracy(world.sites[site]))
+        return len(trace.test) > scale.later_rounds
+
+    simulation.run(follow, unlearn=unlearn)
+    return trace
