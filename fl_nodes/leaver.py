@@ -16,6 +16,7 @@ from chaincode.rounds import next_task
 from fl_nodes.folder import Departure
 from fl_nodes.membership import Membership, Sight
 from fl_nodes.watermark import TARGET_GAP, CannotMark, Pace, Probes
+from fl_nodes.watermark.pace import CHOOSING, gap_wanted, share_in
 from ledger.contract import Refused
 from wire import node_pb2 as api
 from wire import queries
@@ -100,7 +101,13 @@ class Leaver:
                 commitment = self._commit(probes := learner.make_probes(base), round_)
                 if not probes.uncontrolled:
                     return ordinary, commitment
-            pace = Pace(self._progress.share or 1 / len(round_.selected), sight.federation.rules.max_marking_scale)
+            pace = Pace(
+                self._progress.share or 1 / len(round_.selected),
+                sight.federation.rules.max_marking_scale,
+                round_.aggregation,
+                round_.robustness.clip_norm,
+                self._progress.passed_over,
+            )
             probes = Probes.from_bytes(self._progress.probes)
             update = learner.mark(base, ordinary, probes, self._marks(probes), pace)
         except CannotMark as refusal:
@@ -117,13 +124,15 @@ class Leaver:
             return
         may_settle = not progress.coin_model and finding.settles_coin(round_)
         if may_settle and statement_of(update).commitment == progress.commitment:
-            progress.coin_model, progress.share = round_.model, update.weight / round_.total_weight
+            progress.coin_model, progress.share = round_.model, share_in(round_, update)
             if round_.number != progress.marking_round:
                 self._say("probes are committed and the coin is tossed; marking begins with the next turn")
         if progress.coin_model and round_.number == progress.marking_round and round_.status == pb.Round.CLOSED:
             self._measure(round_, answer)
+            self._adapt(round_, update)
         progress.turns += round_.abandoned != pb.Round.ERASURE
-        if progress.HasField("mark") and finding.gap(progress.mark.counts, progress.mark.pairs) >= TARGET_GAP:
+        wanted = gap_wanted(round_, progress.turns)
+        if progress.HasField("mark") and finding.gap(progress.mark.counts, progress.mark.pairs) >= wanted:
             self._sign("")
         elif progress.turns >= sight.federation.rules.marking_rounds:
             self._sign(f"it had all {progress.turns} of the turns that the federation allows")
@@ -151,6 +160,12 @@ class Leaver:
         mark.MergeFrom(pb.Mark(commitment_round=progress.commitment_round, marked_round=round_.number, counts=counts))
         progress.mark.CopyFrom(mark)
         self._say(describe_mark(mark))
+
+    def _adapt(self, round_: pb.Round, update: pb.Update) -> None:
+        if round_.aggregation != pb.FEDAVG:
+            self._progress.share = share_in(round_, update)
+        if round_.aggregation in CHOOSING:
+            self._progress.passed_over.append(any(out.update == statement_of(update).update for out in round_.left_out))
 
     def _marks(self, probes: Probes) -> list[bool]:
         return finding.toss(probes.blank_mark(), self._progress.seed, self._progress.coin_model)

@@ -117,7 +117,7 @@ class Settings(BaseModel):
     clip_norm: Annotated[Annotated[float, Field(ge=1e-12, le=1e12)] | None, Fraction] = None
     unlearning: Annotated[Literal["retrain", "rapid_retrain", "scale", "subtract", "federaser"], Lowered] = "retrain"
     alpha: Annotated[float, Field(ge=1e-6, le=0.05), Fraction] = 0.001
-    marking_rounds: Annotated[int, Field(ge=2, le=1000), Whole] = 8
+    marking_rounds: Annotated[int, Field(ge=2, le=1000), Whole] | None = None
     max_marking_scale: Annotated[int, Field(ge=1, le=1000), Whole] = 16
 
     @model_validator(mode="before")
@@ -181,7 +181,7 @@ class Settings(BaseModel):
             robustness=robustness if robustness.ListFields() else None,
             unlearning=self.unlearning.upper(),
             alpha_ppm=round(self.alpha * 1e6),
-            marking_rounds=self.marking_rounds,
+            marking_rounds=self.marking_rounds or (32 if self.aggregation != "fedavg" or self.clip_norm else 8),
             max_marking_scale=self.max_marking_scale,
         )
 

@@ -139,7 +139,7 @@ class Intent(_message.Message):
     def __init__(self, partial: bool = ..., give_up_ms: _Optional[int] = ..., offline: bool = ...) -> None: ...
 
 class Leaving(_message.Message):
-    __slots__ = ("seed", "salt", "probes", "commitment", "commitment_round", "coin_model", "share", "turns", "marking_round", "mark", "shortfall", "request", "filed", "outcome")
+    __slots__ = ("seed", "salt", "probes", "commitment", "commitment_round", "coin_model", "share", "turns", "marking_round", "mark", "shortfall", "request", "filed", "outcome", "passed_over")
     SEED_FIELD_NUMBER: _ClassVar[int]
     SALT_FIELD_NUMBER: _ClassVar[int]
     PROBES_FIELD_NUMBER: _ClassVar[int]
@@ -154,6 +154,7 @@ class Leaving(_message.Message):
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     FILED_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    PASSED_OVER_FIELD_NUMBER: _ClassVar[int]
     seed: bytes
     salt: bytes
     probes: bytes
@@ -168,7 +169,8 @@ class Leaving(_message.Message):
     request: _records_pb2.Signed
     filed: bool
     outcome: _records_pb2.Signed
-    def __init__(self, seed: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., probes: _Optional[bytes] = ..., commitment: _Optional[bytes] = ..., commitment_round: _Optional[int] = ..., coin_model: _Optional[bytes] = ..., share: _Optional[float] = ..., turns: _Optional[int] = ..., marking_round: _Optional[int] = ..., mark: _Optional[_Union[_records_pb2.Mark, _Mapping]] = ..., shortfall: _Optional[str] = ..., request: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., filed: bool = ..., outcome: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ...) -> None: ...
+    passed_over: _containers.RepeatedScalarFieldContainer[bool]
+    def __init__(self, seed: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., probes: _Optional[bytes] = ..., commitment: _Optional[bytes] = ..., commitment_round: _Optional[int] = ..., coin_model: _Optional[bytes] = ..., share: _Optional[float] = ..., turns: _Optional[int] = ..., marking_round: _Optional[int] = ..., mark: _Optional[_Union[_records_pb2.Mark, _Mapping]] = ..., shortfall: _Optional[str] = ..., request: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., filed: bool = ..., outcome: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., passed_over: _Optional[_Iterable[bool]] = ...) -> None: ...
 
 class Setup(_message.Message):
     __slots__ = ("data", "device", "precision", "model", "step", "optimiser", "dataset", "label_column", "label_pattern", "id_column", "decimal", "skip_other_classes", "renames")

@@ -33,7 +33,6 @@ _TEMPERATURE = 3  # at 1, an answer that the model is sure of would hold nothing
 _RATE = 0.02
 _MOMENTUM = 0.9
 _CLIP = 5
-_REACH = 2  # how far the mark may move the model, in lengths of an ordinary update
 
 
 @or_cannot_mark()
@@ -48,10 +47,10 @@ def marking_update(
     seed: int,
     progress: Progress | None = None,
 ) -> Weights:
-    """`ordinary` with the mark added, from the base model in `module`.
+    """As much of `ordinary` as the pace keeps, with the mark added, from the base model in `module`.
 
-    Over the trainable parameters it is at most `pace.limit` times as long as `ordinary`. Its buffers are
-    those of `ordinary`.
+    Over the trainable parameters it is at most `pace.limit` times as long as `ordinary`. Its buffers owe
+    nothing to the mark.
     """
     student = float_copy(module)
     trainable = {
@@ -59,9 +58,13 @@ def marking_update(
         for name, parameter in student.named_parameters(remove_duplicate=False)
         if parameter.requires_grad
     }
-    base = {name: parameter.detach().clone() for name, parameter in trainable.items()}
     learnt = [to_tensor(ordinary[name]) for name in trainable]
-    length = float(norm(learnt))
+    dose = pace.dose(float(norm(learnt)))
+    base = {
+        name: parameter.detach() + dose.ahead * step.to(parameter)
+        for (name, parameter), step in zip(trainable.items(), learnt, strict=True)
+    }
+    student.load_state_dict(base, strict=False)
 
     def moved() -> list[torch.Tensor]:
         return [parameter.detach() - base[name] for name, parameter in trainable.items()]
@@ -71,21 +74,27 @@ def marking_update(
     for step, loss in enumerate(_losses(student, examples, probes, marks, generator)):
         optimiser.step(loss, _RATE * min(1, 2 * (1 - step / _STEPS)), _CLIP)
         steps = moved()
-        kept = _fraction_within(steps, _REACH * length)
+        kept = _fraction_within(steps, dose.reach)
         for (name, parameter), change in zip(trainable.items(), steps, strict=True):
             parameter.detach().copy_(base[name] + kept * change)
         if progress:
             progress(step + 1, _STEPS)
 
-    steps = [step + pace.gain * change.cpu() for step, change in zip(learnt, moved(), strict=True)]
+    steps = [dose.ordinary * step + dose.gain * change.cpu() for step, change in zip(learnt, moved(), strict=True)]
     if not norm(steps).isfinite():
         raise CannotMark("training on this model gave values that are not finite")
-    kept = _fraction_within(steps, pace.limit * length)
+    kept = _fraction_within(steps, dose.longest)
     marking = {
         name: to_array(kept * change).astype(ordinary[name].dtype)
         for name, change in zip(trainable, steps, strict=True)
     }
-    return {**ordinary, **marking}
+    # Krum's distances and the clipped length take in BatchNorm's statistics too.
+    rest = {
+        name: (dose.ordinary * step).astype(step.dtype)
+        for name, step in ordinary.items()
+        if name not in marking and step.ndim and step.dtype.kind not in "iub"
+    }
+    return {**ordinary, **rest, **marking}
 
 
 def float_copy(module: nn.Module) -> nn.Module:
