@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # A running simulation holds up its peer's commits, so it waits no longer than this for a result.
 PATIENCE_SECONDS = 0.25
+# But each call reads all of its round's updates, so in a very large round many short calls would starve the work.
+_PATIENCE_SECONDS_PER_INPUT = 0.0002
 
 
 class Work(Protocol):
@@ -81,7 +83,7 @@ class EndorserWork:
             if self._latest is None or self._latest[0] != job:
                 self._latest = job, self._worker.submit(compute, self._store, job, publish=True)
             future = self._latest[1]
-        _await(future)
+        _await(job, future)
         try:
             return future.result()
         except (Problem, OSError) as problem:
@@ -100,10 +102,10 @@ class EndorserWork:
         job, future = latest
         if digests.isdisjoint([job.base_model, *files_of(job)]):
             return []
-        _await(future)
+        _await(job, future)
         return [] if future.exception() else [future.result().model]
 
 
-def _await(future: Future[pb.Result]) -> None:
-    if not wait([future], PATIENCE_SECONDS).done:
+def _await(job: pb.Job, future: Future[pb.Result]) -> None:
+    if not wait([future], max(PATIENCE_SECONDS, _PATIENCE_SECONDS_PER_INPUT * len(job.inputs))).done:
         raise NotReady("the model is still being computed")
