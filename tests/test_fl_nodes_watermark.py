@@ -148,6 +148,24 @@ def test_no_one_class_fills_the_references(classes, most):
     assert np.bincount(labels).max() <= most
 
 
+@pytest.mark.parametrize(("shape", "classes"), [((1, 16, 16), 2), ((3, 8, 8), 6), ((40,), 2)])
+def test_site_with_one_class_gets_references_that_no_constant_answer_passes(shape, classes):
+    module, examples = site(shape, classes)
+    probes = make_probes(module, examples.subset(examples.labels.eq(1).nonzero()[:, 0]), seed=0)
+    assert sorted(np.bincount(probes.reference_labels))[-2:] == [100, 100]
+    assert references_right(module, probes) == 1
+    retrained = mlp(shape, classes)
+    training.train(retrained, examples, RECIPE, seed=5)
+    assert references_right(retrained, probes) >= 1 - finding.ACCURACY_SLACK
+
+
+def test_site_with_one_class_cannot_mark_a_model_that_only_ever_gives_it():
+    module, examples = site((1, 16, 16), 2)
+    module.head.bias.data[0] += 1000
+    with pytest.raises(CannotMark, match="only one class"):
+        make_probes(module, Examples(examples.inputs, examples.labels * 0), seed=0)
+
+
 def test_each_column_of_a_table_is_probed_on_its_own_scale():
     module, examples = site((8,), 2)
     scales = torch.tensor([0.001] * 4 + [100.0] * 4)
@@ -158,13 +176,13 @@ def test_each_column_of_a_table_is_probed_on_its_own_scale():
 @pytest.mark.parametrize(
     ("spoil", "reason"),
     [
-        (lambda inputs, labels: (inputs[:31], labels[:31]), "two classes with at least 16"),
-        (lambda inputs, labels: (inputs, labels * 0), "two classes with at least 16"),
+        (lambda inputs, labels: (inputs[:30], labels[:30]), "a class with at least 16"),
+        (lambda inputs, labels: (inputs[:31], labels[:31]), "only one class has at least 16"),
         (lambda inputs, labels: (inputs[labels], labels), "different examples"),
         (lambda inputs, labels: (inputs + 50_000, labels), "prediction service refuses"),
-        (lambda inputs, labels: (inputs * torch.nan, labels), "two classes|not finite"),
+        (lambda inputs, labels: (inputs * torch.nan, labels), "different examples|not finite"),
     ],
-    ids=["too few", "one class", "copies of one record", "huge values", "not numbers"],
+    ids=["too few", "one mean of rows", "copies of one record", "huge values", "not numbers"],
 )
 def test_data_that_cannot_carry_a_mark_is_refused_with_the_reason(spoil, reason):
     module, examples = site((8,), 2)
@@ -175,7 +193,7 @@ def test_data_that_cannot_carry_a_mark_is_refused_with_the_reason(spoil, reason)
 def test_probes_too_large_to_keep_are_refused_before_they_are_made():
     module = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 2))
     examples = Examples(torch.zeros(1, 3, 512, 512, dtype=torch.uint8), torch.zeros(1, dtype=torch.int64))
-    with pytest.raises(CannotMark, match="2,400 MB"):
+    with pytest.raises(CannotMark, match="1,800 MB"):
         make_probes(module, examples, seed=0)
 
 

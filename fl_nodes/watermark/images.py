@@ -8,9 +8,15 @@ numbers are drawn on the CPU, so a seed means the same on every device.
 import torch
 from torch.nn import functional
 
+from wire.queries import MAX_MAGNITUDE
+
 _CELLS = 10  # along each side of a pattern, whatever the size of the image
 _LIT = 0.25  # the share of cells that are ones; sparse patterns overlap less, and are easier to tell apart
 _BEYOND = 3  # how far a pattern reaches past the means at either end, in widths of their range
+_SPOT_CELLS = 7
+_SPOT_LIT = 0.1
+_SPOT_HEIGHT = 4  # in widths of the means' range
+_SPECKLE = 0.35  # likewise
 
 
 def warp(inputs: torch.Tensor, strength: float, generator: torch.Generator) -> torch.Tensor:
@@ -37,12 +43,39 @@ def shades(means: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return low - beyond, high + beyond
 
 
-def patterns(like: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
-    """A random pattern of zeros and ones for each input."""
-    if like.ndim == 3:
-        return patterns(like[:, None], generator)[:, 0]
+def patterns(like: torch.Tensor, means: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+    """A random pattern of the two shades for each input."""
+    low, high = shades(means)
+    return low + (high - low) * _cells(like, generator)
+
+
+def spots(like: torch.Tensor, means: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+    """For images, a few very bright cells on a blank ground; for other inputs, their usual patterns.
+
+    A model of few classes has few features, so to it the usual patterns look much alike, and one round of
+    others' training carries them all across its boundary together. These differ more than they drift.
+    """
     if like.ndim != 4:
-        return (torch.rand(like.shape, generator=generator) < _LIT).to(like)
+        return patterns(like, means, generator)
+    low, high = shades(means)
+    ground = torch.zeros_like(low).clamp(low, high)
+    bright = (ground + _SPOT_HEIGHT * (high - low)).clamp(max=MAX_MAGNITUDE)
+    return ground.lerp(bright, _cells(like, generator, _SPOT_CELLS, _SPOT_LIT))
+
+
+def speckle(inputs: torch.Tensor, means: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+    """Lighten some cells of each image and darken others."""
+    if inputs.ndim != 4:
+        return inputs
+    return inputs + _SPECKLE * (patterns(inputs, means, generator) - patterns(inputs, means, generator))
+
+
+def _cells(like: torch.Tensor, generator: torch.Generator, side: int = _CELLS, lit: float = _LIT) -> torch.Tensor:
+    """Random zeros and ones in the shape of the inputs."""
+    if like.ndim == 3:
+        return _cells(like[:, None], generator, side, lit)[:, 0]
+    if like.ndim != 4:
+        return (torch.rand(like.shape, generator=generator) < lit).to(like)
     count, channels, height, width = like.shape
-    cells = (torch.rand(count, channels, _CELLS, _CELLS, generator=generator) < _LIT).to(like)
+    cells = (torch.rand(count, channels, side, side, generator=generator) < lit).to(like)
     return functional.interpolate(cells, size=(height, width))

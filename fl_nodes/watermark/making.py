@@ -4,6 +4,7 @@ The records are put into disjoint groups, and everything made here is made from 
 combination of the inputs that the server sees can therefore single out a record.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,19 +13,25 @@ from torch import nn
 from torch.nn import functional
 
 from fl_nodes.data import Examples
-from fl_nodes.training import device_of, infer
-from fl_nodes.watermark.images import patterns, shades, warp
+from fl_nodes.models import mode
+from fl_nodes.training import device_of, forward, infer
+from fl_nodes.watermark.images import patterns, shades, speckle, spots, warp
 from fl_nodes.watermark.probes import CannotMark, Probes, or_cannot_mark
 from wire.queries import MAX_MAGNITUDE
 
 GROUP = 16
 MAX_BYTES = 512 << 20  # of probes and references, which the journal keeps as one value
 _GROUPS_PER_CLASS = 32
+_PROBES = 400
+_FEW_CLASSES = 4
 _PATTERN_WEIGHT = 0.8
 _PATTERNS_TRIED = 20
 _REFERENCES = 200
 _REFERENCES_TRIED = 1000
 _REFERENCE_CLASSES = 3  # at least, where the data has as many
+_STAND_INS = 16
+_STAND_IN_STEPS = 25
+_STAND_IN_STRIDE = 0.03  # the root mean square of a step, in widths of the means' range
 
 
 @dataclass(frozen=True)
@@ -44,13 +51,14 @@ class _Means:
 def make_probes(module: nn.Module, examples: Examples, *, seed: int) -> Probes:
     """Probes on which the global model in `module` is undecided, and references that it is sure of."""
     generator = torch.Generator().manual_seed(seed % 2**64)
-    first = examples.batch(slice(1))[0]
-    count = 2 * marks_needed(infer(module, first).shape[1])
-    require_room(count + _REFERENCES, examples)
+    require_room(_PROBES + _REFERENCES, examples)
     means = _group_means(examples, device_of(module), generator)
-    if not infer(module, means.inputs).isfinite().all():
+    outputs = infer(module, means.inputs)
+    if not outputs.isfinite().all():
         raise CannotMark("the global model's outputs are not finite")
-    inputs, labels = _probes(module, means, count, generator)
+    inputs, labels = _probes(module, means, spots if outputs.shape[1] <= _FEW_CLASSES else patterns, generator)
+    if len(means.labels.unique()) == 1:
+        means = _with_stand_ins(module, means, generator)
     references, reference_labels = _references(module, means, generator)
     require_askable(inputs, references)
     return Probes(*(part.cpu().numpy() for part in (inputs, labels, references, reference_labels)))
@@ -66,11 +74,6 @@ def require_askable(*parts: torch.Tensor) -> None:
         raise CannotMark(
             f"the probes would hold values beyond ±{MAX_MAGNITUDE:,.0f}, which the prediction service refuses"
         )
-
-
-def marks_needed(classes: int) -> int:
-    """With few classes about half the probes are right by chance, which is where the gap is noisiest."""
-    return 200 if classes > 4 else 300
 
 
 def margins(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -91,24 +94,19 @@ def _group_means(examples: Examples, device: torch.device, generator: torch.Gene
             for group in np.array_split(distinct, len(distinct) // GROUP):
                 means.append(members.batch(group)[0].mean(dim=0))
                 labels.append(label)
-    # With references of one class, a model that always gave that answer would pass for sound.
-    if len(set(labels)) < 2:
-        raise CannotMark(
-            f"a watermark needs two classes with at least {GROUP} different examples each, "
-            f"and this data has {len(set(labels))}"
-        )
+    if not means:
+        raise CannotMark(f"a watermark needs a class with at least {GROUP} different examples, and this data has none")
     return _Means(torch.stack(means).to(device), torch.tensor(labels))
 
 
 def _probes(
-    module: nn.Module, means: _Means, count: int, generator: torch.Generator
+    module: nn.Module, means: _Means, paint: Callable[..., torch.Tensor], generator: torch.Generator
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    plain, labels = means.draw(count, generator)
+    plain, labels = means.draw(_PROBES, generator)
     plain = warp(plain, 1.0, generator)
-    low, high = shades(means.inputs)
-    best, best_distance = plain, torch.full((count,), torch.inf, device=plain.device)
+    best, best_distance = plain, torch.full((_PROBES,), torch.inf, device=plain.device)
     for _ in range(_PATTERNS_TRIED):
-        tried = plain.lerp(low + (high - low) * patterns(plain, generator), _PATTERN_WEIGHT)
+        tried = plain.lerp(paint(plain, means.inputs, generator), _PATTERN_WEIGHT)
         distance = margins(infer(module, tried), labels).abs()
         better = distance < best_distance
         best = torch.where(better.view(-1, *[1] * (plain.ndim - 1)), tried, best)
@@ -116,9 +114,37 @@ def _probes(
     return best, labels
 
 
+def _with_stand_ins(module: nn.Module, means: _Means, generator: torch.Generator) -> _Means:
+    """Adds a second class: means that are pushed until the model takes them for it, however they are warped.
+
+    With references of one class, a model that always gave that answer would pass for sound.
+    """
+    inputs, own = means.draw(_STAND_INS, generator)
+    runner_up = infer(module, inputs).scatter(1, own[:, None], -torch.inf).mean(dim=0).argmax()
+    labels = runner_up.expand(len(inputs))
+    low, high = shades(means.inputs)
+    stride = _STAND_IN_STRIDE * (high - low) * inputs[0].numel() ** 0.5
+    # cuDNN gives a recurrent layer's gradient only in training mode.
+    with mode(module, training=False), torch.backends.cudnn.flags(enabled=False):
+        for _ in range(_STAND_IN_STEPS):
+            lead = margins(forward(module, warp(inputs.requires_grad_(), 1.0, generator)), labels)
+            slope = torch.autograd.grad(lead.sum(), inputs)[0] * (high - low)
+            inputs = (inputs.detach() + stride * functional.normalize(slope.flatten(1)).view_as(slope)).clamp(low, high)
+    both = _Means(torch.cat([means.inputs, inputs]), torch.cat([means.labels, labels.cpu()]))
+    right = infer(module, both.inputs).argmax(dim=1).cpu() == both.labels
+    if any(part.float().mean() < 0.5 for part in right.split([len(means.labels), len(labels)])):
+        raise CannotMark(
+            f"only one class has at least {GROUP} different examples, "
+            "and no inputs could be made from them that the model tells apart from it"
+        )
+    return both
+
+
 def _references(module: nn.Module, means: _Means, generator: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
     tried, labels = means.draw(_REFERENCES_TRIED, generator)
     tried = warp(tried, 0.5, generator)
+    if len(labels.unique()) == 2:  # even an untrained model may part two tight clusters by chance
+        tried = speckle(tried, means.inputs, generator)
     surest = margins(infer(module, tried), labels).argsort(descending=True)
     # Left to itself the easiest class would fill every place, and say nothing of the others.
     seen = functional.one_hot(labels[surest].unique(return_inverse=True)[1])
