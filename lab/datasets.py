@@ -50,7 +50,7 @@ KNOWN = {
         "lstm",
         _MFCC,
         _DIGITS,
-        {"sample_rate": 8000, "learning_rate": 0.1},
+        {"sample_rate": 8000, "learning_rate": 0.2},
         label_pattern=r"^(\d)_",
         test_pattern=r"_[0-4]\.\w+$",
     ),
