@@ -43,6 +43,7 @@ def main() -> None:
 @_listener_option("metrics", "Serve Prometheus metrics there.")
 @log_format_option
 @click.option("--ready-file", type=new_file, hidden=True)
+@click.option("--keep-settings", is_flag=True, hidden=True, help="Ignore a federation.yaml that happens to be here.")
 def serve(
     folder: Path,
     config: Path | None,
@@ -54,6 +55,7 @@ def serve(
     metrics: str | None,
     log_format: str,
     ready_file: Path | None,
+    keep_settings: bool,
 ) -> None:
     """Run the gateway until it is stopped. On Fabric, fabric-up does this for you."""
     from gateway.serve import serve
@@ -69,7 +71,7 @@ def serve(
 
     serve(
         folder,
-        load(config) if config else None,
+        load(config) if config and not keep_settings else None,
         embedded=embedded,
         listen=listen,
         public_name=public_name,

@@ -39,9 +39,8 @@ def start_gateway(
         if options or processes.version(NAME) != version:
             processes.stop([NAME])
             ready.unlink(missing_ok=True)
-            processes.start(
-                Program(NAME, [*command, "--dir", folder, *options, "--ready-file", ready], version=version)
-            )
+            words = options if "--config" in options else [*options, "--keep-settings"]
+            processes.start(Program(NAME, [*command, "--dir", folder, *words, "--ready-file", ready], version=version))
         deadline = time.monotonic() + _TIMEOUT_S
         while time.monotonic() < deadline:
             with suppress(FileNotFoundError, ValueError):

@@ -123,6 +123,13 @@ def test_a_request_reaches_the_ledger_without_the_gateway_or_counts_even_so(stor
     story.run("audit", "verify", "--all", "--fresh")
 
 
+def test_after_a_refused_change_of_federation_yaml_the_gateway_carries_on(story):
+    (story.folder / "federation.yaml").write_text(f"{SETTINGS}classes: 3\n")
+    words = ["fabric-up"] if story.ledger == "fabric" else ["fl-gateway", "serve", "--embedded"]
+    story.run(*words, status=2)
+    assert story.json("fl-gateway", "status")["running"]
+
+
 def test_it_stops_and_keeps_its_ledger(story):
     story.down()
     assert Consortium.exists(story.folder / "federation")

@@ -9,6 +9,7 @@ from pathlib import Path
 parser = argparse.ArgumentParser()
 for option in ("--dir", "--config", "--listen", "--public-name", "--ready-file"):
     parser.add_argument(option)
+parser.add_argument("--keep-settings", action="store_true")
 options = parser.parse_args()
 if options.public_name == "refuse":
     print("starting\nerror: that address\nwill not do", file=sys.stderr)
