@@ -24,6 +24,11 @@ JOINED = "audit/joined"  # it holds the invite's approvals, as a FetchRequest
 class Auditor:
     def __init__(self, folder: Path, organisation: str | None = None) -> None:
         """Unless told, it speaks for an organisation other than the operator where the folder allows."""
+        if not Consortium.exists(folder):
+            raise BadInput(
+                f"there is no federation in {folder}; name its folder with --dir, or make one with `audit join`. "
+                "Checking a bundle needs none, but signing a report does"
+            )
         self.folder, self.consortium = folder, Consortium.load(folder)
         names = self.consortium.organisations
         held = [name for name in names if (self.consortium.home(name) / "identities" / "auditor").is_dir()]

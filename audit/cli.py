@@ -100,13 +100,15 @@ def verify(
 def requests(sources: "Sources", overdue: bool, as_json: bool) -> None:
     """List the erasure requests, with the ledger's verdicts. `verify --request` checks one in depth."""
     from audit.verification import facts_of, is_overdue, summary_of
+    from chaincode.explanation import SINGLE_PARTY
     from wire.clock import stamp
 
     with sources.examination() as examination:
         cases = [case for case in examination.cases() if is_overdue(case) or not overdue]
         as_of = f"as of {stamp(examination.evidence.as_of_ms)}"
+        caveats = [SINGLE_PARTY] if examination.records.federation.charter.single_party else []
     none = f"No request is overdue, {as_of}." if overdue else f"There are no erasure requests, {as_of}."
-    text = "\n".join([*map(summary_of, cases), f"({as_of})"]) if cases else none
+    text = "\n".join([*map(summary_of, cases), f"({as_of})", *caveats]) if cases else none
     show([facts_of(case) for case in cases], text, as_json)
     sys.exit(1 if overdue and cases else sources.exit_status)
 

@@ -98,7 +98,7 @@ def see_through(folder: NodeFolder, say: Say) -> Departure:
                 with folder.running:
                     run(participant, say, lambda: progress().HasField("request"))
             except Timeout:
-                if shown != (shown := _stage(progress())):
+                if shown != (shown := _stage(folder.departures()[-1])):
                     say(shown)
                 time.sleep(_GLANCE_SECONDS)
         if shown and progress().shortfall:
@@ -107,9 +107,12 @@ def see_through(folder: NodeFolder, say: Say) -> Departure:
     return folder.departures()[-1]
 
 
-def _stage(progress: api.Leaving) -> str:
+def _stage(departure: Departure) -> str:
+    progress = departure.progress
     if progress.HasField("mark"):
         return describe_mark(progress.mark)
+    if departure.intent.give_up_ms <= now_ms():
+        return "the running node is signing the request"
     return (
         "the running node is marking"
         if progress.coin_model

@@ -62,7 +62,7 @@ def _refuse_changes(founded: pb.Definition, wanted: pb.Definition) -> None:
     ]
     if changed:
         raise BadInput(
-            f"this federation was founded with another {', '.join(changed)}. That cannot change: "
+            f"this federation was founded with other settings: {', '.join(changed)}. That cannot change: "
             "put it back, or start a new federation with --dir"
         )
 

@@ -251,7 +251,8 @@ class FabricLedger:
         finally:
             responses.cancel()
         if status != ending:
-            raise Unavailable(f"{peer.organisation}: its peer answered {common.Status.Name(status)}")
+            hint = "; this certificate may have expired or been revoked" if status == common.FORBIDDEN else ""
+            raise Unavailable(f"{peer.organisation}: its peer answered {common.Status.Name(status)}{hint}")
 
     def _attempts(self, seconds: float) -> Iterator[bool]:
         """One at once; after it has failed, more for `seconds`."""
