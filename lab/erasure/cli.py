@@ -25,6 +25,13 @@ from wire.command import Command, json_option, new_file, show
     help="With 20 leavers, 5-sites takes about 15 minutes of one core, 10-of-100 about 45, and quick about 2.",
 )
 @click.option("--model", type=click.Choice(["lenet5", "lstm", "mlp"]), help="In place of the data set's own.")
+@click.option(
+    "--aggregation",
+    type=click.Choice(["fedavg", "median", "trimmed_mean", "krum", "multi_krum"]),
+    default="fedavg",
+    show_default=True,
+)
+@click.option("--clip-norm", type=click.FloatRange(1e-12, 1e12), help="As in federation.yaml.")
 @click.option("--leavers", type=click.IntRange(1, 10_000), default=20, show_default=True)
 @click.option("--long/--no-long", default=True, help="Whether three of the leavers also face 200 more rounds.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=1000, show_default=True, help="Of the first federation.")
@@ -42,6 +49,8 @@ def command(
     data: Path,
     setting: str,
     model: str | None,
+    aggregation: str,
+    clip_norm: float | None,
     leavers: int,
     long: bool,
     seed: int,
@@ -54,7 +63,7 @@ def command(
     """
     from lab.erasure.summary import render
 
-    chosen = erasure.SETTINGS[setting].on(dataset, model)
+    chosen = erasure.SETTINGS[setting].on(dataset, model).under(aggregation, clip_norm)
     summary = erasure.run(
         data, out, setting=chosen if long else replace(chosen, long_trials=0), leavers=leavers, seed=seed
     )

@@ -42,6 +42,7 @@ def complete(source: Path, out: Path, setting: Setting, leavers: int, seed: int)
 
 def _found(folder: Path, loaded: datasets.Loaded, setting: Setting, seed: int) -> World:
     keys = {"model": setting.model, "participants_per_round": setting.per_round}
+    keys |= {"aggregation": setting.aggregation, "clip_norm": setting.clip_norm}
     return found(folder, loaded, Split(setting.sites, setting.dirichlet, setting.max_examples), keys, seed)
 
 

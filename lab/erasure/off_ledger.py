@@ -1,15 +1,19 @@
 """Models that the ledger never sees: a dishonest server's, and the one that no marking would have given."""
 
+import os
+import tempfile
 from collections.abc import Sequence
 
 from chaincode import finding
+from chaincode.closing import job_of
 from chaincode.lineage import line
 from chaincode.records import statement_of
-from chaincode.rounds import used_updates
+from chaincode.work import compute
 from fl_nodes.models import Weights
 from lab.simulation import Simulation
 from wire import records_pb2 as pb
 from wire import tensors
+from wire.store import FolderStore
 
 _NO_SALT = bytes(32)
 
@@ -20,28 +24,51 @@ def before_mark(simulation: Simulation, request: pb.Request) -> bytes:
 
 
 def less_marked_updates(simulation: Simulation, request: pb.Request) -> bytes:
-    terms = [
-        (-update.weight / round_.total_weight, stored(simulation, update))
-        for round_ in _since_mark(simulation, request)
-        if (update := simulation.records.updates.get(round_.number, request.participant))
-    ]
-    return add(simulation, simulation.gateway.store.read(simulation.records.model), terms)
+    """Under a plain mean, less their shares. Under any other rule, less the difference that each made to its round."""
+    records, store = simulation.records, simulation.gateway.store
+    terms: list[tuple[float, Weights]] = []
+    for round_ in _since_mark(simulation, request):
+        if (update := records.updates.get(round_.number, request.participant)) is None:
+            continue
+        if round_.aggregation == pb.FEDAVG and not round_.robustness.clip_norm:
+            terms.append((-update.weight / round_.total_weight, stored(simulation, update)))
+        else:
+            others = [
+                (each.weight, stored(simulation, each)) for each in records.updates.all(round_.number) if each != update
+            ]
+            without = _aggregate(simulation, round_, store.read(round_.base_model), others)
+            terms += [(1, _weights(simulation, without)), (-1, _weights(simulation, store.read(round_.model)))]
+    return add(simulation, store.read(records.model), terms)
 
 
 def without_marking(simulation: Simulation, request: pb.Request) -> bytes:
-    """The rounds since the mark began, with the same sites in each and ordinary updates only."""
+    """The rounds since the mark began, with the same sites and rule in each and ordinary updates only."""
     learners = {node.member.id: learner for node, learner in zip(simulation.nodes, simulation.learners, strict=True)}
     model = before_mark(simulation, request)
     for index, round_ in enumerate(_since_mark(simulation, request)):
-        terms = []
-        for update in used_updates(simulation.records, round_):
+        updates = []
+        for update in simulation.records.updates.all(round_.number):
             who = statement_of(update).participant
             # The others' first updates owe nothing to the mark, and sharing them takes noise out of the comparison.
             untouched = index == 0 and who != request.participant
             step = stored(simulation, update) if untouched else learners[who].train(model).update
-            terms.append((update.weight / round_.total_weight, step))
-        model = add(simulation, model, terms)
+            updates.append((update.weight, step))
+        model = _aggregate(simulation, round_, model, updates)
     return model
+
+
+def _aggregate(simulation: Simulation, round_: pb.Round, base: bytes, updates: Sequence[tuple[int, Weights]]) -> bytes:
+    """What the round's rule would have made of this base and these weighted updates."""
+    job = job_of(simulation.records, round_)
+    del job.inputs[:]
+    with tempfile.TemporaryDirectory(dir=simulation.folder.parent) as folder:
+        scratch = FolderStore(folder)
+        scratch.put(simulation.gateway.store.read(job.definition))
+        job.base_model = scratch.put(base)
+        for weight, step in updates:
+            job.inputs.add(update=scratch.put(tensors.encode(step, os.urandom(32))), weight=weight)
+        made = compute(scratch, job, publish=True).model
+        return scratch.read(made) if made else base
 
 
 def _since_mark(simulation: Simulation, request: pb.Request) -> list[pb.Round]:
@@ -59,7 +86,11 @@ def stored(simulation: Simulation, update: pb.Update) -> Weights:
     return tensors.decode(gateway.store.read(statement_of(update).update), gateway.update_layout).tensors
 
 
+def _weights(simulation: Simulation, model: bytes) -> Weights:
+    return tensors.decode(model, simulation.network.layout).tensors
+
+
 def add(simulation: Simulation, model: bytes, terms: Sequence[tuple[float, Weights]]) -> bytes:
-    base = tensors.decode(model, simulation.network.layout).tensors
+    base = _weights(simulation, model)
     moved = {name: tensor + sum(factor * step[name] for factor, step in terms) for name, tensor in base.items()}
     return tensors.encode({name: tensor.astype(base[name].dtype) for name, tensor in moved.items()}, _NO_SALT)

@@ -71,8 +71,9 @@ def summarise(trials: Sequence[Trial]) -> Summary:
 def render(summary: Summary) -> str:
     setting = summary.setting
     width = max(map(len, summary.servers))
+    rule = setting.aggregation + (f" clipped at {setting.clip_norm:g}" if setting.clip_norm else "")
     lines = [
-        f"{setting.model} on {setting.dataset}, {setting.per_round} of {setting.sites} sites a round, "
+        f"{setting.model} on {setting.dataset}, {setting.per_round} of {setting.sites} sites a round by {rule}, "
         f"leaving after round {setting.rounds}: "
         f"{summary.leavers} leavers from seed {summary.seed}, in {summary.cpu_seconds:,} s of CPU",
         f"marking: a gap of {_spell(summary.marked_gap, 2)} after {_spell(summary.turns, 1)} turns, "

@@ -54,7 +54,7 @@ def face_servers(world: World, site: int, delays: Sequence[int]) -> tuple[dict[s
         }
         servers[RETRAINING] = judge(retrained, site)
         right = _probes_right(retrained, site)
-    for method in HONEST[1:]:
+    for method in HONEST[1:] if world.settings.aggregation == "fedavg" else ():
         with world.copy(unlearning=method) as corrected:
             unlearn(corrected, site)
             servers[method] = judge(corrected, site)
