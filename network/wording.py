@@ -24,8 +24,9 @@ def rule_changes(old: Rules, new: Rules) -> str:
 
 
 def terms(definition: Definition, rules: Rules) -> list[str]:
-    """Every field, so that one added later is shown too."""
-    shown = _spelt(definition) | {"model": printable(definition.model) or "each site's own code"} | _spelt(rules)
+    """Every rule, and all that the definition sets, so that a field added later is shown too."""
+    shown = {field.name: _value(field, value) for field, value in definition.ListFields()}
+    shown |= {"model": printable(definition.model) or "each site's own code"} | _spelt(rules)
     return [f"{key}: {value}" for key, value in shown.items() if key not in ("salt", "tensors")]
 
 
@@ -34,6 +35,8 @@ def _spelt(message: Message) -> dict[str, str]:
 
 
 def _value(field: Any, value: Any) -> str:
+    if field.name in ("participants_per_round", "quorum") and not value:
+        return "everyone"
     if field.enum_type and isinstance(value, int) and value in field.enum_type.values_by_number:
         return field.enum_type.values_by_number[value].name.lower()
     if isinstance(value, Message):
