@@ -30,6 +30,7 @@ def lineage_of(examination: Examination, number: int) -> dict[str, Any]:
     if round_.status != pb.Round.CLOSED:
         raise BadInput(f"round {number} was abandoned, so it made no model")
     line = lineage.line(records, number)
+    ancestry = lineage.ancestry(line)
     return {
         "round": number,
         "model": round_.model.hex(),
@@ -41,6 +42,7 @@ def lineage_of(examination: Examination, number: int) -> dict[str, Any]:
                 "task": TASKS[each.task],
                 "model": each.model.hex(),
                 "updates": each.used + len(each.left_out),
+                "lengths_from": sorted(set(each.stored_in)),
             }
             for each in line
         ],
@@ -48,7 +50,7 @@ def lineage_of(examination: Examination, number: int) -> dict[str, Any]:
             {
                 "request": case.request.id.hex(),
                 "lineage": pb.Lineage.Name(lineage.standing(line, case.request)).lower(),
-                "covered_rounds": [each.number for each in lineage.debts(line, case.request)],
+                "covered_rounds": sorted(ancestry.intersection(case.request.rounds)),
             }
             for case in examination.cases()
         ],
@@ -62,6 +64,7 @@ def render(found: dict[str, Any]) -> str:
     lines += [
         f"  round {each['round']:<5} {each['model'][:16]}  {each['task']}"
         + (f", {counted(each['updates'], 'update')}" if each["updates"] else "")
+        + (f", with lengths from retired rounds {spans(each['lengths_from'])}" if each["lengths_from"] else "")
         for each in found["line"]
     ]
     for each in found["requests"]:

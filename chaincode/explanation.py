@@ -21,7 +21,7 @@ METHODS = {
 }
 LINEAGES = {
     pb.CLEAN: "clean: it owes nothing to any covered update",
-    pb.CORRECTED: "approximate: it descends from covered updates, all of which were corrected for",
+    pb.CORRECTED: "approximate: it descends from covered updates, each corrected for or left out of a replay",
     pb.TAINTED: "not clean: it descends from updates that the request covers",
 }
 DOUBTS = {

@@ -23,6 +23,11 @@ def line(records: Records, model_round: int) -> list[pb.Round]:
     return rounds[::-1]
 
 
+def ancestry(rounds: Sequence[pb.Round]) -> set[int]:
+    """The rounds of a line, and those that it draws on."""
+    return {number for round_ in rounds for number in (round_.number, *round_.draws_on)}
+
+
 def debts(rounds: Sequence[pb.Round], request: pb.Request) -> list[pb.Round]:
     """The rounds of a line that hold an update covered by the request, or draw on a retired round that does."""
     covered = set(request.rounds)

@@ -8,7 +8,7 @@ cannot be replayed is retrained in an ordinary round.
 from collections.abc import Sequence
 from itertools import takewhile
 
-from chaincode.lineage import line, retired_under
+from chaincode.lineage import ancestry, line, retired_under
 from chaincode.records import Records, statement_of
 from wire import records_pb2 as pb
 
@@ -74,12 +74,8 @@ def calibrate(records: Records, round_: pb.Round, stands_for: int, stored: dict[
     """Makes a round of retraining a calibration. Its participants were drawn from `stored`."""
     round_.task, round_.stands_for = pb.Round.CALIBRATE, stands_for
     round_.stored_in.extend(stored[who] for who in round_.selected)
-    drawn = {number for source in set(round_.stored_in) for number in _ancestry(records, source)}
-    round_.draws_on.extend(sorted(drawn - _ancestry(records, round_.base_round)))
-
-
-def _ancestry(records: Records, model_round: int) -> set[int]:
-    return {number for round_ in line(records, model_round) for number in (round_.number, *round_.draws_on)}
+    drawn = {number for source in set(round_.stored_in) for number in ancestry(line(records, source))}
+    round_.draws_on.extend(sorted(drawn - ancestry(line(records, round_.base_round))))
 
 
 def add_lengths(records: Records, round_: pb.Round, job: pb.Job) -> None:

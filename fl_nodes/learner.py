@@ -108,13 +108,9 @@ class Learner:
         return self._turn(base, partial(training.train, examples=self.examples, recipe=self.recipe))
 
     def train_briefly(self, base: bytes) -> Trained:
-        """Half a turn, since FedEraser takes only a direction from it."""
-        examples, recipe = self.examples, self.recipe
-        if recipe.epochs == 1:
-            count = max(len(examples) // 2, recipe.batch_size)
-            examples = examples.subset(np.random.default_rng(_seed()).permutation(len(examples))[:count])
-        brief = replace(recipe, epochs=math.ceil(recipe.epochs / 2))
-        return self._turn(base, partial(training.train, examples=examples, recipe=brief))
+        """Half of the epochs, since FedEraser takes only a direction. That of part of an epoch is too poor."""
+        brief = replace(self.recipe, epochs=math.ceil(self.recipe.epochs / 2))
+        return self._turn(base, partial(training.train, examples=self.examples, recipe=brief))
 
     def train_rapidly(self, base: bytes, snapshots: Sequence[bytes], rounds: int) -> Trained:
         line = [tensors.decode(model, self.network.layout).tensors for model in (base, *snapshots)]

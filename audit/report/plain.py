@@ -85,7 +85,7 @@ def shown(request: schema.Request) -> str:
         return "There is no model to judge yet."
     ancestry = {
         "clean": "descends from none of the covered contributions",
-        "corrected": "descends from the covered contributions, with a correction for each",
+        "corrected": "descends from the covered contributions, each of which was corrected for or left out of a replay",
         "tainted": "still descends from contributions that the request covers",
     }[request.lineage]
     said = [f"The judged model is that of round {request.model_round}. The ledger shows that it {ancestry}."]
