@@ -1,0 +1,90 @@
+import math
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from chaincode import finding
+from fl_nodes import data, inclusion
+from fl_nodes.watermark.pace import TARGET_GAP, Dose, Pace, gap_wanted
+from lab import sample
+from lab.erasure import off_ledger
+from lab.judging import request_erasure
+from lab.simulation import Simulation
+from lab.split import shares
+from wire import records_pb2 as pb
+from wire.federation import Settings
+
+
+@pytest.fixture(scope="module")
+def examples():
+    return data.load(sample.FOLDER, sample.INPUT_SHAPE, sample.CLASSES)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"aggregation": "krum"},
+        {"aggregation": "multi_krum"},
+        {"aggregation": "median"},
+        {"aggregation": "trimmed_mean"},
+        {"clip_norm": 1.0},
+    ],
+    ids=str,
+)
+def test_mark_takes_with_no_option_set(tmp_path, examples, rule):
+    sites = [examples.subset(share[:600]) for share in shares(examples.labels.numpy(), 5, dirichlet=0.9, seed=0)]
+    with closing(
+        Simulation(tmp_path / "f", Settings(rounds=5, min_participants=5, **rule), sites, seed=0)
+    ) as simulation:
+        simulation.run()
+        request = request_erasure(simulation, 0)
+        assert finding.gap(request.mark.counts, request.mark.pairs) >= finding.GAP_TAKEN
+
+
+def test_leaver_that_krum_passes_over_settles_its_coin_and_shortens_its_mark(tmp_path, examples):
+    # The others hold the same records, so they lie nearer each other than any update of the leaver's does at first.
+    own = examples.subset((examples.labels < 2).nonzero()[:600, 0])
+    sites = [own, *[examples.subset(slice(600))] * 4]
+    settings = Settings(rounds=1, min_participants=5, aggregation="krum", marking_rounds=2)
+    with closing(Simulation(tmp_path / "f", settings, sites, seed=0)) as simulation:
+        simulation.run()
+        request = request_erasure(simulation, 0)
+        progress = simulation.nodes[0].member.folder.departure().progress
+        assert not inclusion.verify_round(simulation.nodes[0].member, progress.commitment_round).included
+        assert (progress.share, list(progress.passed_over)) == (1, [True])
+
+        # The lab redoes the round by its own rule, which again takes one of the others' updates whole.
+        unmarked = simulation.network.load(off_ledger.without_marking(simulation, request))["head.weight"]
+        base = simulation.network.load(off_ledger.before_mark(simulation, request))["head.weight"]
+        sent = [off_ledger.stored(simulation, each) for each in simulation.records.updates.all(progress.marking_round)]
+        assert any(np.allclose(unmarked - base, update["head.weight"], atol=1e-6) for update in sent)
+    assert Pace(1, 16, pb.KRUM, 0, progress.passed_over).dose(1).reach < Pace(1, 16, pb.KRUM).dose(1).reach
+
+
+def test_mark_grows_while_krum_takes_it_and_moves_when_shortening_does_not_help():
+    def dose(*passed_over):
+        return Pace(1, 16, pb.KRUM, 0, passed_over).dose(1)
+
+    assert dose(False).reach > dose().reach > dose(True).reach
+    assert dose(True, True).ordinary > dose(True).ordinary == dose(True, False, True).ordinary
+
+
+@pytest.mark.parametrize("rule", pb.Aggregation.values())
+@pytest.mark.parametrize(("limit", "clip_norm", "length"), [(1, 0, 2), (16, 0.5, 2), (16, 0.5, 0), (16, 0, 0)])
+def test_no_dose_asks_for_more_than_the_federation_allows(rule, limit, clip_norm, length):
+    dose = Pace(0.2, limit, rule, clip_norm).dose(length)
+    assert dose.longest == min(limit * length, clip_norm or math.inf)
+    assert 0 <= dose.reach <= 2 * length and dose.ordinary * length <= dose.longest
+
+
+def test_clipping_that_no_update_could_meet_changes_nothing():
+    assert Pace(0.2, 16, pb.FEDAVG, 100).dose(2) == Pace(0.2, 16).dose(2) == Dose(1, 0.9 / 0.2, 4, 32)
+
+
+def test_only_a_slow_mark_settles_for_the_least_gap():
+    def wanted(turns, **keys):
+        return gap_wanted(pb.Round(**keys), turns)
+
+    assert wanted(30) == wanted(30, aggregation=pb.KRUM) == wanted(7, aggregation=pb.MEDIAN) == TARGET_GAP
+    assert wanted(8, aggregation=pb.MEDIAN) == wanted(8, robustness=pb.Robustness(clip_norm=1)) == finding.GAP_TAKEN
