@@ -8,11 +8,9 @@ from ledger.consortium import Consortium
 from ledger.keys import organisation_key
 from wire import records_pb2 as pb
 from wire.audit_pb2 import UpdateAccess
-from wire.clock import now_ms, stamp
+from wire.clock import DAY_MS, now_ms, stamp
 from wire.errors import Failed
 from wire.signing import decode, load_key, sign, verify
-
-DAY_MS = 86_400_000
 
 Terms = TypeVar("Terms", pb.Ticket, UpdateAccess)
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
 import grpc
 from cryptography import x509
@@ -20,7 +20,7 @@ def certificate_of(context: Context) -> bytes:
     return next(iter(context.auth_context().get("x509_pem_cert", [])), b"")
 
 
-async def deny(context: Context) -> None:
+async def deny(context: Context) -> NoReturn:
     await context.abort(grpc.StatusCode.PERMISSION_DENIED, "this certificate does not allow that call")
 
 
@@ -43,7 +43,6 @@ class Callers:
             return bytes.fromhex(self.name(context) or "no name")
         except ValueError:
             await deny(context)
-            raise
 
     def _read_name(self, pem: bytes) -> str:
         try:

@@ -40,9 +40,10 @@ class Certificates:
         return self.authority.issue(_public_key(tls_key), INVITED, days=days + 365)
 
     def for_participant(self, participant: bytes, tls_key: bytes) -> api.Credentials:
-        if is_due(Identity.load(self._shared, "").certificate):
-            self.authority.reissue(self._shared)
         shared = Identity.load(self._shared, "")
+        if is_due(shared.certificate):
+            self.authority.reissue(self._shared)
+            shared = Identity.load(self._shared, "")
         return api.Credentials(
             certificate=self.authority.issue(_public_key(tls_key), participant.hex()),
             shared_certificate=shared.certificate,

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import closing
+from contextlib import aclosing, closing
 
 from chaincode import lineage
 from chaincode.contract import endorser
 from gateway.auditors import require_update_access
 from gateway.callers import Context, answering, certificate_of, deny
 from gateway.coordinator import Coordinator
+from gateway.downloads import chunks_of
 from ledger.connect import connect
 from ledger.consortium import Consortium
 from ledger.contract import Caller, Refused
@@ -17,7 +18,6 @@ from ledger.identity import caller_of, creator_of
 from wire import audit_pb2_grpc
 from wire.audit_pb2 import BlockRequest, Entry, FetchRequest, Recorded
 from wire.node_pb2 import Chunk
-from wire.transport import CHUNK_BYTES
 
 
 class Evidence(audit_pb2_grpc.EvidenceServicer):
@@ -29,16 +29,16 @@ class Evidence(audit_pb2_grpc.EvidenceServicer):
             auditor, store = await self._auditor(context), self._coordinator.store
             with self._coordinator.mirror.reading() as records:
                 file = records.files.get(request.digest)
-                if file is None or (lineage.erased_under(records, file)):
+                if file is None or lineage.erased_under(records, file):
                     raise Refused("the ledger has no such file, or it has been erased")
                 charter = records.federation.charter
             if file.participant:
                 require_update_access(charter, auditor, request.approvals)
             if not await asyncio.to_thread(store.has, request.digest):
                 raise Refused("that file is not in the store")
-            with store.stream(request.digest) as contents:
-                while data := await asyncio.to_thread(contents.read, CHUNK_BYTES):
-                    yield Chunk(data=data)
+            async with aclosing(chunks_of(store, request.digest)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
 
     async def Blocks(self, request: BlockRequest, context: Context) -> AsyncIterator[Chunk]:
         async with answering(context):
@@ -67,7 +67,6 @@ class Evidence(audit_pb2_grpc.EvidenceServicer):
             if channel.member(creator) and "auditor" in caller_of(creator).units:
                 return caller_of(creator)
         await deny(context)
-        raise AssertionError
 
     def _require_embedded(self) -> None:
         if self._consortium.kind != "embedded":

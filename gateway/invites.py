@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from chaincode.founding import federation_id
-from gateway.approvals import DAY_MS, approve, approved_terms
+from gateway.approvals import approve, approved_terms
 from gateway.auditors import GATEWAY_FILE, draft_invite
 from gateway.certificates import Certificates
 from gateway.charter import charter_in, pinned_block
@@ -15,7 +15,7 @@ from ledger.identity import key_pem, new_key, public_der
 from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire.audit_pb2 import AuditorInvite, UpdateAccess
-from wire.clock import now_ms
+from wire.clock import DAY_MS, now_ms
 from wire.errors import BadInput
 from wire.files import write_private
 from wire.organisations_pb2 import InviteTicket

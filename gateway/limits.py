@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 
 from chaincode.records import Records
 from wire import records_pb2 as pb
+from wire.clock import DAY_MS
 from wire.errors import Unavailable
 from wire.signing import decode
 from wire.transport import QUERY_BYTES
@@ -16,8 +17,6 @@ PATIENCE_SECONDS = 120  # for a caller to send, or to take, one message
 UNRECORDED_FILES = 3  # of one participant in one round
 PARTIAL_REQUESTS_A_DAY = 10
 SMALLEST_QUERY = 50  # a query counts as at least this many inputs, since each loads the model
-
-_DAY_MS = 86_400_000
 
 
 class Busy(Unavailable):
@@ -67,5 +66,5 @@ def check_new_filing(records: Records, filing: pb.Filing, time_ms: int) -> None:
         return
     asked = decode(pb.ErasureRequest, filing.request.body)
     earlier = (records.requests[which] for which in records.participants[asked.participant].requests)
-    if asked.partial and sum(each.recorded_ms > time_ms - _DAY_MS for each in earlier) >= PARTIAL_REQUESTS_A_DAY:
+    if asked.partial and sum(each.recorded_ms > time_ms - DAY_MS for each in earlier) >= PARTIAL_REQUESTS_A_DAY:
         raise Busy(f"the gateway records {PARTIAL_REQUESTS_A_DAY} partial erasures a day for one participant")

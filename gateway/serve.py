@@ -13,10 +13,7 @@ from typing import Any
 import grpc
 from filelock import Timeout
 
-from chaincode.explanation import verdict_name
-from chaincode.founding import pinned_hash
-from chaincode.verdict import verdict_on
-from gateway import limits, plan
+from gateway import limits
 from gateway.admission import Admission
 from gateway.auditors import GATEWAY_FILE
 from gateway.callers import Callers
@@ -25,9 +22,9 @@ from gateway.evidence import Evidence
 from gateway.home import Address, Home, choose_address
 from gateway.monitoring import Monitor, listener, monitoring
 from gateway.service import Service
+from gateway.summary import Summary
 from ledger.consortium import Consortium
 from wire import audit_pb2_grpc, node_pb2_grpc, stopping
-from wire.clock import stamp
 from wire.errors import BadInput, Unavailable
 from wire.federation import Settings
 from wire.files import write_private
@@ -97,12 +94,13 @@ async def _run(
     coordinator: Coordinator, consortium: Consortium, address: Address, monitor: Monitor, ready: Announce
 ) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-    admission = Admission(Callers(coordinator.certificates.authority.certificate), monitor.metrics)
+    certificates = coordinator.certificates
+    callers = Callers(certificates.authority.certificate)
+    service, admission = Service(coordinator, callers), Admission(callers, monitor.metrics)
     longest = ("grpc.max_receive_message_length", limits.message_bytes(coordinator.definition))
-    service, server = Service(coordinator), grpc.aio.server(interceptors=[admission], options=[*_OPTIONS, longest])
+    server = grpc.aio.server(interceptors=[admission], options=[*_OPTIONS, longest])
     node_pb2_grpc.add_GatewayServicer_to_server(service, server)
     audit_pb2_grpc.add_EvidenceServicer_to_server(Evidence(coordinator, consortium), server)
-    certificates = coordinator.certificates
     credentials = grpc.ssl_server_credentials(
         [certificates.for_server(address.public_name)],
         certificates.authority.certificate + coordinator.mirror.channel.authorities(),
@@ -123,11 +121,11 @@ async def _run(
 
     driving = asyncio.create_task(asyncio.to_thread(service.driver.run))
     ends = [driving, asyncio.create_task(told_to_stop.wait())]
-    shown = None
+    summary, shown = Summary(coordinator, consortium.kind, address), None
     try:
         while not any(end.done() for end in ends):
             trouble = service.driver.trouble or coordinator.mirror.trouble
-            status = _status(coordinator, consortium, address) | monitor.addresses | {"trouble": trouble}
+            status = summary.now() | monitor.addresses | {"trouble": trouble}
             await monitor.follow(status, len(service.online()))
             if status != shown:
                 with suppress(OSError):  # a full disk must not stop the service
@@ -145,29 +143,3 @@ async def _run(
         await server.stop(stopping.GRACE_SECONDS)  # the driver outlives it, to record what has arrived
         service.driver.stop()
     await driving
-
-
-def _status(coordinator: Coordinator, consortium: Consortium, address: Address) -> dict[str, Any]:
-    with coordinator.mirror.reading() as records:
-        head = records.head
-        return {
-            "name": coordinator.definition.name,
-            "ledger": consortium.kind,
-            "address": address.public,
-            "genesis": pinned_hash(records.federation.charter).hex(),
-            "enrolled": head.enrolled,
-            "trained": head.depth,
-            "rounds": records.federation.rules.rounds,
-            "last_round": head.last_round,
-            "model_round": head.model_round,
-            "model": records.model.hex(),
-            "waiting_for": plan.waiting_for(records),
-            "requests": [
-                {
-                    "id": request.id.hex(),
-                    "verdict": verdict_name(verdict_on(records, request, coordinator.clock())),
-                    "deadline": stamp(request.deadline_ms),
-                }
-                for request in records.requests.all()
-            ],
-        }

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 
 from chaincode.records import Records
 from chaincode.view import MAX_ASKS, check_ask
@@ -13,6 +13,7 @@ from gateway.admission import source_of
 from gateway.callers import Callers, Context, answering
 from gateway.certificates import INVITED, SHARED
 from gateway.coordinator import Coordinator
+from gateway.downloads import chunks_of
 from gateway.driver import Driver
 from gateway.predictions import Predictions
 from gateway.uploads import Uploads
@@ -22,22 +23,21 @@ from wire import node_pb2_grpc
 from wire import records_pb2 as pb
 from wire.queries import MAX_INPUTS
 from wire.signing import decode, pseudonym
-from wire.transport import CHUNK_BYTES, HEARTBEAT_SECONDS
+from wire.transport import HEARTBEAT_SECONDS
 
 
 class Service(node_pb2_grpc.GatewayServicer):
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
+    def __init__(self, coordinator: Coordinator, callers: Callers) -> None:
+        self._coordinator, self._callers = coordinator, callers
         self._predictions = Predictions(coordinator)
         self._connected: Counter[bytes] = Counter()
-        self._callers = Callers(coordinator.certificates.authority.certificate)
         self._costly, self._inputs = limits.costly_calls(), limits.predictions()
         # Threads of their own, so that neither kind of work can keep an update waiting.
         self._proving, self._predicting = ThreadPoolExecutor(2), ThreadPoolExecutor(1)
         self._stopping = False
         self._asks: list[tuple[pb.Ask, asyncio.Future[api.Endorsed]]] = []
         self._reader: asyncio.Task[None] | None = None
-        self.changed = asyncio.Event()
+        self._changed = asyncio.Event()
         self.driver = Driver(coordinator, self.online)
         self._uploads = Uploads(coordinator, self.driver, self._until)
         loop = asyncio.get_running_loop()
@@ -80,9 +80,9 @@ class Service(node_pb2_grpc.GatewayServicer):
     async def Download(self, request: api.FileRequest, context: Context) -> AsyncIterator[api.Chunk]:
         async with answering(context):
             self._coordinator.check_download(await self._callers.participant(context), request.digest)
-            with await asyncio.to_thread(self._coordinator.store.stream, request.digest) as file:
-                while data := await asyncio.to_thread(file.read, CHUNK_BYTES):
-                    yield api.Chunk(data=data)
+            async with aclosing(chunks_of(self._coordinator.store, request.digest)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
 
     async def Upload(self, request_iterator: AsyncIterator[api.UploadPart], context: Context) -> pb.Signed:
         coordinator = self._coordinator
@@ -119,14 +119,14 @@ class Service(node_pb2_grpc.GatewayServicer):
 
     async def _until(self, is_so: Callable[[Records], bool]) -> None:
         while True:
-            changed = self.changed
+            changed = self._changed
             with self._coordinator.mirror.reading() as records:
                 if is_so(records):
                     return
             await changed.wait()
 
     def _announce(self) -> None:
-        changed, self.changed = self.changed, asyncio.Event()
+        changed, self._changed = self._changed, asyncio.Event()
         changed.set()
 
     async def _view(self, ask: pb.Ask) -> api.Endorsed:

@@ -75,7 +75,8 @@ class Uploads:
             if size > limit:
                 raise Refused(f"the update is larger than the {limit:,} bytes that this model's can be")
             whole = len(data) >= CHUNK_BYTES
-            writer.write(data)
+            # If this is cancelled, closing the draft waits for a write under way and fails one that is yet to start.
+            await asyncio.to_thread(writer.write, data)
 
     async def _finish(self, stack: AsyncExitStack, writer: Writer, signed: pb.Signed, statement: pb.Statement) -> None:
         async with stack:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 Clock = Callable[[], int]
+DAY_MS = 86_400_000
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _TICK = timedelta(milliseconds=1)
 

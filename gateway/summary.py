@@ -1,0 +1,51 @@
+"""How a running gateway's federation stands, for its status file and its metrics."""
+
+from typing import Any
+
+from chaincode.explanation import verdict_name
+from chaincode.founding import pinned_hash
+from chaincode.records import Records
+from chaincode.verdict import verdict_on
+from gateway import plan
+from gateway.coordinator import Coordinator
+from gateway.home import Address
+from wire.clock import stamp
+
+
+class Summary:
+    def __init__(self, coordinator: Coordinator, ledger: str, address: Address) -> None:
+        self._coordinator = coordinator
+        self._fixed = {"name": coordinator.definition.name, "ledger": ledger, "address": address.public}
+        self._grounds: object = None
+        self._verdicts: list[dict[str, str]] = []
+
+    def now(self) -> dict[str, Any]:
+        with self._coordinator.mirror.reading() as records:
+            head = records.head
+            return self._fixed | {
+                "genesis": pinned_hash(records.federation.charter).hex(),
+                "enrolled": head.enrolled,
+                "trained": head.depth,
+                "rounds": records.federation.rules.rounds,
+                "last_round": head.last_round,
+                "model_round": head.model_round,
+                "model": records.model.hex(),
+                "waiting_for": plan.waiting_for(records),
+                "requests": self._requests(records),
+            }
+
+    def _requests(self, records: Records) -> list[dict[str, str]]:
+        """A verdict walks its model's whole line. It changes only with the request, the model or a deadline."""
+        requests, time_ms = records.requests.all(), self._coordinator.clock()
+        grounds = requests, records.head.model_round, [time_ms > request.deadline_ms for request in requests]
+        if grounds != self._grounds:
+            self._grounds = grounds
+            self._verdicts = [
+                {
+                    "id": request.id.hex(),
+                    "verdict": verdict_name(verdict_on(records, request, time_ms)),
+                    "deadline": stamp(request.deadline_ms),
+                }
+                for request in requests
+            ]
+        return self._verdicts
