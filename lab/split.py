@@ -1,5 +1,6 @@
 """Dividing one data set among sites, evenly or with each class in Dirichlet proportions."""
 
+import heapq
 import math
 from pathlib import Path
 
@@ -29,9 +30,14 @@ def shares(labels: np.ndarray, sites: int, *, dirichlet: float | None, seed: int
     for label in np.unique(labels):
         members = labels[order] == label
         owners[members] = random.choice(sites, members.sum(), p=random.dirichlet([dirichlet] * sites))
-    for empty in np.setdiff1d(np.arange(sites), owners):
-        owners[np.argmax(owners == np.bincount(owners).argmax())] = empty
-    return [order[owners == site] for site in range(sites)]
+    parts = np.split(order[owners.argsort(kind="stable")], np.bincount(owners, minlength=sites).cumsum()[:-1])
+    largest = [(-len(part), site) for site, part in enumerate(parts)]
+    heapq.heapify(largest)
+    for empty in [site for site, part in enumerate(parts) if not len(part)]:
+        size, donor = largest[0]
+        heapq.heapreplace(largest, (size + 1, donor))
+        parts[empty], parts[donor] = parts[donor][:1], parts[donor][1:]
+    return parts
 
 
 def split(
