@@ -39,6 +39,7 @@ from wire.store import open_store
 
 _ENOUGH_TIME_TO_MARK = 30 * 86_400
 _INVITE_DAYS = 3650  # one that an interrupted run made is still good for the next
+_ORDINARY = (pb.Round.TRAIN, pb.Round.RETRAIN, pb.Round.REOPENED)  # tasks that call for `Learner.train`
 _OPEN_JOURNALS = 100  # the last used; each takes three descriptors
 
 
@@ -177,7 +178,7 @@ class Simulation:
     def _begin_training(self, sites: Sequence[int]) -> None:
         records = self.records
         round_ = records.open_round
-        if not self.workers or round_ is None or round_.status != pb.Round.OPEN:
+        if not self.workers or round_ is None or round_.status != pb.Round.OPEN or round_.task not in _ORDINARY:
             return
         base = self.gateway.store.read(round_.base_model)
         for site in sites:
