@@ -13,17 +13,12 @@ from typing import Any
 
 import psutil
 
-from benchmarks import aggregation, auditing, closing, growth, proofs, rounds, simulation, startup, table
-from benchmarks.bench import Bench, Benchmark, Figures
-from benchmarks.table import Row, Target
-from wire.errors import BadInput, Unavailable
+from benchmarks import aggregation, auditing, closing, growth, marking, proofs, rounds, simulation, startup, table
+from benchmarks.bench import Bench
+from wire.errors import BadInput
 from wire.files import write_private
 
 PAGE = Path(__file__).parent.parent / "docs" / "speed.md"
-
-
-def _no_algorithm_1(bench: Bench) -> Figures:
-    raise Unavailable("Algorithm 1 is not built, so there is nothing to time marking against")
 
 
 BENCHMARKS = {
@@ -33,14 +28,13 @@ BENCHMARKS = {
     "robust": aggregation.ROBUST,
     "proofs": proofs.PROOFS,
     "closing": closing.CLOSING,
-    "marking": Benchmark(
-        [Row("marking, at the same error rates", "ours", Target("times", 5), "Algorithm 1's 300 epochs", "theirs")],
-        {"both": _no_algorithm_1},
-    ),
+    "marking": marking.MARKING,
     "simulate": simulation.SIMULATE,
     "startup": startup.STARTUP,
     "audit": auditing.AUDIT,
-    "growth": growth.GROWTH,
+    "many-rounds": growth.ROUNDS,
+    "many-sites": growth.SITES,
+    "large-model": growth.MODEL,
 }
 
 

@@ -48,10 +48,10 @@ def test_a_failing_peer_is_not_measured_and_stops_nothing(tmp_path, monkeypatch)
         suite.BENCHMARKS, "proofs", replace(proofs, parts={"npm": absent, "ours": proofs.parts["ours"]})
     )
     saved = tmp_path / "results.json"
-    suite.run(["marking", "proofs"], saved, tmp_path, quick=True, say=print)
+    suite.run(["proofs"], saved, tmp_path, quick=True, say=print)
 
     assert set(json.loads(saved.read_text())["proofs"]["figures"]) == {"verify", "verify absent", "witnesses"}
-    shown = suite.render(["marking", "proofs"], saved)
+    shown = suite.render(["proofs"], saved)
     verdicts = [line.split("|")[-2].strip() for line in shown.splitlines() if line.startswith("| proofs")]
     assert verdicts == ["not measured", "reduced size", "reduced size", "not measured"]
     assert "Not measured in proofs (npm): no such peer" in shown
