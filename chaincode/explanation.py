@@ -58,7 +58,6 @@ def finding_of(test: Test) -> str:
 
 def facts(request: pb.Request, verdict: Verdict) -> dict[str, Any]:
     attempt = request.attempts[-1] if request.attempts else pb.Attempt()
-    mark, test = request.mark, request.test
     return {
         "request": request.id.hex(),
         "participant": request.participant.hex(),
@@ -79,18 +78,22 @@ def facts(request: pb.Request, verdict: Verdict) -> dict[str, Any]:
         "lineage": pb.Lineage.Name(verdict.lineage).lower(),
         "watermark": pb.Finding.Name(verdict.finding).lower(),
         "false_answers": verdict.false_answers,
-        "test": {
-            "pairs": mark.pairs,
-            "references": mark.references,
-            "before": {field.name: getattr(mark.counts, field.name) for field in pb.Counts.DESCRIPTOR.fields},
-            "after": {field.name: getattr(test.counts, field.name) for field in pb.Counts.DESCRIPTOR.fields},
-            "p_value": None if mark.uncontrolled else test.p_value,
-            "alpha": request.alpha_ppm / 1e6,
-            "gap_upper_bound": None if mark.uncontrolled else test.gap_bound,
-            "theorem_1_confidence": test.confidence,
-        }
-        if request.HasField("test")
-        else None,
+        "test": figures_of(request) if request.HasField("test") else None,
+    }
+
+
+def figures_of(request: pb.Request) -> dict[str, Any]:
+    """Of its test."""
+    mark, test = request.mark, request.test
+    return {
+        "pairs": mark.pairs,
+        "references": mark.references,
+        "before": {field.name: getattr(mark.counts, field.name) for field in pb.Counts.DESCRIPTOR.fields},
+        "after": {field.name: getattr(test.counts, field.name) for field in pb.Counts.DESCRIPTOR.fields},
+        "p_value": None if mark.uncontrolled else test.p_value,
+        "alpha": request.alpha_ppm / 1e6,
+        "gap_upper_bound": None if mark.uncontrolled else test.gap_bound,
+        "theorem_1_confidence": test.confidence,
     }
 
 

@@ -9,7 +9,7 @@ from audit.report import schema
 from audit.rounds import TASKS
 from audit.verification import is_overdue
 from chaincode import lineage
-from chaincode.explanation import DOUBTS, verdict_name
+from chaincode.explanation import DOUBTS, figures_of, verdict_name
 from chaincode.records import Records, statement_of
 from wire import records_pb2 as pb
 from wire.clock import moment
@@ -176,23 +176,12 @@ def _recipients(records: Records, request: pb.Request, affected: Sequence[pb.Rou
 
 
 def _test(request: pb.Request) -> schema.Test:
-    def counts(found: pb.Counts) -> dict[str, int]:
-        return {name: getattr(found, name) for name in schema.Counts.model_fields}
-
-    mark, test = request.mark, request.test
     return schema.Test.model_validate(
         {
-            "finding": pb.Finding.Name(test.finding).lower(),
-            "doubt": DOUBTS.get(test.doubt),
-            "counts_for_verdict": test.attempt == len(request.attempts),
-            "pairs": mark.pairs,
-            "references": mark.references,
-            "before": counts(mark.counts),
-            "after": counts(test.counts),
-            "alpha": request.alpha_ppm / 1e6,
-            "p_value": None if mark.uncontrolled else test.p_value,
-            "gap_upper_bound": None if mark.uncontrolled else test.gap_bound,
-            "theorem_1_confidence": test.confidence,
+            "finding": pb.Finding.Name(request.test.finding).lower(),
+            "doubt": DOUBTS.get(request.test.doubt),
+            "counts_for_verdict": request.test.attempt == len(request.attempts),
+            **figures_of(request),
         }
     )
 
