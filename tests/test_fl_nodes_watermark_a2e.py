@@ -11,8 +11,9 @@ from support.simulated import simulated, sites
 
 from chaincode import finding
 from chaincode.explanation import explain
-from fl_nodes import models, training
+from fl_nodes import departure, models, training
 from fl_nodes.data import Examples
+from fl_nodes.folder import NodeFolder
 from fl_nodes.watermark import CannotMark, Pace, Probes
 from fl_nodes.watermark.a2e import FEWEST_PROBES, AlgorithmOne
 from fl_nodes.watermark.attacks import ATTACKS
@@ -206,3 +207,13 @@ def test_mark_without_controls_may_claim_none(requested, fault):
         fields = {field.name: value for field, value in request.mark.ListFields()}
         with pytest.raises(Refused, match="without controls"):
             finding.check_mark(simulation.records, request.participant, pb.Mark(**fields | fault))
+
+
+def test_site_is_told_that_its_records_will_be_shown_before_it_is_asked(requested):
+    def decline(question):
+        raise KeyboardInterrupt
+
+    for seconds, expected in ((60, [departure.SHOWS_RECORDS]), (0, [])):
+        with closing(NodeFolder(requested / "sites" / "site2")) as folder, pytest.raises(KeyboardInterrupt):
+            departure.leave(folder, None, seconds, None, decline, (said := []).append)
+        assert said == expected
