@@ -21,6 +21,9 @@ SAMPLE = 128  # examples that the curvature is measured on
 FISHER_BATCH = 16  # the Fisher is taken from the squared gradients of batches this small
 BOOST = 8  # a weight's step where the Fisher is zero, in ordinary steps. Where it is at its mean, half of that.
 LONGEST = 6  # a whole step, likewise
+# Where the Fisher's trace times the learning rate nears this, a step is no longer than an ordinary one.
+# Long steps from a steep place, such as the initial model, can kill every ReLU.
+STEEP = 16
 FLATTEST = 0.5  # Powell's bound on a pair's curvature, as a share of what the Fisher alone gives
 
 
@@ -28,7 +31,7 @@ FLATTEST = 0.5  # Powell's bound on a pair's curvature, as a share of what the F
 class _Point:
     weights: torch.Tensor
     gradient: torch.Tensor
-    fisher: torch.Tensor  # up to a factor
+    fisher: torch.Tensor
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class InverseHessian:
 
     diagonal: torch.Tensor
     pairs: Sequence[tuple[torch.Tensor, torch.Tensor]]  # a change in weights and in the gradient, newest first
+    longest: float = LONGEST
 
     def times(self, gradient: torch.Tensor) -> torch.Tensor:
         """The two-loop recursion (Nocedal, 1980)."""
@@ -52,7 +56,7 @@ class InverseHessian:
     def steer(self, gradients: list[torch.Tensor]) -> list[torch.Tensor]:
         gradient = _flat(gradients)
         direction = self.times(gradient)
-        direction *= (LONGEST * gradient.norm() / direction.norm()).nan_to_num(1).clamp(max=1)
+        direction *= (self.longest * gradient.norm() / direction.norm()).nan_to_num(1).clamp(max=1)
         parts = direction.split([each.numel() for each in gradients])
         return [part.view(each.shape).to(each.dtype) for part, each in zip(parts, gradients, strict=True)]
 
@@ -102,7 +106,8 @@ def inverse_hessian(
             if found < FLATTEST * expected:
                 change = torch.lerp(by_fisher, change, (1 - FLATTEST) * expected / (expected - found))
             pairs.append((moved, change))
-    return InverseHessian(diagonal, pairs)
+    longest = (STEEP / (rate * fisher.sum())).nan_to_num(1).clamp(1, LONGEST)
+    return InverseHessian(diagonal, pairs, float(longest))
 
 
 def _measure(
@@ -121,7 +126,8 @@ def _measure(
 
     standing_still = replace(recipe, epochs=1, batch_size=FISHER_BATCH, momentum=0, steer=note)
     training.take_steps(module, sample, standing_still, seed=seed)
-    return _Point(position, total * min(FISHER_BATCH / len(sample), 1), squares)
+    batches = max(len(sample) / FISHER_BATCH, 1)
+    return _Point(position, total / batches, squares / batches)
 
 
 def _flat(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
