@@ -154,15 +154,18 @@ def record(sources: "Sources", file: Path, as_json: bool) -> None:
 @click.option("--probes", type=existing_file, required=True, help="The file from `fl-node export-probes`.")
 @click.option("--model", default="", metavar="FILE.py:FUNCTION", help="The model's code, if it is not built in.")
 @click.option("--device", default="cpu", show_default=True, help="auto, cpu, cuda or cuda:N.")
+@click.option("--yes", is_flag=True, help="With --model, do not ask before recording that answers were false.")
 @reads_ledger
 @json_option
-def recheck(sources: "Sources", probes: Path, model: str, device: str, as_json: bool) -> None:
+def recheck(sources: "Sources", probes: Path, model: str, device: str, yes: bool, as_json: bool) -> None:
     """Repeat a leaver's test on the model's file, and record what that shows. Exit 1 if answers were false."""
     from audit import recheck
     from audit.verification import facts_of, summary_of
 
     with sources.evidence() as evidence:
         found = recheck.repeat_test(evidence, probes, model, device)
+    if found.false_answers and model and not yes:
+        click.confirm(recheck.CAUTION.format(found.false_answers), abort=True, err=True)
     recheck.record(sources.auditor, found)
     with sources.examination() as examination:
         case = examination.case(found.request.hex())

@@ -19,6 +19,11 @@ from wire.signing import decode, encode
 MARGIN = 0.05
 RELATIVE_MARGIN = 0.01  # plus this share of the largest logit's size.
 
+CAUTION = (
+    "{} signed answers differ from this code's. The ledger fixes a model's tensors and not its code, so other code "
+    "than the federation's would do that too. A recheck cannot be withdrawn. Record it?"
+)
+
 
 def repeat_test(evidence: Evidence, path: Path, model_code: str, device: str) -> pb.Recheck:
     probes, records = armour.load(path, ProbeFile), evidence.records()

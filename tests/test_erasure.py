@@ -7,6 +7,7 @@ import pytest
 from support.auditing import audit
 from support.simulated import simulated, sites
 
+from audit import recheck
 from audit.recheck import is_false
 from chaincode.explanation import verdict_name
 from fl_nodes import unlearning
@@ -98,6 +99,10 @@ def test_answers_from_the_marked_model_are_disputed_and_then_shown_false(run, mo
     answer_from(monkeypatch, run, run.gateway.store.read(run.records.model))
     run.run()
     assert verdict(run) == "DISPUTED"
+    with monkeypatch.context() as patch:  # as if by the auditor's own copy of the model's code, which may be wrong
+        patch.setattr(recheck, "repeat_test", lambda *given, real=recheck.repeat_test: real(*given[:2], "", "cpu"))
+        words = ("--probes", probes_of(run), "--model", "model.py:build", "--dir", run.folder)
+        assert "Aborted" in audit("recheck", *words, status=1) and verdict(run) == "DISPUTED"
     assert "are NOT the model's own" in audit("recheck", "--probes", probes_of(run), "--dir", run.folder, status=1)
     assert verdict(run) == "NOT FORGOTTEN"
 
