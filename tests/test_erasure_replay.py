@@ -129,7 +129,7 @@ def test_rapid_rounds_learn_more_than_as_many_ordinary_ones(name, monkeypatch):
 
     def loss_after(train):
         line = [initial]
-        for seed in range(4):
+        for seed in range(8):
             trained = []
             for examples in shares:
                 train(module, line[:3], examples, RECIPE, seed=seed)
