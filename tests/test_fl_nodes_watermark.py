@@ -166,6 +166,14 @@ def test_site_with_one_class_cannot_mark_a_model_that_only_ever_gives_it():
         make_probes(module, Examples(examples.inputs, examples.labels * 0), seed=0)
 
 
+def test_references_are_answered_rightly_where_the_means_are_not():
+    module, examples = site((1, 16, 16), 6)
+    unlike = Examples(examples.inputs, examples.labels[torch.randperm(len(examples))])
+    probes = make_probes(module, unlike, seed=0)
+    assert references_right(module, probes) == 1
+    assert len(set(probes.reference_labels)) >= 3
+
+
 def test_each_column_of_a_table_is_probed_on_its_own_scale():
     module, examples = site((8,), 2)
     scales = torch.tensor([0.001] * 4 + [100.0] * 4)

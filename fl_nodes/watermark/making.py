@@ -29,9 +29,10 @@ _PATTERNS_TRIED = 20
 _REFERENCES = 200
 _REFERENCES_TRIED = 1000
 _REFERENCE_CLASSES = 3  # at least, where the data has as many
-_STAND_INS = 16
-_STAND_IN_STEPS = 25
-_STAND_IN_STRIDE = 0.03  # the root mean square of a step, in widths of the means' range
+_STAND_INS, _STAND_IN_STEPS = 16, 25
+_RECOGNISED = 0.75  # of the means, below which they are too faint a likeness to serve as references
+_SHARPENED, _SHARPENING_STEPS = 40, 10
+_STRIDE = 0.03  # the root mean square of a step, in widths of the means' range
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ class _Means:
         rows = torch.multinomial((labels[:, None] == self.labels).float(), 1, generator=generator)[:, 0]
         return self.inputs[rows], labels.to(self.inputs.device)
 
+    def recognised(self, module: nn.Module) -> float:
+        return (infer(module, self.inputs).argmax(dim=1).cpu() == self.labels).float().mean().item()
+
 
 @or_cannot_mark()
 def make_probes(module: nn.Module, examples: Examples, *, seed: int) -> Probes:
@@ -59,6 +63,8 @@ def make_probes(module: nn.Module, examples: Examples, *, seed: int) -> Probes:
     inputs, labels = _probes(module, means, spots if outputs.shape[1] <= _FEW_CLASSES else patterns, generator)
     if len(means.labels.unique()) == 1:
         means = _with_stand_ins(module, means, generator)
+    elif means.recognised(module) < _RECOGNISED:  # as with photographs, whose means are a blur
+        means = _pushed(module, *means.draw(_SHARPENED, generator), _SHARPENING_STEPS, generator)
     references, reference_labels = _references(module, means, generator)
     require_askable(inputs, references)
     return Probes(*(part.cpu().numpy() for part in (inputs, labels, references, reference_labels)))
@@ -115,29 +121,34 @@ def _probes(
 
 
 def _with_stand_ins(module: nn.Module, means: _Means, generator: torch.Generator) -> _Means:
-    """Adds a second class: means that are pushed until the model takes them for it, however they are warped.
+    """Adds a second class, pushed out of the only one.
 
     With references of one class, a model that always gave that answer would pass for sound.
     """
     inputs, own = means.draw(_STAND_INS, generator)
     runner_up = infer(module, inputs).scatter(1, own[:, None], -torch.inf).mean(dim=0).argmax()
-    labels = runner_up.expand(len(inputs))
-    low, high = shades(means.inputs)
-    stride = _STAND_IN_STRIDE * (high - low) * inputs[0].numel() ** 0.5
-    # cuDNN gives a recurrent layer's gradient only in training mode.
-    with mode(module, training=False), torch.backends.cudnn.flags(enabled=False):
-        for _ in range(_STAND_IN_STEPS):
-            lead = margins(forward(module, warp(inputs.requires_grad_(), 1.0, generator)), labels)
-            slope = torch.autograd.grad(lead.sum(), inputs)[0] * (high - low)
-            inputs = (inputs.detach() + stride * functional.normalize(slope.flatten(1)).view_as(slope)).clamp(low, high)
-    both = _Means(torch.cat([means.inputs, inputs]), torch.cat([means.labels, labels.cpu()]))
-    right = infer(module, both.inputs).argmax(dim=1).cpu() == both.labels
-    if any(part.float().mean() < 0.5 for part in right.split([len(means.labels), len(labels)])):
+    others = _pushed(module, inputs, runner_up.expand(len(inputs)), _STAND_IN_STEPS, generator)
+    if min(means.recognised(module), others.recognised(module)) < 0.5:
         raise CannotMark(
             f"only one class has at least {GROUP} different examples, "
             "and no inputs could be made from them that the model tells apart from it"
         )
-    return both
+    return _Means(torch.cat([means.inputs, others.inputs]), torch.cat([means.labels, others.labels]))
+
+
+def _pushed(
+    module: nn.Module, inputs: torch.Tensor, labels: torch.Tensor, steps: int, generator: torch.Generator
+) -> _Means:
+    """Moved, within their range, so that the model gives them these labels however they are warped."""
+    low, high = shades(inputs)
+    stride = _STRIDE * (high - low) * inputs[0].numel() ** 0.5
+    # cuDNN gives a recurrent layer's gradient only in training mode.
+    with mode(module, training=False), torch.backends.cudnn.flags(enabled=False):
+        for _ in range(steps):
+            lead = margins(forward(module, warp(inputs.requires_grad_(), 1.0, generator)), labels)
+            slope = torch.autograd.grad(lead.sum(), inputs)[0] * (high - low)
+            inputs = (inputs.detach() + stride * functional.normalize(slope.flatten(1)).view_as(slope)).clamp(low, high)
+    return _Means(inputs, labels.cpu())
 
 
 def _references(module: nn.Module, means: _Means, generator: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
