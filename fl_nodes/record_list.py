@@ -32,7 +32,7 @@ def read_list(path: Path, records: Records, id_column: str = "") -> list[int]:
     faults: list[str] = []
     if sheet:
         heading = _key_heading(sheet, finders, folded(id_column))
-        find, at = finders[heading], sheet.column(heading) or 0
+        find, at = finders[heading], sheet.column(heading)
         above = [line for line in _lines(text) if line[0] < sheet.start and _names_something(line[1], find)]
         faults += [f"{path}, line {number}: {cell!r} is above the header. Move it down." for number, cell in above]
         entries = [(number, cells[at]) for number, cells in sheet.aligned(faults.append)]
@@ -68,8 +68,8 @@ def _names_something(cell: str, find: Finder) -> bool:
 def _finders(records: Records) -> dict[str, Finder]:
     """By the heading that asks for each. A table's own column of that name comes first."""
     finders: dict[str, Finder] = {}
-    if records.names:
-        finders |= dict.fromkeys(_NAME_HEADINGS if records.folder or not records.rows else (), _by_name(records))
+    if records.names and (records.folder or not records.rows):
+        finders |= dict.fromkeys(_NAME_HEADINGS, _by_name(records))
     if records.rows:
         finders |= dict.fromkeys(_ROW_HEADINGS, _by_row(records))
     elif not records.folder:

@@ -45,7 +45,7 @@ def _table(path: Path, part: Part, label_column: str) -> Stored:
     rows = [cells for _, cells in sheet.aligned(faults.append)]
     if faults:
         raise BadData(faults)
-    label_at = sheet.column(label_column) or 0
+    label_at = sheet.column(label_column)
     labels = [cells[label_at] for cells in rows]
     if (at := tables.file_column(sheet)) is not None:
         return _files(path.parent, tables.locate(path.parent, [cells[at] for cells in rows]), labels, part)

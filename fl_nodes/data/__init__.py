@@ -13,10 +13,9 @@ from wire.federation import Settings
 from wire.node_pb2 import Setup
 from wire.records_pb2 import Definition
 
-__all__ = ["BadData", "Examples", "Part", "Records", "Source", "has_test", "load", "read", "source_of", "write_idx"]
+__all__ = ["BadData", "Examples", "Part", "Records", "has_test", "load", "read", "source_of", "write_idx"]
 
 Format = Literal["arrays", "folder", "table"]
-Source = tuple[Format, Path, Part]  # the file or folder that holds a part, and what the part is called in there
 
 _READERS = {"arrays": arrays.read_arrays, "folder": media.read_folder, "table": tables.read_table}
 _FORMATS = "a folder of images, recordings or IDX files, an NPZ file, or a CSV or TSV file"
@@ -52,7 +51,8 @@ def has_test(path: Path, dataset: str = "") -> bool:
     return arrays.has_part(path, part) if format_ == "arrays" else folders.part_folder(path, part) is not None
 
 
-def source_of(path: Path, part: Part) -> Source:
+def source_of(path: Path, part: Part) -> tuple[Format, Path, Part]:
+    """The file or folder that holds a part, and what the part is called in there."""
     if not path.exists():
         raise BadInput(f"There is no {path}. Name this site's data with --data: {_FORMATS}.")
     if not path.is_dir():

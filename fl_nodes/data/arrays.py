@@ -51,7 +51,7 @@ def read_arrays(path: Path, reading: Reading) -> Records:
             reading.faults.append(f"{path}, position {position} holds NaN or infinity. Correct or remove it.")
     values, firsts, which, counts = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
     found = [
-        class_of_value(value, f"{path}, position {first}{f' (and {count - 1:,} more)' * (count > 1)}", count, reading)
+        reading.stored(value, f"{path}, position {first}{f' (and {count - 1:,} more)' * (count > 1)}", count)
         for value, first, count in zip(values.tolist(), firsts.tolist(), counts.tolist(), strict=True)
     ]
     classes = np.array([-1 if each is None else each for each in found])[which]
@@ -59,12 +59,6 @@ def read_arrays(path: Path, reading: Reading) -> Records:
         return Records(reading.examples(inputs, classes), "arrays", reading.notes)
     kept = np.flatnonzero(classes >= 0)
     return Records(reading.examples(inputs[kept], classes[kept]), "arrays", reading.notes, positions=kept.tolist())
-
-
-def class_of_value(label: object, where: str, count: int, reading: Reading) -> int | None:
-    if isinstance(label, int) or (isinstance(label, float) and label.is_integer()):
-        return reading.numbered(int(label), where, count)
-    return reading.named(label.decode(errors="replace") if isinstance(label, bytes) else str(label), where, count)
 
 
 def fitted(inputs: np.ndarray, shape: Sequence[int]) -> np.ndarray:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from fl_nodes import own_code
 from fl_nodes.data import images
-from fl_nodes.data.arrays import class_of_value, fitted
+from fl_nodes.data.arrays import fitted
 from fl_nodes.data.examples import Part, fingerprint
 from fl_nodes.data.media import Stack
 from fl_nodes.data.reading import Reading, Records
@@ -49,7 +49,7 @@ def read_dataset(path: Path, reading: Reading) -> Records:
                     f"{where} is different each time it is read, so it could not be known again after an erasure. "
                     "Move random augmentation to --step."
                 )
-            if (found := class_of_value(label, where, 1, reading)) is not None:
+            if (found := reading.stored(label, where)) is not None:
                 stack.add(values, fingerprint(f"name {given_name}".encode(errors="replace")) if given_name else origin)
                 labels.append(found)
                 names.append(given_name)

@@ -70,11 +70,12 @@ class Reading:
         self._skipped: Counter[str] = Counter()
         self._classes = {folded(name): index for index, name in enumerate(definition.classes)}
         self._numbered = all(re.fullmatch("-?[0-9]+", name) for name in self._classes)
+        own = dict(self._classes)
         for rename in setup.renames:
             label, _, name = rename.rpartition("=")
-            if not label or folded(name) not in map(folded, definition.classes):
+            if not label or folded(name) not in own:
                 raise BadInput(f"--rename takes LABEL=CLASS, not {rename!r}. The classes are {self._listed()}.")
-            self._classes[folded(label)] = [folded(each) for each in definition.classes].index(folded(name))
+            self._classes[folded(label)] = own[folded(name)]
 
     def class_of(self, label: str) -> int | None:
         # Spreadsheets drop leading zeros, and pandas writes a column of whole numbers as 1.0.
@@ -97,11 +98,13 @@ class Reading:
             )
         return None
 
-    def numbered(self, label: int, where: str, count: int = 1) -> int | None:
-        """In arrays a number is a position in the class list, unless the classes are themselves numbers."""
-        if not self._numbered and str(label) not in self._classes and 0 <= label < len(self.definition.classes):
-            return label
-        return self.named(str(label), where, count)
+    def stored(self, label: object, where: str, count: int = 1) -> int | None:
+        """As `named`, for a label in an array. A number is a position in the class list, unless classes are numbers."""
+        if isinstance(label, int) or (isinstance(label, float) and label.is_integer()):
+            label = int(label)
+            if not self._numbered and str(label) not in self._classes and 0 <= label < len(self.definition.classes):
+                return label
+        return self.named(label.decode(errors="replace") if isinstance(label, bytes) else str(label), where, count)
 
     def examples(
         self, inputs: np.ndarray, labels: Sequence[int] | np.ndarray, origins: Sequence[bytes] | None = None

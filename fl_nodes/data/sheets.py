@@ -28,11 +28,15 @@ class Sheet:
     header: list[str]
     rows: list[Row]
 
-    def column(self, name: str) -> int | None:
-        found = [at for at, heading in enumerate(self.header) if folded(heading) == folded(name)]
-        if len(found) > 1:
-            raise BadInput(f"{self.path} has {len(found)} columns named {name}. Keep one, or rename the others.")
-        return found[0] if found else None
+    def has(self, name: str) -> bool:
+        return folded(name) in map(folded, self.header)
+
+    def column(self, name: str) -> int:
+        """The place of a heading that the sheet has."""
+        first, *others = [at for at, heading in enumerate(self.header) if folded(heading) == folded(name)]
+        if others:
+            raise BadInput(f"{self.path} has {len(others) + 1} columns named {name}. Keep one, or rename the others.")
+        return first
 
     def aligned(self, report: Callable[[str], None]) -> Iterator[Row]:
         """The rows whose cells surely lie under their headings. The others are reported."""

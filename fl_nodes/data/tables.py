@@ -22,7 +22,7 @@ def open_table(path: Path, label_column: str, others: list[str]) -> Sheet:
     """It has a column for the label and for each of `others`."""
     text, wanted = sheets.text_of(path), [label_column, *others]
     sheet = sheets.find_header(path, text, set(map(folded, wanted)))
-    missing = [name for name in wanted if sheet is None or sheet.column(name) is None]
+    missing = [name for name in wanted if sheet is None or not sheet.has(name)]
     if sheet is None or missing:
         header = sheet.header if sheet else sheets.first_cells(path, text)
         raise BadInput(
@@ -57,7 +57,7 @@ def read_table(path: Path, reading: Reading) -> Records:
     features, id_column = list(reading.definition.columns), reading.setup.id_column
     label_column = reading.setup.label_column or reading.definition.label_column
     sheet = open_table(path, label_column, features + [id_column] * bool(id_column))
-    label_at = sheet.column(label_column) or 0
+    label_at = sheet.column(label_column)
     headings = set(map(folded, sheet.header))
     rows, labels = [], []
     for number, cells in sheet.aligned(reading.faults.append):
@@ -88,8 +88,8 @@ def read_table(path: Path, reading: Reading) -> Records:
 
 
 def _read_numbers(sheet: Sheet, rows: list[Row], labels: list[int], reading: Reading) -> Records:
-    places = [sheet.column(name) or 0 for name in reading.definition.columns]
-    mark = numbers.MARKS.get(reading.setup.decimal) or decimal_mark(sheet, places)
+    places = [sheet.column(name) for name in reading.definition.columns]
+    mark = numbers.MARKS.get(reading.setup.decimal) or _decimal_mark(sheet, places)
     inputs = reading.allocate(len(rows), np.dtype(np.float32)).reshape(len(rows), len(places))
     with progress("reading") as report:
         for index, (number, cells) in enumerate(rows):
@@ -101,7 +101,7 @@ def _read_numbers(sheet: Sheet, rows: list[Row], labels: list[int], reading: Rea
             report(index, len(rows))
     if not reading.setup.id_column:
         return Records(reading.examples(inputs, labels), "rows", reading.notes)
-    at = sheet.column(reading.setup.id_column) or 0
+    at = sheet.column(reading.setup.id_column)
     ids = [cells[at] for _, cells in rows]
     for (number, _), name in zip(rows, ids, strict=True):
         if not name or "\ufffd" in name:
@@ -110,12 +110,12 @@ def _read_numbers(sheet: Sheet, rows: list[Row], labels: list[int], reading: Rea
     return Records(reading.examples(inputs, labels, origins), "rows", reading.notes, ids)
 
 
-def decimal_mark(sheet: Sheet, places: list[int]) -> str | None:
-    marks = numbers.marks_shown(cells[at] for _, cells in sheet.rows for at in places if at < len(cells))
+def _decimal_mark(sheet: Sheet, places: list[int]) -> str | None:
+    written = {cells[at] for _, cells in sheet.rows for at in places if at < len(cells)}
+    marks = numbers.marks_shown(written)
     if not marks and sheet.separator == ",":
         # Those who write decimal commas separate with semicolons, but a quoted "1,234" could still be either.
-        has_commas = any("," in cells[at] for _, cells in sheet.rows for at in places if at < len(cells))
-        return None if has_commas else "."
+        return None if any("," in cell for cell in written) else "."
     return marks.pop() if len(marks) == 1 else None
 
 
