@@ -85,6 +85,14 @@ def test_bucket_comes_from_the_count_and_the_prefix():
             bucket_value([VALUE] * count, MEMBER)
 
 
+def test_a_true_proof_of_absence_from_another_bucket_says_nothing_of_a_member():
+    members = [b"\0" + digest[1:] for digest in digests(31)]
+    values, from_the_empty_bucket = accumulate(members), INFINITY + (1).to_bytes(32)
+    verify_absent(values[1], members[0], from_the_empty_bucket)
+    with pytest.raises(BadProof):
+        verify_absent(bucket_value(values, members[0]), members[0], from_the_empty_bucket)
+
+
 def test_digests_chosen_to_share_a_bucket_still_work():
     members = [b"\0" + digest[1:] for digest in digests(200)]
     values = accumulate(members)

@@ -142,6 +142,14 @@ def test_model_holds_no_negative_zero_infinity_or_nan(tmp_path):
     assert round_.tensors()["w"].tobytes() == np.float16([0, 0, -65504, 0]).tobytes()
 
 
+@pytest.mark.parametrize("count", [3, 70], ids=["few", "many"])
+def test_no_rule_lets_the_sign_of_a_zero_through(tmp_path, options, count):
+    round_ = Round(tmp_path, {"w": np.float32([-0.0, -0.0])})
+    for index in range(count):
+        round_.add(w=[-0.0, -0.0 if index % 2 else 0.0])
+    assert round_.tensors(round_.aggregate(**options).model)["w"].tobytes() == bytes(8)
+
+
 def test_unusable_updates_are_left_out_without_a_trace(mixed, short_stripes, options):
     clean = mixed.aggregate(**options)
     expected = {
