@@ -178,7 +178,7 @@ class Participant:
     def _note_idleness(self, sight: Sight) -> None:
         idle = not sight.head.round_open and next_task(sight.federation, sight.head) is None
         if idle and not self._idle and not self._marker():
-            finished = "training has finished; this node stays available for retraining until it is stopped"
+            finished = "training has finished; while this node runs, it is available for retraining"
             self._say(finished if sight.head.last_round else f"waiting for {sight.waiting_for}")
         self._idle, self.training_is_over = idle, idle and sight.head.last_round > 0
 
