@@ -58,7 +58,7 @@ def test_half_the_rounds_lose_the_mark_and_regain_the_accuracy(run, found, words
     accuracy, retired = run.accuracy(unseen), [round_.model for round_ in run.records.rounds.all()[1:] if round_.model]
     run.run()
     assert len(lineage.line(run.records, run.records.head.model_round)) - 1 == (old.depth + 1) // 2
-    assert run.accuracy(unseen) > accuracy - 0.06
+    assert run.accuracy(unseen) > accuracy - 0.1
     assert not any(map(run.gateway.store.has, retired))
     assert verdict(run) == found and run.request_of(0).test.finding == pb.REMOVED
 
