@@ -50,11 +50,12 @@ def _write_files(bench: Bench, count: int) -> str:
 def _ours(rule: str, counts: tuple[int, ...], bench: Bench) -> Figures:
     figures = {}
     for count in counts:
-        times, peak = bench.weigh(sys.executable, "-m", "benchmarks.our_rules", _write_files(bench, count), rule)
+        cost = bench.weigh(sys.executable, "-m", "benchmarks.our_rules", _write_files(bench, count), rule)
+        times = json.loads(cost.output)
         figures |= {
             f"{rule} {count}": times["rule"],
             f"{rule} {count} hash": times["hash"],
-            f"{rule} {count} peak": peak,
+            f"{rule} {count} peak": cost.peak,
         }
     return figures
 
@@ -63,8 +64,9 @@ def _flower(rule: str, counts: tuple[int, ...], bench: Bench) -> Figures:
     figures, env = {}, flower(bench)
     for count in counts:
         program = FLOWER_BIN / "python", "-m", "benchmarks.peers.flower_rules", _write_files(bench, count)
-        times, peaks = zip(*(bench.weigh(*program, form, env=env) for form in _FLOWER_FORMS[rule]), strict=True)
-        figures |= {f"flower {rule} {count}": min(times), f"flower {rule} {count} peak": min(peaks)}
+        costs = [bench.weigh(*program, form, env=env) for form in _FLOWER_FORMS[rule]]
+        figures[f"flower {rule} {count}"] = min(float(cost.output) for cost in costs)
+        figures[f"flower {rule} {count} peak"] = min(cost.peak for cost in costs)
     return figures
 
 

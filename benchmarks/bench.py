@@ -1,6 +1,5 @@
 """What a benchmark is, and the scratch folder and processes that each of its parts is given."""
 
-import json
 import os
 import shlex
 import subprocess
@@ -30,6 +29,13 @@ _WEIGH = (
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(status)"
 )
 _PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+@dataclass(frozen=True)
+class Cost:
+    output: str
+    seconds: float
+    peak: int  # the resident bytes of its largest process
 
 
 @dataclass(frozen=True)
@@ -64,10 +70,21 @@ class Bench:
     def seconds(self, *words: object) -> float:
         return timed(lambda: self.run(*words))
 
-    def weigh(self, *words: object, env: Mapping[str, str] = {}) -> tuple[Any, float]:
-        """The JSON that a command prints, and its peak resident memory in bytes."""
-        output, _, peak = self.run(sys.executable, "-S", "-c", _WEIGH, *words, env=env).rstrip().rpartition("\n")
-        return json.loads(output), int(peak) * _PEAK_UNIT
+    def weigh(self, *words: object, env: Mapping[str, str] = {}) -> Cost:
+        began = time.perf_counter()
+        return _cost(self.run(*_weighed(words), env=env), began)
+
+    def start_weighed(self, name: str, *words: object) -> Callable[[], Cost]:
+        """For a server. What is returned stops it."""
+        began = time.perf_counter()
+        self.start(name, *_weighed(words))
+
+        def stop() -> Cost:
+            psutil.Process(self._started[name].pid).children()[0].terminate()
+            self.wait_for(name)
+            return _cost(self.log(name), began)
+
+        return stop
 
     def start(self, name: str, *words: object, env: Mapping[str, str] = {}) -> None:
         """It runs until the part ends."""
@@ -103,6 +120,15 @@ def timed(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
+
+
+def _weighed(words: Sequence[object]) -> Sequence[object]:
+    return [sys.executable, "-S", "-c", _WEIGH, *words]
+
+
+def _cost(said: str, began: float) -> Cost:
+    output, _, peak = said.rstrip().rpartition("\n")
+    return Cost(output, time.perf_counter() - began, int(peak) * _PEAK_UNIT)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
