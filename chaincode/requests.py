@@ -113,9 +113,11 @@ def countersign(records: Records, request: pb.Request, signed: pb.Signed) -> Non
         raise Refused("the countersignature is for another request")
     if receipt.received_ms < records.participants[request.participant].enrolled_ms:
         raise Refused("the countersignature is dated before the participant enrolled")
-    if receipt.received_ms < request.received_ms:
-        request.received_ms, request.countersigned_by = receipt.received_ms, organisation
-        request.deadline_ms = one_month_after(receipt.received_ms)
+    # Or one organisation could make any request overdue. The leaver's clock may be a little ahead, so it is no refusal.
+    received_ms = max(receipt.received_ms, decode(pb.ErasureRequest, request.statement.body).signed_ms)
+    if received_ms < request.received_ms:
+        request.received_ms, request.countersigned_by = received_ms, organisation
+        request.deadline_ms = one_month_after(received_ms)
 
 
 def _outcome(records: Records, call: Call, signed: pb.Signed) -> None:

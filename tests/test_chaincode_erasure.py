@@ -11,8 +11,10 @@ from chaincode import rounds
 from chaincode.explanation import verdict_name
 from chaincode.verdict import verdict_on
 from ledger.contract import Refused
+from ledger.keys import organisation_key
 from wire import records_pb2 as pb
 from wire.clock import milliseconds, one_month_after
+from wire.signing import load_key, request_id, sign
 
 
 def verdict(stage, request):
@@ -31,6 +33,22 @@ def verdict(stage, request):
 def test_the_deadline_is_one_calendar_month(received, due):
     received, due = (milliseconds(datetime(*day, 9, tzinfo=UTC)) for day in (received, due))
     assert one_month_after(received) == due
+
+
+@pytest.mark.parametrize(("dated", "received"), [(0, 40), (41, 41), (50, 45)])
+def test_a_countersignature_cannot_start_the_deadline_before_the_leaver_signed(tmp_path, dated, received):
+    with staged(tmp_path, rounds=1) as stage:
+        leaver, *_ = stage.enrol(3)
+        start = stage.clock()
+        stage.ahead_ms += 40 * DAY_MS
+        filing = stage.erasure_request(leaver)
+        stage.ahead_ms += 5 * DAY_MS
+        which = request_id(filing.request)
+        receipt = pb.Countersignature(request=which, organisation="Partner", received_ms=start + dated * DAY_MS)
+        filing.countersignature.CopyFrom(sign(load_key(organisation_key(stage.consortium, "Partner")), receipt))
+        stage.submit("file", filing)
+        assert round((stage.records.requests[which].received_ms - start) / DAY_MS) == received
+        assert verdict(stage, which) == "PENDING"
 
 
 def test_selection_is_even():
