@@ -24,6 +24,7 @@ from gateway.monitoring import Monitor, listener, monitoring
 from gateway.service import Service
 from gateway.summary import Summary
 from ledger.consortium import Consortium
+from ledger.ports import fresh_ports
 from wire import audit_pb2_grpc, node_pb2_grpc, stopping
 from wire.errors import BadInput, Unavailable
 from wire.federation import Settings
@@ -107,7 +108,9 @@ async def _run(
         require_client_auth=True,
     )
     try:
-        address = replace(address, port=server.add_secure_port(address.bound, credentials))
+        with fresh_ports() as ports:
+            address = replace(address, port=address.port or next(ports))
+            server.add_secure_port(address.bound, credentials)
     except RuntimeError:
         raise Unavailable(
             f"cannot listen on {address.bound}; free that port, or choose another with --listen"

@@ -27,7 +27,7 @@ def follow(home: Home, as_json: bool) -> None:
 
 
 def _rows(status: dict[str, Any]) -> list[tuple[str, str]]:
-    running = status["running"]
+    running, extra = status["running"], max(status["trained"] - status["rounds"], 0)  # as when reopened for marking
     rows = [
         ("federation", f"{status['name']} ({status['ledger']} ledger)"),
         ("gateway", f"serving at {status['address']}" if running else "not running; this is how it last stood"),
@@ -35,7 +35,7 @@ def _rows(status: dict[str, Any]) -> list[tuple[str, str]]:
         ("metrics", running and status.get("metrics")),
         ("genesis", status["genesis"]),
         ("participants", f"{status['enrolled']} enrolled"),
-        ("training", f"{status['trained']} of {status['rounds']} rounds"),
+        ("training", f"{status['trained'] - extra} of {status['rounds']} rounds" + f", and {extra} more" * bool(extra)),
         ("model", f"{status['model']} (round {status['model_round']})"),
         ("waiting for", status["waiting_for"]),
         ("held up by", status["trouble"]),

@@ -17,6 +17,7 @@ from ledger.consortium import home_in, make_private
 from ledger.endpoints import Endpoint
 from ledger.keys import key_in
 from ledger.organisation import endpoints_of, make_member, make_ordering
+from ledger.ports import fresh_ports
 from network import ports
 from network.existing import Existing, adopt
 from network.exposure import host_named
@@ -160,7 +161,7 @@ def _make(folder: Path, wishes: Wishes, host: str) -> None:
     require_unused(folder)
     make_private(folder)
     given = nullcontext(iter(range(wishes.first_port, 65536))) if wishes.first_port else None
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".draft") as name, given or ports.fresh_ports() as numbers:
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".draft") as name, given or fresh_ports() as numbers:
         draft = Path(name)
         card = _draft(draft, wishes, host, numbers)
         if wishes.operator:

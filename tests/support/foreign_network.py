@@ -18,6 +18,7 @@ from ledger.genesis import channel_config, genesis_block
 from ledger.identity import key_pem, new_key
 from ledger.organisation import UNITS, make_identity, make_member, make_ordering
 from ledger.peers import Peer
+from ledger.ports import fresh_ports
 from network import binaries, channel, ports
 from network.administration import Administrator
 from network.configuration import configure, server_folder
@@ -31,7 +32,7 @@ NAMES = ("Org1MSP", "Org2MSP")
 
 @contextmanager
 def foreign_network(folder):
-    with ports.fresh_ports() as numbers:
+    with fresh_ports() as numbers:
         endpoints = ports.ordering_endpoints("OrdererMSP", 1, LOOPBACK, numbers)
         endpoints += [ports.member_endpoints(name, LOOPBACK, numbers)[0] for name in NAMES]
         members = [make_member(home_in(folder, name), endpoints, operator=False) for name in NAMES]
