@@ -47,7 +47,7 @@ class Dose:
 class Pace:
     share: float  # the node's fraction of a round's step
     limit: int  # how many times an ordinary update's length the federation allows a marking update to be
-    rule: "pb.Aggregation.ValueType" = pb.FEDAVG
+    rule: pb.Aggregation = pb.FEDAVG
     clip_norm: float = 0
     passed_over: Sequence[bool] = ()  # in each earlier marking turn
 
