@@ -52,9 +52,16 @@ class NodeFolder:
         self._synchronous = "FULL" if durable else "OFF"
         self.signing_key = path / "signing.key"
         self.tls_key = path / "tls.key"
-        self.running = FileLock(path / "lock", blocking=False, thread_local=False)
-        self.started = FileLock(path / "start.lock", blocking=False, thread_local=False)  # `leave` never holds this
         self._journal = path / "journal.sqlite"
+
+    @cached_property
+    def running(self) -> FileLock:
+        return FileLock(self.path / "lock", blocking=False, thread_local=False)
+
+    @cached_property
+    def started(self) -> FileLock:
+        """`leave` never holds this."""
+        return FileLock(self.path / "start.lock", blocking=False, thread_local=False)
 
     @cached_property
     def _db(self) -> sqlite3.Connection:

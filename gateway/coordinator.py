@@ -94,6 +94,9 @@ class Coordinator:
             records.require_ours(wanted.federation)
         return self.certificates.for_participant(pseudonym(claim.participant_key), wanted.tls_key), recorded
 
+    def enrol(self, requests: Sequence[api.EnrolRequest]) -> None:
+        self.submit("enrol", pb.Enrolments(enrolments=[request.enrolment for request in requests]))
+
     # ---- Updates
 
     def is_recorded(self, signed: pb.Signed) -> bool:

@@ -88,7 +88,7 @@ class Driver:
         for arrival in _take(self._filings):
             _settle([arrival], partial(coordinator.file, arrival.item))
         if self._enrolments:
-            _commit(_take(self._enrolments), self._enrol)
+            _commit(_take(self._enrolments), coordinator.enrol)
         if self._statements and (self._lingered() >= LINGER_SECONDS or coordinator.seals(len(self._statements))):
             _commit(_take(self._statements), self._record)
         step = coordinator.next_step(self._online())
@@ -102,9 +102,6 @@ class Driver:
         facts = {"step": step.function, "round": getattr(step.argument, "round", None)}
         log.info("%s: %s", step.function, _subject(step), extra=facts)
         return True
-
-    def _enrol(self, requests: Sequence[api.EnrolRequest]) -> None:
-        self._coordinator.submit("enrol", pb.Enrolments(enrolments=[request.enrolment for request in requests]))
 
     def _record(self, statements: Sequence[pb.Signed]) -> None:
         if fresh := [signed for signed in statements if not self._coordinator.is_recorded(signed)]:

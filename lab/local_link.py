@@ -1,6 +1,6 @@
 """A node's link to a gateway in the same process. It makes the same checks as the service, without TLS."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from gateway.coordinator import Coordinator
@@ -18,10 +18,14 @@ class LocalLink:
         pass
 
     def enrol(self, request: api.EnrolRequest) -> api.Credentials:
-        credentials, recorded = self.coordinator.check_enrolment(request)
-        if not recorded:
-            self.coordinator.submit("enrol", pb.Enrolments(enrolments=[request.enrolment]))
-        return credentials
+        return self.enrol_all([request])[0]
+
+    def enrol_all(self, requests: Sequence[api.EnrolRequest]) -> list[api.Credentials]:
+        """In one transaction, as the service records those that arrive together."""
+        checked = [self.coordinator.check_enrolment(request) for request in requests]
+        if new := [request for request, (_, recorded) in zip(requests, checked, strict=True) if not recorded]:
+            self.coordinator.enrol(new)
+        return [credentials for credentials, _ in checked]
 
     def read(self, ask: pb.Ask) -> api.Endorsed:
         return self.coordinator.view([ask])

@@ -40,6 +40,7 @@ from wire.store import open_store
 _ENOUGH_TIME_TO_MARK = 30 * 86_400
 _INVITE_DAYS = 3650  # one that an interrupted run made is still good for the next
 _ORDINARY = (pb.Round.TRAIN, pb.Round.RETRAIN, pb.Round.REOPENED)  # tasks that call for `Learner.train`
+_ENROLLED_AT_ONCE = 25
 _OPEN_JOURNALS = 100  # the last used; each takes three descriptors
 
 
@@ -76,9 +77,8 @@ class Simulation:
         self._leaving: set[int] = set()  # sites that have yet to file their request
         self._open: dict[int, NodeFolder] = {}  # from the least recently used
         self.nodes: list[Participant] = []
-        for site in range(len(sites)):
-            self.nodes.append(self._join(site))
-            self._note(site)
+        for start in range(0, len(sites), _ENROLLED_AT_ONCE):
+            self._join(range(len(sites))[start : start + _ENROLLED_AT_ONCE])
         self._sites = {node.member.id: site for site, node in enumerate(self.nodes)}
 
     def close(self) -> None:
@@ -143,14 +143,22 @@ class Simulation:
     def accuracy(self, examples: Examples, model: bytes | None = None) -> float:
         return self.network.accuracy(self.gateway.store.read(model or self.records.model), examples)
 
-    def _join(self, site: int) -> Participant:
-        folder = NodeFolder(self.folder / "sites" / f"site{site + 1}", durable=False)
-        if not folder.is_enrolled:
-            invite = folder.kept(api.Invite) or make_invites(self.consortium, 1, _INVITE_DAYS)[0]
-            folder.keep(self.link.enrol(enrolment(folder, invite)))
-        return Participant(
-            Membership(folder, self.link), lambda: self.learners[site], partial(self._say, site), self.clock
-        )
+    def _join(self, sites: range) -> None:
+        folders = [NodeFolder(self.folder / "sites" / f"site{site + 1}", durable=False) for site in sites]
+        new = [folder for folder in folders if not folder.is_enrolled]
+        requests = [
+            enrolment(folder, folder.kept(api.Invite) or make_invites(self.consortium, 1, _INVITE_DAYS)[0])
+            for folder in new
+        ]
+        for folder, credentials in zip(new, self.link.enrol_all(requests), strict=True):
+            folder.keep(credentials)
+        for site, folder in zip(sites, folders, strict=True):
+            learner = partial(self._learner_of, site)
+            self.nodes.append(Participant(Membership(folder, self.link), learner, partial(self._say, site), self.clock))
+            self._note(site)
+
+    def _learner_of(self, site: int) -> Learner:
+        return self.learners[site]
 
     def _move_nodes(self) -> None:
         """Leavers go first, as a request is quicker to file than a round is to train."""

@@ -1,4 +1,4 @@
-"""A simulation's worker processes: they do the training, pass errors on, and never outlive the command."""
+"""How a simulation runs and stops. Its workers do the training, pass errors on, and never outlive the command."""
 
 import os
 import signal
@@ -11,11 +11,13 @@ import psutil
 import pytest
 from support.simulated import simulated, sites
 
+from fl_nodes.folder import NodeFolder
 from fl_nodes.learner import Learner
 from lab.simulation import Simulation
 from lab.workers import Workers
 from wire.errors import BadInput
 from wire.federation import Settings
+from wire.node_pb2 import Credentials
 
 FL_LAB = Path(sys.executable).with_name("fl-lab")
 FAILS_IN_TRAINING = """
@@ -43,6 +45,22 @@ def test_without_workers_a_simulation_starts_no_process(tmp_path):
     with simulated(tmp_path, size=32, rounds=1) as run:
         run.run()
         assert psutil.Process().children() == before
+
+
+def test_a_simulation_that_was_stopped_as_its_sites_enrolled_carries_on(tmp_path, monkeypatch):
+    keep = NodeFolder.keep
+
+    def stop_at_credentials(folder, message):
+        if isinstance(message, Credentials):
+            raise KeyboardInterrupt
+        keep(folder, message)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(NodeFolder, "keep", stop_at_credentials)
+        Simulation(tmp_path, Settings(rounds=1), sites(3, 32))
+    with simulated(tmp_path, size=32, rounds=1) as run:
+        run.run()
+        assert (run.records.head.enrolled, run.records.rounds[1].used) == (3, 3)
 
 
 def test_workers_train_every_site_but_one_whose_learner_was_replaced(tmp_path):
