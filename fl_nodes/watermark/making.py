@@ -63,7 +63,7 @@ def make_probes(module: nn.Module, examples: Examples, *, seed: int) -> Probes:
     inputs, labels = _probes(module, means, spots if outputs.shape[1] <= _FEW_CLASSES else patterns, generator)
     if len(means.labels.unique()) == 1:
         means = _with_stand_ins(module, means, generator)
-    elif means.recognised(module) < _RECOGNISED:  # as with photographs, whose means are a blur
+    elif means.inputs.ndim == 4 and means.recognised(module) < _RECOGNISED:  # means of photographs are a blur
         means = _pushed(module, *means.draw(_SHARPENED, generator), _SHARPENING_STEPS, generator)
     references, reference_labels = _references(module, means, generator)
     require_askable(inputs, references)
