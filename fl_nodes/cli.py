@@ -197,4 +197,4 @@ def export_probes(folder: Path, prefix: str, output: Path) -> None:
     from wire import armour
 
     armour.save(output, unlearning.probe_file(unlearning.signed_departure(NodeFolder(folder), prefix)))
-    click.echo(f"Wrote {output}. The probes are made from this site's records, so send it privately.")
+    click.echo(f"Wrote {output}. The probes are made from this site's records, so send them privately.")
