@@ -188,7 +188,8 @@ def end(records: Records, call: Call, round_: pb.Round, status: pb.Round.Status)
 def used_updates(records: Records, round_: pb.Round) -> list[pb.Update]:
     """The updates that made a closed round's model."""
     left_out = {entry.update for entry in round_.left_out}
-    return [update for update in records.updates.all(round_.number) if statement_of(update).update not in left_out]
+    updates = records.updates.all(round_.number)
+    return [update for update in updates if statement_of(update).update not in left_out] if left_out else updates
 
 
 def members(records: Records, round_: pb.Round) -> list[bytes]:
