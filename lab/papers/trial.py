@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from chaincode import finding
+from fl_nodes.watermark.a2e import FEWEST_PROBES
 from lab.erasure import off_ledger
 from lab.judging import accuracy_of, judge, judge_copy, request_erasure, unlearn
 from lab.papers import studies
@@ -19,6 +20,7 @@ NOTHING = "nothing"
 
 def run(trained: World, case: Case, scale: Scale) -> list[Left]:
     order = np.random.default_rng(trained.seed).permutation(len(trained.sites)).tolist()
+    order.sort(key=lambda site: len(trained.sites[site]) < FEWEST_PROBES)  # too small to show anything, so last
     casts = [_cast(trained, case, scale, site) for site in order[case.leaver :][: case.in_a_row]]
     return [_alone(trained, case, scale, casts[0])] if case.in_a_row == 1 else _in_a_row(trained, case, scale, casts)
 
