@@ -1,6 +1,5 @@
 """Writing a job's files: each site's data, the initial model, and federation.yaml."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +31,7 @@ def write_inputs(bench: Bench, job: Job, limit: int | None = None) -> None:
         model=IDLE_CODE if job.model == IDLE else job.model,
         rounds=job.rounds,
         participants_per_round=job.per_round,
-        **{key: value for key, value in asdict(task.RECIPE).items() if value is not None},
+        **task.SETTINGS,
     )
 
 

@@ -10,7 +10,8 @@ from fl_nodes import models, training
 from fl_nodes.data import Examples
 from lab.sample import CLASSES, INPUT_SHAPE
 
-RECIPE = training.Recipe(epochs=1, batch_size=32, learning_rate=0.03, momentum=0.9)
+SETTINGS = {"epochs": 1, "batch_size": 32, "learning_rate": 0.03, "momentum": 0.9}  # as in federation.yaml
+RECIPE = training.Recipe(**SETTINGS)
 
 
 @cache

@@ -1,11 +1,17 @@
 import json
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 
 from benchmarks import suite, table
+from benchmarks.bench import Bench
+from benchmarks.inputs import write_inputs
+from benchmarks.job import Job
 from benchmarks.table import Row, Target
+from lab import sample
 from wire.errors import BadInput
+from wire.federation import load
 
 
 def results(**figures):
@@ -28,6 +34,11 @@ def test_a_row_is_judged_by_its_target(target, ours, ending):
     shown = table.render({"b": [Row("work", "ours", target, "them", "theirs")]}, results(ours=ours, theirs=8))
     assert shown.splitlines()[2].endswith(ending)
     assert shown.endswith("Measured on an abacus.")
+
+
+def test_a_job_writes_settings_that_a_federation_accepts(tmp_path):
+    write_inputs(Bench(tmp_path, sample.FOLDER, True, ExitStack()), Job(str(tmp_path), "mlp", 2, 2, rounds=7))
+    assert load(tmp_path / "federation.yaml").rounds == 7
 
 
 def test_the_docs_get_one_table_and_keep_their_text(tmp_path):
