@@ -36,6 +36,8 @@ def _rounds(bench: Bench, rounds: int) -> Costs:
     yield "simulate", _simulate(bench, sites)
     require_proofs(bench.folder / "simulation", rounds * sites)
     yield from _audits(bench, "simulation")
+    state = sum(file.stat().st_size for file in (bench.folder / "simulation").glob("audit/checkpoint*"))
+    yield "state", Cost("", 0, state)
     yield "report", bench.weigh(BIN / "audit", "report", "-o", "report.html", "-o", "report.pdf", "--dir", "simulation")
     yield "erase", (erased := _simulate(bench, sites, "--leave", 1))
     outcome = json.loads(erased.output)
@@ -45,13 +47,13 @@ def _rounds(bench: Bench, rounds: int) -> Costs:
 
 def _sites(bench: Bench, sites: int) -> Costs:
     _write_examples(bench, sites)
-    write_settings(bench, **_TINY, rounds=1, participants_per_round=sites // 10, round_seconds=3600)
+    write_settings(bench, **_TINY, rounds=1, participants_per_round=sites, round_seconds=3600)
     yield (
         "split",
         bench.weigh(BIN / "fl-lab", "split", "--data", "tiny.npz", "--sites", sites, "--dirichlet", 0.9, "-o", "data"),
     )
     yield "simulate", _simulate(bench, sites)
-    require_proofs(bench.folder / "simulation", sites // 10)
+    require_proofs(bench.folder / "simulation", sites)
     yield "verify", bench.weigh(BIN / "audit", "verify", "--all", "--dir", "simulation")
 
 
@@ -92,15 +94,17 @@ def _audits(bench: Bench, folder: str) -> Costs:
 
 
 def _benchmark(
-    run: Callable[[Bench, int], Costs], sizes: tuple[int, int], unit: str, commands: Mapping[str, str]
+    run: Callable[[Bench, int], Costs], sizes: tuple[int, int], unit: str, commands: Mapping[str, str], *more: Row
 ) -> Benchmark:
     """`sizes` are the smaller input's, in full and for a quick run."""
 
-    def measure(side: str, factor: int, bench: Bench) -> Figures:
-        (folder := bench.folder / side).mkdir()
+    def measure(bench: Bench) -> Figures:
         figures: Figures = {}
-        for name, cost in run(replace(bench, folder=folder), factor * bench.size(*sizes)):
-            figures |= {f"{side} {name} seconds": cost.seconds, f"{side} {name} bytes": cost.peak}
+        for side, factor in (("small", 1), ("large", _FACTOR)):
+            (folder := bench.folder / side).mkdir()
+            for name, cost in run(replace(bench, folder=folder), factor * bench.size(*sizes)):
+                figures |= {f"{side} {name} seconds": cost.seconds, f"{side} {name} bytes": cost.peak}
+                figures[f"more {name} bytes"] = cost.peak - figures[f"small {name} bytes"]
         return figures
 
     small, large = (f"{factor * sizes[0]:,} {unit}" for factor in (1, _FACTOR))
@@ -109,7 +113,7 @@ def _benchmark(
         for name, command in commands.items()
         for what, measured in ((f"{command}, {large}", "seconds"), ("its peak memory", "bytes"))
     ]
-    return Benchmark(rows, {small: partial(measure, "small", 1), large: partial(measure, "large", _FACTOR)})
+    return Benchmark([*rows, *more], {"ours": measure})
 
 
 _VERIFY = {"verify": "`audit verify --all`"}
@@ -120,6 +124,14 @@ ROUNDS = _benchmark(
     (100, 3),
     "rounds",
     {"simulate": "`fl-lab simulate`", **_AUDITS, "report": "`audit report`", "erase": "an erasure by retraining"},
+    Row(
+        "the growth of the audit's peak",
+        "more verify bytes",
+        Target("within", 1),
+        "its state's",
+        "more state bytes",
+        "bytes",
+    ),
 )
 SITES = _benchmark(_sites, (1000, 20), "sites", {"split": "`fl-lab split`", "simulate": "`fl-lab simulate`", **_VERIFY})
 MODEL = _benchmark(

@@ -8,8 +8,13 @@ from chaincode.verdict import verdict_on
 from ledger.contract import Call, Refused
 from wire import records_pb2 as pb
 
-MAX_ASKS = 64
+MAX_ASKS = 1024
 MAX_ABSENT = 64
+
+
+def askers_per_read(head: pb.Head) -> int:
+    """Each read with witnesses scans its round's updates, so a larger federation must not need more reads."""
+    return min(max(head.enrolled // 16, 64), MAX_ASKS)
 
 
 def check_ask(ask: pb.Ask) -> None:

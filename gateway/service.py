@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, contextmanager, suppress
 
 from chaincode.records import Records
-from chaincode.view import MAX_ASKS, check_ask
+from chaincode.view import askers_per_read, check_ask
 from gateway import limits, plan
 from gateway.admission import source_of
 from gateway.callers import Callers, Context, answering
@@ -143,7 +143,9 @@ class Service(node_pb2_grpc.GatewayServicer):
 
     async def _read_for_all(self) -> None:
         while self._asks:
-            batch, self._asks = self._asks[:MAX_ASKS], self._asks[MAX_ASKS:]
+            with self._coordinator.mirror.reading() as records:
+                size = askers_per_read(records.head)
+            batch, self._asks = self._asks[:size], self._asks[size:]
             reading = asyncio.to_thread(self._coordinator.view, [ask for ask, _ in batch])
             (outcome,) = await asyncio.gather(reading, return_exceptions=True)
             for answer in (answer for _, answer in batch if not answer.done()):

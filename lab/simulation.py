@@ -12,7 +12,7 @@ from pathlib import Path
 from chaincode.contract import endorser
 from chaincode.records import Records
 from chaincode.rounds import is_selected
-from chaincode.view import MAX_ASKS
+from chaincode.view import askers_per_read
 from fl_nodes import devices, unlearning
 from fl_nodes.data import Examples
 from fl_nodes.departure import intend
@@ -172,8 +172,9 @@ class Simulation:
             self.nodes[site].attend()
             self._move([site])
         if len(self.records.requests.all()) == requests:
-            for start in range(0, len(others), MAX_ASKS):
-                self._move(others[start : start + MAX_ASKS])
+            size = askers_per_read(self.records.head)
+            for start in range(0, len(others), size):
+                self._move(others[start : start + size])
 
     def _move(self, sites: Sequence[int]) -> None:
         self._begin_training(sites)

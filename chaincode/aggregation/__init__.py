@@ -86,7 +86,7 @@ def aggregate(
         terms = [term for term in terms if term.digest not in left_out]
         # A malformed update is seen before any of it is summed. One that is not finite may be seen too late.
         if terms and NOT_FINITE not in draft.faults.values():
-            salt = _salt(b"fedwitness/model-salt/v1\0", context, salts or draft.salts)
+            salt = derive_salt(b"fedwitness/model-salt/v1\0", context, salts or draft.salts)
             used = tuple(term.digest for term in terms)
             return Aggregate(_finish(store, draft, salt, publish), used, dict(sorted(left_out.items())))
         del draft
@@ -118,7 +118,7 @@ def correct(
     if draft.faults:
         digest, reason = min(draft.faults.items())
         raise Failed(f"update {digest.hex()} is {reason.replace('_', ' ')}, so no model can be corrected by it")
-    salt = _salt(b"fedwitness/correction-salt/v1\0", context, [draft.base_salt, *draft.salts])
+    salt = derive_salt(b"fedwitness/correction-salt/v1\0", context, [draft.base_salt, *draft.salts])
     return _finish(store, draft, salt, publish)
 
 
@@ -165,7 +165,7 @@ def _in_digest_order(contributions: Iterable[Contribution]) -> list[tuple[bytes,
     return sorted(weights.items())
 
 
-def _salt(domain: bytes, context: bytes, salts: Iterable[bytes]) -> bytes:
+def derive_salt(domain: bytes, context: bytes, salts: Iterable[bytes]) -> bytes:
     return hashlib.sha256(b"".join([domain, len(context).to_bytes(8, "big"), context, *salts])).digest()
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chaincode.aggregation import MALFORMED, NOT_FINITE, Aggregate, _salt, geometry
+from chaincode.aggregation import MALFORMED, NOT_FINITE, Aggregate, derive_salt, geometry
 from chaincode.aggregation.rules import Rows, take_step
 from wire.layout import Layout
 from wire.store import Store
@@ -62,7 +62,7 @@ def calibrate(
         model = decode(bytearray(store.read(base)), layout).tensors
         for spec in layout:
             take_step(model[spec.name].reshape(-1), steps[spec.name] / float(sum(used.values())), spec)
-    file = encode(model, _salt(b"fedwitness/calibration-salt/v1\0", context, salts))
+    file = encode(model, derive_salt(b"fedwitness/calibration-salt/v1\0", context, salts))
     return Aggregate(store.put(file) if publish else hashlib.sha256(file).digest(), tuple(used), left_out)
 
 

@@ -38,6 +38,6 @@ def attack_accuracy(views: Sequence[tuple[np.ndarray, np.ndarray]], seed: int) -
     scores = []
     for first in (True, False):
         choices = [(view, threshold) for view in views for threshold in view[0][halves[0] == first]]
-        view, threshold = max(choices, key=lambda choice: score(*choice, first))
+        view, threshold = max(choices, key=lambda choice: score(choice[0], choice[1], first))
         scores.append(score(view, threshold, not first))
     return sum(scores) / 2
