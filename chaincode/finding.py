@@ -137,9 +137,13 @@ def weigh(mark: pb.Mark, counts: pb.Counts, alpha: Fraction, rounds_since_mark: 
 
 
 def _rounds_since_mark(records: Records, request: pb.Request, tested: int) -> int | None:
-    """Ordinary rounds in which the mark could have faded by itself; None if the unlearning never met it."""
+    """Ordinary rounds in which the mark could have faded by itself.
+
+    None if the unlearning never met it, or if Krum took another site's update whole, which can wipe a mark at once.
+    """
     for end in [tested, *(attempt.from_round for attempt in request.attempts[-1:])]:
         rounds = line(records, end)
         if any(round_.number == request.mark.marked_round for round_ in rounds):
-            return sum(r.number > request.mark.marked_round and r.task not in CORRECTIONS for r in rounds)
+            since = [r for r in rounds if r.number > request.mark.marked_round and r.task not in CORRECTIONS]
+            return None if any(r.aggregation == pb.KRUM for r in since) else len(since)
     return None

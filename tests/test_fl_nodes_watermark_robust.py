@@ -42,6 +42,21 @@ def test_mark_takes_with_no_option_set(tmp_path, examples, rule):
         assert finding.gap(request.mark.counts, request.mark.pairs) >= finding.GAP_TAKEN
 
 
+@pytest.mark.parametrize(("rule", "delay", "too_old"), [("fedavg", 2, False), ("fedavg", 3, True), ("krum", 1, True)])
+def test_mark_that_had_time_to_fade_is_never_found_removed(tmp_path, examples, rule, delay, too_old):
+    sites = [examples.subset(share[:600]) for share in shares(examples.labels.numpy(), 5, dirichlet=0.9, seed=0)]
+    with closing(
+        Simulation(tmp_path, Settings(rounds=1000, min_participants=5, aggregation=rule), sites, seed=0)
+    ) as simulation:
+        simulation.run(lambda: simulation.records.head.depth >= 5)
+        request_erasure(simulation, 0)
+        depth = simulation.records.head.depth + delay
+        simulation.run(lambda: simulation.records.head.depth >= depth, unlearn=False)
+        simulation.run(lambda: any(each.done_ms for each in simulation.request_of(0).attempts))
+        test = simulation.verify_unlearning(0).sight.standing.request.test
+    assert test.finding == pb.PRESENT or (test.doubt == pb.Test.MARK_TOO_OLD) == too_old  # present by chance, at α
+
+
 def test_leaver_that_krum_passes_over_settles_its_coin_and_shortens_its_mark(tmp_path, examples):
     # The others hold the same records, so they lie nearer each other than any update of the leaver's does at first.
     own = examples.subset((examples.labels < 2).nonzero()[:600, 0])
