@@ -127,7 +127,7 @@ def test_an_interruption_leaves_no_process(folder, ending, after):
 
 
 def test_ports_that_one_network_has_picked_are_not_offered_to_another(monkeypatch):
-    monkeypatch.setattr(ports.random, "sample", lambda numbers, count: numbers)
+    monkeypatch.setattr("random.sample", lambda numbers, count: numbers)
     with ports.fresh_endpoints() as first, ports.fresh_endpoints() as second:
         assert len({endpoint.port for endpoint in first + second}) == 12
 
