@@ -135,6 +135,11 @@ class NodeFolder:
         handed_over = departure.progress.filed or (departure.intent.offline and departure.progress.HasField("request"))
         return None if departure.intent.partial and handed_over else departure
 
+    def intent(self, number: int) -> api.Intent:
+        """As it is now, since `fl-node leave` may change it while a node is marking."""
+        (stored,) = self._db.execute("SELECT intent FROM leavings WHERE number = ?", [number]).fetchone()
+        return api.Intent.FromString(stored)
+
     def save_intent(self, number: int, intent: api.Intent, forget: Iterable[bytes] = ()) -> None:
         with self._db:
             self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(each,) for each in forget])

@@ -137,7 +137,14 @@ class Learner:
         probes: watermark.Probes,
         marks: Sequence[bool],
         pace: watermark.Pace,
+        check: Callable[[], None] = lambda: None,
     ) -> models.Weights:
+        """`check` is called at every step, and may stop the marking with `CannotMark`."""
+
+        def advance(done: int, total: int) -> None:
+            check()
+            report(done, total)
+
         self.network.load(base)
         with progress("marking") as report:
             return self.watermark.update(
@@ -148,7 +155,7 @@ class Learner:
                 ordinary,
                 pace=pace,
                 seed=_seed(),
-                progress=report,
+                progress=advance,
             )
 
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 
 NO_WATERMARK = "leaving without a firm watermark, so the verdict will rest on lineage"
+_OUT_OF_TIME = "the time for marking is over"
 
 
 def describe_mark(mark: pb.Mark) -> str:
@@ -65,7 +66,7 @@ class Leaver:
 
     def attend(self) -> None:
         if self.is_marking and self.is_due:
-            self._sign("the time for marking is over" if self._progress.turns else "it was skipped")
+            self._sign(_OUT_OF_TIME if self._progress.turns else "it was skipped")
         if self.is_due:
             self._member.link.file(pb.Filing(request=self._progress.request))
             which = request_id(self._progress.request)
@@ -109,7 +110,7 @@ class Leaver:
                 self._progress.passed_over,
             )
             probes = Probes.from_bytes(self._progress.probes)
-            update = learner.mark(base, ordinary, probes, self._marks(probes), pace)
+            update = learner.mark(base, ordinary, probes, self._marks(probes), pace, self._require_time)
         except CannotMark as refusal:
             self._sign(refusal.reason)
             return ordinary, os.urandom(32)
@@ -138,6 +139,10 @@ class Leaver:
             self._sign(f"it had all {progress.turns} of the turns that the federation allows")
         else:
             self._save()
+
+    def _require_time(self) -> None:
+        if self._clock() >= self._member.folder.intent(self._departure.number).give_up_ms:
+            raise CannotMark(_OUT_OF_TIME)
 
     def _commit(self, probes: Probes, round_: pb.Round) -> bytes:
         progress = self._progress

@@ -12,7 +12,6 @@ from pydantic import BaseModel
 from chaincode import finding
 from chaincode.explanation import verdict_name
 from chaincode.verdict import verdict_on
-from fl_nodes import training
 from gateway.predictions import Predictions
 from lab.simulation import Simulation
 from lab.world import World
@@ -58,9 +57,9 @@ def judge(world: World, site: int, served: bytes | None = None) -> Judged:
         if not _is_done(request := request_of(simulation, site)):
             simulation.gateway.submit("declare_done", pb.RequestId(request=request.id))
         if served is None:
-            accuracy = accuracy_of(world, simulation, named_model(simulation, site))
+            accuracy = simulation.network.accuracy(named_model(simulation, site), world.test)
         else:
-            accuracy = accuracy_of(world, simulation, served)
+            accuracy = simulation.network.accuracy(served, world.test)
             _serve(simulation, served)
         standing = simulation.verify_unlearning(site).sight.standing
     request, test = standing.request, standing.request.test
@@ -79,11 +78,6 @@ def named_model(simulation: Simulation, site: int) -> bytes:
     """The file of the model by which the ledger judges the site's request."""
     verdict = verdict_on(simulation.records, request_of(simulation, site), simulation.clock())
     return simulation.gateway.store.read(verdict.model)
-
-
-def accuracy_of(world: World, simulation: Simulation, model: bytes) -> float:
-    simulation.network.load(model)
-    return training.evaluate(simulation.network.module, world.test).accuracy
 
 
 def request_of(simulation: Simulation, site: int) -> pb.Request:

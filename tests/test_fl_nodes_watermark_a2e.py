@@ -217,3 +217,14 @@ def test_site_is_told_that_its_records_will_be_shown_before_it_is_asked(requeste
         with closing(NodeFolder(requested / "sites" / "site2")) as folder, pytest.raises(KeyboardInterrupt):
             departure.leave(folder, None, seconds, None, decline, (said := []).append)
         assert said == expected
+
+
+def test_marking_that_would_take_days_ends_with_its_time_limit(tmp_path):
+    with simulated(tmp_path, size=400, rounds=2, watermark="a2e", a2e_epochs=1_000_000) as simulation:
+        simulation.run()
+        folder = simulation.nodes[0].member.folder
+        departure.intend(folder, set(), marking_seconds=5, offline=False, time_ms=simulation.clock())
+        simulation.leave(0)
+        simulation.run()
+        assert folder.departure().progress.shortfall in ("the time for marking is over", "it was skipped")
+        assert simulation.verify_unlearning(0).sight.standing.verdict.kind == pb.Verdict.EXCLUDED_BY_LINEAGE

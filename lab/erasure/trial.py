@@ -11,7 +11,7 @@ from chaincode.rounds import is_selected
 from chaincode.statistics import fisher_p
 from lab.erasure import off_ledger
 from lab.erasure.results import HONEST, RETRAINING, Marking, training_on
-from lab.judging import Judged, accuracy_of, judge, judge_copy, request_erasure, request_of, unlearn
+from lab.judging import Judged, judge, judge_copy, request_erasure, request_of, unlearn
 from lab.world import World
 from wire import records_pb2 as pb
 from wire.signing import decode
@@ -27,7 +27,7 @@ def mark(world: World, site: int) -> Marking:
         if request.HasField("mark"):
             gap = float(finding.gap(request.mark.counts, request.mark.pairs))
             unmarked = off_ledger.without_marking(simulation, request)
-            cost = accuracy_of(world, simulation, unmarked) - simulation.accuracy(world.test)
+            cost = simulation.network.accuracy(unmarked, world.test) - simulation.accuracy(world.test)
         return Marking(
             gap=gap,
             turns=sum(number >= decided for number in request.rounds),

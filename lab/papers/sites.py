@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -72,9 +72,17 @@ class _Leaver(_Site):
         cast.seconds += time.process_time() - started
         return probes
 
-    def mark(self, base: bytes, ordinary: Weights, probes: Probes, marks: Sequence[bool], pace: Pace) -> Weights:
+    def mark(
+        self,
+        base: bytes,
+        ordinary: Weights,
+        probes: Probes,
+        marks: Sequence[bool],
+        pace: Pace,
+        check: Callable[[], None] = lambda: None,
+    ) -> Weights:
         started, self._cast.pace = time.process_time(), pace
-        update = super().mark(base, ordinary, probes, marks, pace)
+        update = super().mark(base, ordinary, probes, marks, pace, check)
         self._cast.seconds += time.process_time() - started
         return update
 

@@ -8,7 +8,7 @@ import numpy as np
 from chaincode import finding
 from fl_nodes.watermark.a2e import FEWEST_PROBES
 from lab.erasure import off_ledger
-from lab.judging import accuracy_of, judge, judge_copy, request_erasure, unlearn
+from lab.judging import judge, judge_copy, request_erasure, unlearn
 from lab.papers import studies
 from lab.papers.cases import DEFAULT, Case, Left
 from lab.papers.scales import Scale
@@ -97,7 +97,9 @@ def _mark(world: World, case: Case, cast: Cast) -> Left:
             accuracy=simulation.accuracy(world.test),
         )
         if marked and case.costed:
-            left.unmarked_accuracy = accuracy_of(world, simulation, off_ledger.without_marking(simulation, request))
+            left.unmarked_accuracy = simulation.network.accuracy(
+                off_ledger.without_marking(simulation, request), world.test
+            )
         return left
 
 
