@@ -231,6 +231,7 @@ EXHIBITS = {
     "figure-16": Exhibit(
         "Rapid retraining, and FedEraser",
         "The first rows are Pa: then P0, TP and the verdict after retraining / rapid retraining / FedEraser. "
+        "The next gives the accuracy that each regains, and in how many rounds. "
         "The others are read as in Table V and Figures 8 and 10.",
         "rapid retraining is verified as well as retraining; it does not try FedEraser",
         _figure_16,

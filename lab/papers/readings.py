@@ -28,7 +28,7 @@ class Cell:
 
 
 Reading = Callable[[Sequence[Trial]], Cell]
-_UNMARKED = Cell("could not mark")
+UNMARKED = Cell("could not mark")
 
 
 def true_positive(before: float, after: float) -> float:
@@ -41,7 +41,7 @@ def verified(*servers: str) -> Reading:
     def read(trials: Sequence[Trial]) -> Cell:
         marked = _marked(trials)
         if not marked:
-            return _UNMARKED
+            return UNMARKED
         before = fmean(left.marks_right or 0 for left in marked)
         parts, plotted, others = [], {}, {"Pa": before, "leavers": len(_leavers(trials)), "marked": len(marked)}
         for server in servers:
@@ -56,7 +56,7 @@ def verified(*servers: str) -> Reading:
 
 def cost(trials: Sequence[Trial]) -> Cell:
     if not (marked := _marked(trials)):
-        return _UNMARKED
+        return UNMARKED
     with_mark = 100 * fmean(left.accuracy for left in marked)
     without = 100 * fmean(left.unmarked_accuracy or 0 for left in marked)
     drop = without - with_mark
@@ -65,7 +65,7 @@ def cost(trials: Sequence[Trial]) -> Cell:
 
 def time_taken(trials: Sequence[Trial]) -> Cell:
     if not (marked := _marked(trials)):
-        return _UNMARKED
+        return UNMARKED
     seconds, turns = fmean(left.marking_seconds for left in marked), fmean(left.turns for left in marked)
     share = seconds / (seconds + trials[0].training_seconds)
     return Cell(f"{seconds:.1f} s, {share:.0%}, {turns:.1f} turns", {"seconds": seconds}, {"share": share})
@@ -99,7 +99,7 @@ def lost_to_scaling(trials: Sequence[Trial]) -> Cell:
 
 def leakage(trials: Sequence[Trial]) -> Cell:
     if not (marked := _marked(trials)):
-        return _UNMARKED
+        return UNMARKED
     found = marked[0].membership
     text = " / ".join(f"{found[name]:.2f}" if name in found else "–" for name in ("data", "marks"))
     return Cell(f"{text}; Pa {marked[0].marks_right:.2f}", found, {"Pa": marked[0].marks_right or 0})
@@ -107,7 +107,7 @@ def leakage(trials: Sequence[Trial]) -> Cell:
 
 def traced(trials: Sequence[Trial]) -> Cell:
     if not (marked := _marked(trials)):
-        return _UNMARKED
+        return UNMARKED
     traces = marked[0].traces
     test = {name: 100 * traces[name].test[-1] for name in ("normal training", "natural forgetting", "retrain", "scale")}
     own = {f"{name}, own data": 100 * traces[name].own[-1] for name in test}
@@ -116,7 +116,7 @@ def traced(trials: Sequence[Trial]) -> Cell:
 
 def attention_kept(trials: Sequence[Trial]) -> Cell:
     if (attention := trials[0].leavers[0].attention) is None:
-        return _UNMARKED
+        return UNMARKED
     kept = {name: attention.likeness[name] for name in ("retrain", "scale")}
     return Cell(" / ".join(f"{value:z.2f}" for value in kept.values()), kept)
 
@@ -126,7 +126,7 @@ def laundered(adversary: str, *methods: str) -> Reading:
 
     def read(trials: Sequence[Trial]) -> Cell:
         if not (marked := _marked(trials)):
-            return _UNMARKED
+            return UNMARKED
         after = verified(*(f"{method}, then {adversary}" for method in methods))(trials)
         instead = marked[0].servers[f"nothing, then {adversary}"]
         plotted = dict(zip((f"TP, {method}" for method in methods), after.plotted.values(), strict=True))

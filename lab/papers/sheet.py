@@ -9,7 +9,7 @@ from lab import datasets
 from lab.papers import printed
 from lab.papers.cases import WATERMARKS, Trial
 from lab.papers.exhibits import Exhibit, Row
-from lab.papers.readings import Cell
+from lab.papers.readings import UNMARKED, Cell
 
 _NOT_RUN = Cell("not run")
 
@@ -55,15 +55,11 @@ class Sheet:
         if floor is None:
             return ""
         for watermark in WATERMARKS:
-            rates = [
-                rate
-                for cells in columns.values()
-                for row, cell in zip(self.rows, cells, strict=True)
-                if row.watermark == watermark
-                for rate in cell.plotted.values()
-            ]
-            if rates:
-                counts.append(f"{sum(rate >= floor for rate in rates)} of {len(rates)} with {watermark}")
+            rows = (pair for cells in columns.values() for pair in zip(self.rows, cells, strict=True))
+            own = [cell for row, cell in rows if row.watermark == watermark]
+            if rates := [rate for cell in own for rate in cell.plotted.values()]:
+                unmarked = f" (and it could not mark in {own.count(UNMARKED)} of its cells)" * (UNMARKED in own)
+                counts.append(f"{sum(rate >= floor for rate in rates)} of {len(rates)} with {watermark}{unmarked}")
         return f" Here TP reaches {floor} in {', '.join(counts)}." if counts else ""
 
 
