@@ -112,6 +112,7 @@ def test_after_a_renewal_a_revoked_site_is_still_erased(hosts):
     assert "revoked" in lab.run("fl-node", "export-model", "-o", "model.safetensors", status=1)
 
     assert "gets no more turns" in lab.run("fl-node", "leave", "--yes")
+    wait_until(lambda: operator.json("fl-gateway", "status")["requests"])  # its file trails the ledger a little
     wait_until(lambda: operator.json("fl-gateway", "status")["requests"][0]["verdict"] != "PENDING")
     assert "EXCLUDED BY LINEAGE" in lab.run("fl-node", "verify-unlearning")
     assert trained(operator) == 3
