@@ -12,7 +12,7 @@ import click
 
 from wire.errors import Problem
 
-_TORCH_EXTRA = ("torch", "torchvision", "PIL", "soundfile")
+_TORCH_EXTRA = ("torch", "torchvision", "PIL", "soundfile", "matplotlib")
 
 
 class Command(click.Command):
