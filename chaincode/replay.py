@@ -16,7 +16,7 @@ STRIDE = 2  # retired rounds for each new one
 SNAPSHOTS = 2
 
 # Only in these is an update's length that of one round's training.
-_ORDINARY = (pb.Round.TRAIN, pb.Round.RETRAIN, pb.Round.REOPENED)
+ORDINARY = (pb.Round.TRAIN, pb.Round.RETRAIN, pb.Round.REOPENED)
 # The same sites and files would most likely fail again.
 _FAILURES = (pb.Round.TOO_FEW_UPDATES, pb.Round.FILE_UNAVAILABLE, pb.Round.NO_USABLE_UPDATE)
 
@@ -25,7 +25,7 @@ def extend(records: Records, retired: Sequence[pb.Round]) -> None:
     """A replay that is under way keeps its rounds, whose files are still there. The caller saves the head."""
     head = records.head
     rounds = [*(records.rounds[number] for number in head.replay), *retired]
-    by_depth = {round_.depth: round_.number for round_ in rounds if round_.task in _ORDINARY}
+    by_depth = {round_.depth: round_.number for round_ in rounds if round_.task in ORDINARY}
     head.replay[:] = [by_depth[depth] for depth in sorted(by_depth)]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from chaincode.contract import endorser
 from chaincode.records import Records
+from chaincode.replay import ORDINARY
 from chaincode.rounds import is_selected
 from chaincode.view import askers_per_read
 from fl_nodes import devices, unlearning
@@ -39,7 +40,6 @@ from wire.store import open_store
 
 _ENOUGH_TIME_TO_MARK = 30 * 86_400
 _INVITE_DAYS = 3650  # one that an interrupted run made is still good for the next
-_ORDINARY = (pb.Round.TRAIN, pb.Round.RETRAIN, pb.Round.REOPENED)  # tasks that call for `Learner.train`
 _ENROLLED_AT_ONCE = 25
 _OPEN_JOURNALS = 100  # the last used; each takes three descriptors
 
@@ -187,7 +187,7 @@ class Simulation:
     def _begin_training(self, sites: Sequence[int]) -> None:
         records = self.records
         round_ = records.open_round
-        if not self.workers or round_ is None or round_.status != pb.Round.OPEN or round_.task not in _ORDINARY:
+        if not self.workers or round_ is None or round_.status != pb.Round.OPEN or round_.task not in ORDINARY:
             return
         base = self.gateway.store.read(round_.base_model)
         for site in sites:

@@ -17,7 +17,7 @@ from fl_nodes.models import Weights, seeded, to_array, to_tensor
 from fl_nodes.training import Progress, Sgd, device_of, forward, infer, norm
 from fl_nodes.watermark.attacks import ATTACKS, Attack
 from fl_nodes.watermark.making import require_askable, require_room
-from fl_nodes.watermark.marking import float_copy
+from fl_nodes.watermark.marking import float_copy, require_finite, trainable_in
 from fl_nodes.watermark.pace import Pace
 from fl_nodes.watermark.probes import CannotMark, Probes, or_cannot_mark
 from wire.records_pb2 import Definition
@@ -94,16 +94,13 @@ class AlgorithmOne:
     ) -> Weights:
         """The watermarked model less the base model in `module`, with the buffers of `ordinary`."""
         student = float_copy(module)
-        trainable = {
-            name: each for name, each in student.named_parameters(remove_duplicate=False) if each.requires_grad
-        }
+        trainable = trainable_in(student)
         base = {name: each.detach().clone() for name, each in trainable.items()}
         with seeded(torch.device("cpu"), seed):
             self._train(student, examples, probes, ordinary, progress)
         gain = pace.gain if self.settings.a2e_boost else 1
         changes = {name: gain * (each.detach() - base[name]) for name, each in trainable.items()}
-        if not norm(list(changes.values())).isfinite():
-            raise CannotMark("training on this model gave values that are not finite")
+        require_finite(list(changes.values()))
         return ordinary | {name: to_array(change).astype(ordinary[name].dtype) for name, change in changes.items()}
 
     def _train(

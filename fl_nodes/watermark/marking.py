@@ -53,11 +53,7 @@ def marking_update(
     nothing to the mark.
     """
     student = float_copy(module)
-    trainable = {
-        name: parameter
-        for name, parameter in student.named_parameters(remove_duplicate=False)
-        if parameter.requires_grad
-    }
+    trainable = trainable_in(student)
     learnt = [to_tensor(ordinary[name]) for name in trainable]
     dose = pace.dose(float(norm(learnt)))
     base = {
@@ -81,8 +77,7 @@ def marking_update(
             progress(step + 1, _STEPS)
 
     steps = [dose.ordinary * step + dose.gain * change.cpu() for step, change in zip(learnt, moved(), strict=True)]
-    if not norm(steps).isfinite():
-        raise CannotMark("training on this model gave values that are not finite")
+    require_finite(steps)
     kept = _fraction_within(steps, dose.longest)
     marking = {
         name: to_array(kept * change).astype(ordinary[name].dtype)
@@ -95,6 +90,16 @@ def marking_update(
         if name not in marking and step.ndim and step.dtype.kind not in "iub"
     }
     return {**ordinary, **rest, **marking}
+
+
+def trainable_in(module: nn.Module) -> dict[str, nn.Parameter]:
+    """A tied parameter is there under each of its names, as it is in an update."""
+    return {name: each for name, each in module.named_parameters(remove_duplicate=False) if each.requires_grad}
+
+
+def require_finite(changes: Sequence[torch.Tensor]) -> None:
+    if not norm(changes).isfinite():
+        raise CannotMark("training on this model gave values that are not finite")
 
 
 def float_copy(module: nn.Module) -> nn.Module:

@@ -38,7 +38,7 @@ class Notebook:
     device: str
 
     def saved(self, case: Case) -> Trial | None:
-        path = self._path("trials", case.model_dump(exclude_defaults=True)).with_suffix(".json")
+        path = self._trial_path(case)
         try:
             return Trial.model_validate_json(path.read_bytes()) if path.exists() else None
         except ValidationError:
@@ -54,8 +54,7 @@ class Notebook:
         world, training_seconds = self._trained(case)
         leavers = trial.run(world, case, self.scale)
         done = Trial(leavers=leavers, training_seconds=training_seconds, cpu_seconds=time.process_time() - started)
-        path = self._path("trials", case.model_dump(exclude_defaults=True)).with_suffix(".json")
-        write_private(path, done.model_dump_json(exclude_defaults=True).encode())
+        write_private(self._trial_path(case), done.model_dump_json(exclude_defaults=True).encode())
 
     @cached_property
     def loaded(self) -> datasets.Loaded:
@@ -78,6 +77,9 @@ class Notebook:
             world.train_to(rounds)
             write_private(timing, str(time.process_time() - started).encode())
         return world, float(timing.read_bytes())
+
+    def _trial_path(self, case: Case) -> Path:
+        return self._path("trials", case.model_dump(exclude_defaults=True)).with_suffix(".json")
 
     def _path(self, kind: str, what: Any) -> Path:
         named = json.dumps([str(self.source), asdict(self.scale), self.seed, what], sort_keys=True)
