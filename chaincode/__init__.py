@@ -1,1 +1,1 @@
-"""The rules of a federation. Endorsers run them and auditors replay them."""
+"""Holds the rules of a federation. Endorsers run them and auditors replay them."""

@@ -33,13 +33,13 @@ class BadProof(Failed):
 
 
 def accumulate(digests: Iterable[bytes]) -> list[bytes]:
-    """One accumulator for each bucket, whatever the order of `digests`."""
+    """Returns one accumulator for each bucket, whatever the order of `digests`."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(lambda bucket: _commit(_vanishing(bucket)), _buckets(digests)))
 
 
 def witnesses(members: Iterable[bytes], wanted: Sequence[bytes]) -> list[bytes]:
-    """For each wanted digest, a proof that it is, or that it is not, in `accumulate(members)`."""
+    """Returns, for each wanted digest, a proof that it is or is not in `accumulate(members)`."""
     buckets = _buckets(members)
     places = [_bucket_index(digest, len(buckets)) for digest in wanted]
     polynomials = {place: _vanishing(buckets[place]) for place in set(places)}
@@ -48,7 +48,7 @@ def witnesses(members: Iterable[bytes], wanted: Sequence[bytes]) -> list[bytes]:
 
 
 def bucket_value(accumulators: Sequence[bytes], digest: bytes) -> bytes:
-    """The one accumulator that speaks for `digest`. Any other would truthfully call it absent."""
+    """Returns the accumulator of the bucket that `digest` falls in. Any other would truthfully call it absent."""
     count = len(accumulators)
     if count.bit_count() != 1:
         raise BadProof(f"a round's accumulators number a power of two, not {count}")
@@ -72,7 +72,7 @@ def verify_absent(accumulator: bytes, digest: bytes, witness: bytes) -> None:
 
 
 def element(digest: bytes) -> int:
-    """A digest's place in the field. Hashed again, or digests that differ by the order would share one."""
+    """Maps a digest into the scalar field. It is hashed again, or digests that differ by the order would collide."""
     _require_size("a digest", digest, DIGEST_SIZE)
     return int.from_bytes(hashlib.sha256(b"fedwitness/accumulator/v1\0" + digest).digest(), "big") % ORDER
 
@@ -118,7 +118,7 @@ def _commit(polynomial: Polynomial) -> bytes:
 
 
 def _open(polynomial: Polynomial, at: int) -> bytes:
-    """Horner's rule leaves the quotient by (X − at) on its way to the value."""
+    """Returns the KZG opening of a polynomial at a point. Horner's rule gives the quotient along with the value."""
     steps, value = [], 0
     for term in reversed(polynomial):
         value = (value * at + term) % ORDER
@@ -128,7 +128,7 @@ def _open(polynomial: Polynomial, at: int) -> bytes:
 
 
 def _opens(accumulator: bytes, digest: bytes, value: int, opening: bytes) -> bool:
-    """e(A − [y]₁ + h·W, [1]₂) = e(W, [τ]₂), the KZG check, multiplying in the cheaper group."""
+    """Checks a KZG opening: e(A − [y]₁ + h·W, [1]₂) = e(W, [τ]₂), multiplying in the cheaper group."""
     commitment, quotient = _point("the accumulator", accumulator), _point("the witness", opening)
     if commitment == G1Point.identity():
         raise BadProof("the accumulator is the point at infinity, in which everything would be a member")

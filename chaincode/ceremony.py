@@ -24,7 +24,7 @@ _G2_COUNT = 65
 
 @lru_cache(maxsize=64)
 def g1_powers(count: int) -> tuple[G1Point, ...]:
-    """[τ⁰]₁ … [τ^(count-1)]₁."""
+    """Returns the first `count` powers in G1: [τ⁰]₁ … [τ^(count-1)]₁."""
     if count > POWER_COUNT:
         raise ValueError(f"the ceremony gives {POWER_COUNT} powers, not {count}")
     starts = range(_G2_SIZE, _G2_SIZE + count * _G1_SIZE, _G1_SIZE)
@@ -38,7 +38,7 @@ def g2_tau() -> G2Point:
 
 @cache
 def packaged() -> bytes:
-    """The digest stands in for checking each point, which `extract` did once."""
+    """Returns `ceremony.bin`, checked by its digest. That stands in for checking each point, as `extract` did once."""
     data = files("chaincode").joinpath("ceremony.bin").read_bytes()
     if hashlib.sha256(data).hexdigest() != EXTRACT_SHA256:
         raise Failed("chaincode/ceremony.bin has been altered; install fedwitness again")
@@ -46,7 +46,7 @@ def packaged() -> bytes:
 
 
 def extract(original: bytes) -> bytes:
-    """What `ceremony.bin` must hold, given the ceremony's output in c-kzg's text format."""
+    """Builds the contents of `ceremony.bin` from the ceremony's output in c-kzg's text format."""
     if hashlib.sha256(original).hexdigest() != ORIGINAL_SHA256:
         raise Failed(f"this is not the ceremony's output, whose SHA-256 is {ORIGINAL_SHA256}")
     # Two counts and the Lagrange basis come first, then the powers in G2, then the powers in G1.

@@ -24,7 +24,7 @@ def probe_digest(salt: bytes, probe: bytes) -> bytes:
 
 
 def commitment(seed: bytes, digests: Sequence[bytes], labels: Sequence[int]) -> bytes:
-    """Binds the seed, and each probe to its place and its label."""
+    """Returns the hash that binds the seed, and each probe to its place and its label."""
     _require_size("the seed", seed, SEED_SIZE)
     if len(digests) != len(labels):
         raise ValueError(f"{len(digests)} probes cannot have {len(labels)} labels")
@@ -38,7 +38,7 @@ def commitment(seed: bytes, digests: Sequence[bytes], labels: Sequence[int]) -> 
 
 
 def toss(seed: bytes, model_digest: bytes, count: int) -> list[bool]:
-    """True for a mark. Every half of the `count` probes is equally likely: a Fisher-Yates shuffle."""
+    """Returns, for each probe, whether it is a mark. A Fisher-Yates shuffle makes every half equally likely."""
     _require_size("the seed", seed, SEED_SIZE)
     _require_size("the model's digest", model_digest, DIGEST_SIZE)
     if not 0 < count < 2**32 or count % 2:

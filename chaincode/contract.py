@@ -17,6 +17,8 @@ from wire.store import Store
 
 @dataclass(frozen=True)
 class Function:
+    """One function of the contract: the type of its argument, the roles that may call it, and its code."""
+
     argument: type[Message]
     roles: tuple[str, ...]
     run: Callable[..., Any]

@@ -8,7 +8,7 @@ from wire.signing import decode, pseudonym, verify
 
 
 def check_enrolment(records: Records, enrolment: pb.Enrolment, time_ms: int) -> pb.Claim:
-    """Passes an enrolment that is already recorded, so that a node may repeat it after a crash."""
+    """Verifies an enrolment and returns its claim. One that is already recorded passes, so a node may repeat it."""
     claim = decode(pb.Claim, enrolment.by_invite.body)
     records.require_ours(claim.federation)
     verify(pb.Claim, enrolment.by_invite, claim.invite_key)

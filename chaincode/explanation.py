@@ -1,4 +1,4 @@
-"""A request and its verdict in plain words, the same for a participant and an auditor."""
+"""Puts a request and its verdict in plain words, the same for a participant and an auditor."""
 
 from typing import Any
 
@@ -83,7 +83,7 @@ def facts(request: pb.Request, verdict: Verdict) -> dict[str, Any]:
 
 
 def figures_of(request: pb.Request) -> dict[str, Any]:
-    """Of its test."""
+    """Returns the watermark test's counts, p-value and bounds."""
     mark, test = request.mark, request.test
     return {
         "pairs": mark.pairs,

@@ -1,4 +1,4 @@
-"""The watermark's finding, from the gateway's signed answers. Every comparison is exact."""
+"""Tests the watermark against the gateway's signed answers. Every comparison is exact."""
 
 import hashlib
 from collections.abc import Sequence
@@ -21,12 +21,12 @@ MAX_ROUNDS_SINCE_MARK = 2  # a mark can fade by itself in ten
 
 
 def commit(seed: bytes, pairs: int, digests: Sequence[bytes], labels: Sequence[int]) -> bytes:
-    """Also fixes where the references begin, since the coin depends on the number of probes."""
+    """Returns a leaver's commitment to its probes. It covers `pairs` too, since the coin depends on their number."""
     return coin.commitment(hashlib.sha256(seed + pairs.to_bytes(4)).digest(), digests, labels)
 
 
 def settles_coin(round_: pb.Round) -> bool:
-    """Whether the leaver could not have foreseen this round's model, because another's salt went into it."""
+    """Tells whether this round's model can settle a coin: another site's salt made it unforeseeable."""
     passed_over = sum(entry.reason == pb.LeftOut.PASSED_OVER for entry in round_.left_out)  # their salts go in too
     return round_.status == pb.Round.CLOSED and round_.used + passed_over >= 2
 
@@ -46,8 +46,8 @@ def gap(counts: pb.Counts, pairs: int) -> Fraction:
 
 
 def first_marking_round(mark: pb.Mark) -> int:
-    """Without controls there is no coin to wait for, so the committing update may carry the mark."""
-    return mark.commitment_round + (not mark.uncontrolled)
+    """Returns the first round that may carry the mark: the commitment's own if there is no coin to wait for."""
+    return mark.commitment_round if mark.uncontrolled else mark.commitment_round + 1
 
 
 def check_mark(records: Records, participant: bytes, mark: pb.Mark) -> None:
@@ -67,7 +67,7 @@ def check_mark(records: Records, participant: bytes, mark: pb.Mark) -> None:
 
 
 def read_answers(records: Records, outcome: pb.Outcome) -> pb.Answers:
-    """The gateway's signed answers, joined in order."""
+    """Verifies the gateway's signed answers and joins them in order."""
     parts = [verify(pb.Answers, signed, records.federation.charter.gateway_key) for signed in outcome.answers]
     if len({part.model for part in parts}) != 1:
         raise Refused("the answers must all come from one model")
@@ -85,7 +85,7 @@ def marks_of(records: Records, mark: pb.Mark, seed: bytes) -> list[bool]:
 
 
 def toss(mark: pb.Mark, seed: bytes, coin_model: bytes) -> list[bool]:
-    """Which probes are marks."""
+    """Returns, for each probe, whether it is a mark and not a control."""
     return [True] * mark.pairs if mark.uncontrolled else coin.toss(seed, coin_model, 2 * mark.pairs)
 
 
@@ -137,7 +137,7 @@ def weigh(mark: pb.Mark, counts: pb.Counts, alpha: Fraction, rounds_since_mark: 
 
 
 def _rounds_since_mark(records: Records, request: pb.Request, tested: int) -> int | None:
-    """Ordinary rounds in which the mark could have faded by itself.
+    """Counts the ordinary rounds in which the mark could have faded by itself.
 
     None if the unlearning never met it, or if Krum took another site's update whole, which can wipe a mark at once.
     """

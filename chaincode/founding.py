@@ -15,7 +15,7 @@ def federation_id(charter: pb.Charter) -> bytes:
 
 
 def pinned_hash(charter: pb.Charter) -> bytes:
-    """Of the block that nodes trust, and show as the genesis."""
+    """Returns the hash of the block that nodes trust, which they show as the genesis."""
     return charter.configuration or charter.genesis
 
 

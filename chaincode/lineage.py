@@ -1,8 +1,8 @@
-"""What a model owes to whom.
+"""Works out which rounds stand behind a model, and whether a request covers an update in any of them.
 
-The contract makes every update of a round start from that round's base, so a model's ancestry is one line of
-rounds, and the retired rounds that a calibration on that line draws on. It owes something to every update
-recorded in any of them, whether or not the rule used it.
+The contract makes every update of a round start from that round's base, so a model's ancestry is one line of rounds,
+and the retired rounds that a calibration on that line draws on. It owes something to every update recorded in any of
+them, whether or not the rule used it.
 """
 
 from collections.abc import Sequence, Set
@@ -15,7 +15,7 @@ EXACT = (pb.RETRAIN, pb.RAPID_RETRAIN)
 
 
 def line(records: Records, model_round: int) -> list[pb.Round]:
-    """The rounds behind a model, from the initial one to the model's own."""
+    """Returns the rounds behind a model, from the initial one to the model's own."""
     records.rounds.all()
     rounds = [records.rounds[model_round]]
     while rounds[-1].number:
@@ -24,18 +24,18 @@ def line(records: Records, model_round: int) -> list[pb.Round]:
 
 
 def ancestry(rounds: Sequence[pb.Round]) -> set[int]:
-    """The rounds of a line, and those that it draws on."""
+    """Returns the numbers of a line's rounds and of the retired rounds that they draw on."""
     return {number for round_ in rounds for number in (round_.number, *round_.draws_on)}
 
 
 def debts(rounds: Sequence[pb.Round], request: pb.Request) -> list[pb.Round]:
-    """The rounds of a line that hold an update covered by the request, or draw on a retired round that does."""
+    """Returns the rounds of a line that contain an update covered by the request, or draw on a round that does."""
     covered = set(request.rounds)
     return [round_ for round_ in rounds if _owes(round_, covered)]
 
 
 def holding(rounds: Sequence[pb.Round], request: pb.Request) -> list[pb.Round]:
-    """Those of its debts that hold a covered update themselves."""
+    """Returns the rounds of a line that contain an update covered by the request."""
     covered = set(request.rounds)
     return [round_ for round_ in rounds if round_.number in covered]
 
@@ -45,6 +45,7 @@ def _owes(round_: pb.Round, covered: Set[int]) -> bool:
 
 
 def standing(rounds: Sequence[pb.Round], request: pb.Request) -> pb.Lineage:
+    """Classifies a line's model as clean, corrected or tainted for a request."""
     if not debts(rounds, request):
         return pb.CLEAN
     # A covered update gives its lengths only in a round that holds a covered update too. So without one, all that
@@ -56,7 +57,7 @@ def standing(rounds: Sequence[pb.Round], request: pb.Request) -> pb.Lineage:
 
 
 def owing_models(records: Records, request: pb.Request) -> list[int]:
-    """Every model, on any line, that descends from an update covered by the request."""
+    """Returns the round of every model, on any line, that descends from an update covered by the request."""
     covered, owing = set(request.rounds), set[int]()
     for round_ in records.rounds.all():
         if round_.status == pb.Round.CLOSED and (_owes(round_, covered) or round_.base_round in owing):
@@ -70,7 +71,7 @@ def retired_under(records: Records, model_round: int) -> bytes:
 
 
 def erased_under(records: Records, file: pb.FileRecord) -> bytes:
-    """The request under which a model or update is to be deleted, if any."""
+    """Returns the id of the request under which a model or update is to be deleted, or nothing."""
     if not file.participant:
         return retired_under(records, file.round)
     erased = records.erased.get(file.round) or pb.Erased()

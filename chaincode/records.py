@@ -18,6 +18,8 @@ def _spell(part: int | bytes | str) -> str:
 
 
 class Table(Generic[M]):
+    """The records of one message type, each under the table's name and a key."""
+
     def __init__(self, state: State, name: str, kind: type[M]) -> None:
         self._state, self._name, self._kind = state, name, kind
         self._known: dict[str, M | None] = {}
@@ -38,14 +40,14 @@ class Table(Generic[M]):
         return found
 
     def many(self, keys: Sequence[Key]) -> list[M | None]:
-        """One trip to the peer for all of them; later reads of these keys make none."""
+        """Reads several records in one trip to the peer. Later reads of these keys make none."""
         names = [self.key(*key) for key in keys]
         if unread := [name for name in names if name not in self._known]:
             self._known.update(zip(unread, map(self._parse, self._state.get_many(unread)), strict=True))
         return [self._known[name] for name in names]
 
     def all(self, *key: int | bytes | str) -> list[M]:
-        """Asking again is cheap: the gateway counts a round's updates at every arrival."""
+        """Returns the records under a key prefix. Cached, as the gateway counts a round's updates at every arrival."""
         prefix = self.key(*key) + "/"
         if prefix not in self._listed:
             self._listed[prefix] = self._list(prefix)
@@ -79,6 +81,8 @@ class Table(Generic[M]):
 
 
 class Records:
+    """Every table of the ledger's state, as one transaction sees it."""
+
     def __init__(self, state: State) -> None:
         self.federations = Table(state, "federation", pb.Federation)
         self.heads = Table(state, "head", pb.Head)

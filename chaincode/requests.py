@@ -33,7 +33,7 @@ def file(records: Records, call: Call, filing: pb.Filing) -> None:
 
 
 def rehearse(records: Records, filing: pb.Filing, time_ms: int) -> None:
-    """Filing, off the ledger. Who carries a filing plays no part in it."""
+    """Runs a filing off the ledger, to see what it would do. Who carries a filing plays no part in it."""
     file(records, Call("file", b"", Caller("", frozenset(), b""), "", time_ms), decode(pb.Filing, encode(filing)))
 
 
@@ -57,7 +57,7 @@ def _notice(records: Records, call: Call, signed: pb.Signed) -> None:
 
 
 def draft_request(records: Records, signed: pb.Signed, time_ms: int) -> pb.Request:
-    """The record that filing this request now would make."""
+    """Verifies a signed request and returns the record that filing it now would make."""
     participant = records.participants[decode(pb.ErasureRequest, signed.body).participant]
     asked = verify(pb.ErasureRequest, signed, participant.key)
     records.require_ours(asked.federation)
@@ -97,7 +97,8 @@ def _request(records: Records, call: Call, signed: pb.Signed) -> pb.Request:
     participant.noticed_ms = 0
     if not request.partial:
         participant.departed = True
-        head.enrolled -= not participant.revoked_ms
+        if not participant.revoked_ms:  # revocation has already taken it off the count
+            head.enrolled -= 1
     head.unfinished.append(request.id)
     records.participants.put(participant, participant.id)
     records.requests.put(request, request.id)

@@ -16,7 +16,7 @@ Cutoff = Callable[[int, Fraction, Fraction], int]
 
 
 def fisher_p(marks_right: int, controls_right: int, n: int) -> Fraction:
-    """The chance that a fair split of 2n probes gives the marks this many of the right answers or more."""
+    """Returns the chance that a fair split of 2n probes gives the marks this many of the right answers or more."""
     _require_counts(n, marks_right, controls_right)
     right = marks_right + controls_right
     ways, total = comb(n, marks_right) * comb(n, controls_right), 0
@@ -28,14 +28,14 @@ def fisher_p(marks_right: int, controls_right: int, n: int) -> Fraction:
 
 
 def gap_upper_bound(marks_right: int, controls_right: int, n: int) -> Fraction:
-    """The Clopper-Pearson upper bound of the marks' share minus the lower bound of the controls' share."""
+    """Returns the Clopper-Pearson upper bound of the marks' share minus the lower bound of the controls' share."""
     _require_counts(n, marks_right, controls_right)
     controls_lower_bound = 1 - _upper_bound(n - controls_right, n)
     return _upper_bound(marks_right, n) - controls_lower_bound
 
 
 def exact_cutoff(n: int, p0: Fraction, alpha: Fraction) -> int:
-    """The smallest m with Pr(X > m) ≤ alpha, for X ~ Binomial(n, p0)."""
+    """Returns the smallest m with Pr(X > m) ≤ alpha, for X ~ Binomial(n, p0)."""
     p0, alpha = _test_parameters(n, p0, alpha)
 
     def rarely_exceeded(m: int) -> bool:
@@ -46,7 +46,7 @@ def exact_cutoff(n: int, p0: Fraction, alpha: Fraction) -> int:
 
 
 def hoeffding_cutoff(n: int, p0: Fraction, alpha: Fraction) -> int:
-    """⌊n·p0 + √(−n/2 · ln alpha)⌋, or n if that is less: the cut-off printed in the A2E paper's Theorem 1."""
+    """Returns the cut-off printed in the A2E paper's Theorem 1: ⌊n·p0 + √(−n/2 · ln alpha)⌋, at most n."""
     p0, alpha = _test_parameters(n, p0, alpha)
 
     def beyond(m: int) -> bool:
@@ -56,12 +56,12 @@ def hoeffding_cutoff(n: int, p0: Fraction, alpha: Fraction) -> int:
 
 
 def confidence(n: int, p_a: Fraction, p_0: Fraction, alpha: Fraction, cutoff: Cutoff = exact_cutoff) -> Fraction:
-    """Theorem 1's 1 − β: the chance that a model which still answers at the rate p_a exceeds the cut-off."""
+    """Returns Theorem 1's 1 − β: the chance that a model which still answers at the rate p_a exceeds the cut-off."""
     return 1 - Fraction(*_at_most(cutoff(n, p_0, alpha), n, _probability(p_a)))
 
 
 def _upper_bound(right: int, n: int) -> Fraction:
-    """The lowest rate on the grid at which `right` or fewer of n has a chance of at most BOUND_TAIL."""
+    """Returns the lowest rate on the grid at which `right` or fewer of n has a chance of at most BOUND_TAIL."""
 
     def too_high(step: int) -> bool:
         ways, total = _at_most(right, n, Fraction(step, GRID))
@@ -71,7 +71,7 @@ def _upper_bound(right: int, n: int) -> Fraction:
 
 
 def _at_most(m: int, n: int, p: Fraction) -> tuple[int, int]:
-    """Pr(X ≤ m) for X ~ Binomial(n, p), as a numerator and a denominator: reducing them costs the most."""
+    """Returns Pr(X ≤ m) for X ~ Binomial(n, p), as a numerator and a denominator: reducing them costs the most."""
     if m >= n:
         return 1, 1
     if 2 * m > n:
@@ -86,7 +86,7 @@ def _at_most(m: int, n: int, p: Fraction) -> tuple[int, int]:
 
 
 def _exp_exceeds(x: Fraction, limit: Fraction) -> bool:
-    """Whether eˣ > limit, for x > 0. eˣ is irrational, so its series settles this in the end."""
+    """Tells whether eˣ > limit, for x > 0. eˣ is irrational, so its series settles this in the end."""
     total, term = Fraction(1), Fraction(1)
     terms = count(1)
     while total <= limit:

@@ -42,6 +42,6 @@ def verdict_on(records: Records, request: pb.Request, time_ms: int) -> Verdict:
 
 
 def _cleared_by_outsider(records: Records, request: pb.Request) -> bool:
-    """A recheck is an auditor's word. Another's may contest it, but not one whom the operator appointed."""
+    """Tells whether an auditor whom the operator did not appoint has found the signed answers true."""
     operator = records.federation.charter.organisations[0].name
     return any(not recheck.false_answers and recheck.organisation != operator for recheck in request.rechecks)

@@ -13,7 +13,7 @@ MAX_ABSENT = 64
 
 
 def askers_per_read(head: pb.Head) -> int:
-    """Each read with witnesses scans its round's updates, so a larger federation must not need more reads."""
+    """Returns how many nodes share one read. Each read scans a round's updates, so their number must not grow."""
     return min(max(head.enrolled // 16, 64), MAX_ASKS)
 
 

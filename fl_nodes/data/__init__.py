@@ -1,4 +1,4 @@
-"""A site's examples, read from its own files. Each format has a reader in a file of its own."""
+"""Reads a site's examples from its own files. Each format has a reader in a file of its own."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ _FORMATS = "a folder of images, recordings or IDX files, an NPZ file, or a CSV o
 
 
 def read(definition: Definition, setup: Setup, part: Part = "train") -> Records:
-    """At least one example, all of the federation's shape and with labels in its class list, or BadInput."""
+    """Reads a site's data: at least one example, all of the federation's shape and classes. Else raises BadInput."""
     path = Path(setup.data)
     try:
         if setup.dataset:
@@ -34,7 +34,7 @@ def read(definition: Definition, setup: Setup, part: Part = "train") -> Records:
 
 
 def load(path: Path, input_shape: Sequence[int], classes: Sequence[str], part: Part = "train") -> Examples:
-    """As `read`, with every other setting at its default."""
+    """Reads the examples at `path` as `read` does, with every other setting at its default."""
     definition = Settings(input_shape=tuple(input_shape), classes=tuple(classes)).definition()
     return read(definition, Setup(data=str(path)), part).examples
 
@@ -52,7 +52,7 @@ def has_test(path: Path, dataset: str = "") -> bool:
 
 
 def source_of(path: Path, part: Part) -> tuple[Format, Path, Part]:
-    """The file or folder that holds a part, and what the part is called in there."""
+    """Returns the format, the file or folder that holds a part, and what the part is called in there."""
     if not path.exists():
         raise BadInput(f"There is no {path}. Name this site's data with --data: {_FORMATS}.")
     if not path.is_dir():

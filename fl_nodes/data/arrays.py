@@ -30,7 +30,7 @@ def has_part(path: Path, part: Part) -> bool:
 
 
 def stored(path: Path, part: Part) -> tuple[np.ndarray, np.ndarray]:
-    """Inputs and labels as the files hold them, equal in number."""
+    """Returns inputs and labels as the files hold them, equal in number."""
     if not path.is_dir():
         return _read_npz(path, part)
     for place in _places(path):
@@ -50,10 +50,10 @@ def read_arrays(path: Path, reading: Reading) -> Records:
         for position in np.flatnonzero(~np.isfinite(inputs.reshape(len(inputs), -1)).all(axis=1)):
             reading.faults.append(f"{path}, position {position} holds NaN or infinity. Correct or remove it.")
     values, firsts, which, counts = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
-    found = [
-        reading.stored(value, f"{path}, position {first}{f' (and {count - 1:,} more)' * (count > 1)}", count)
-        for value, first, count in zip(values.tolist(), firsts.tolist(), counts.tolist(), strict=True)
-    ]
+    found = []
+    for value, first, count in zip(values.tolist(), firsts.tolist(), counts.tolist(), strict=True):
+        others = f" (and {count - 1:,} more)" if count > 1 else ""
+        found.append(reading.stored(value, f"{path}, position {first}{others}", count))
     classes = np.array([-1 if each is None else each for each in found])[which]
     if (classes >= 0).all():
         return Records(reading.examples(inputs, classes), "arrays", reading.notes)
@@ -62,7 +62,7 @@ def read_arrays(path: Path, reading: Reading) -> Records:
 
 
 def fitted(inputs: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """[count, *shape], as uint8 pixels or float32. A list of features is never taken for pixels."""
+    """Returns the inputs as [count, *shape], in uint8 pixels or float32. Features are never taken for pixels."""
     if inputs.dtype.kind not in "buif":
         raise ValueError(f"they are of type {inputs.dtype}, not numbers")
     given, wanted = ([side for side in sides if side != 1] for sides in (inputs.shape[1:], shape))
@@ -79,7 +79,7 @@ def fitted(inputs: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 
 
 def _places(folder: Path) -> list[Path]:
-    """Also where torchvision and CIFAR-10's archive unpack."""
+    """Returns the folder, and the place below it where torchvision or CIFAR-10's archive unpacks."""
     below = [place for pattern in ("raw", "*MNIST/raw", "cifar-10-batches-bin") for place in folder.glob(pattern)]
     if len(below) > 1:
         raise BadInput(f"{folder} holds several data sets: {shown(sorted(map(str, below)))}. Name one of them.")
@@ -125,7 +125,7 @@ def _read_npz(path: Path, part: Part) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read_cifar(batches: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
-    """Each record is a byte of label, then three planes of pixels."""
+    """Reads CIFAR-10's binary batches. Each record is a byte of label, then three planes of pixels."""
     size = 1 + int(np.prod(_CIFAR_SHAPE))
     for path in batches:
         if not path.stat().st_size or path.stat().st_size % size:

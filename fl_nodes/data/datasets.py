@@ -27,7 +27,7 @@ def has_test(name: str) -> bool:
 
 
 def read_dataset(path: Path, reading: Reading) -> Records:
-    """An item is (input, label), or (input, label, name)."""
+    """Reads every item of a data set. An item is (input, label), or (input, label, name)."""
     name = reading.setup.dataset
     with own_code.blamed(f"opening the data set {name} in {path}"):
         dataset = _open(name, path, reading.part)
@@ -79,7 +79,7 @@ def _open(name: str, path: Path, part: Part) -> Any:
 
 
 def _classes_of(dataset: Any, reading: Reading) -> Sequence[str] | None:
-    """Its own class names, where its numbers must be read through them: a folder may lack a class."""
+    """Returns a data set's own class names if its labels must be read through them: a folder may lack a class."""
     while isinstance(dataset, torch.utils.data.Subset):
         dataset = dataset.dataset
     names = [str(name) for name in getattr(dataset, "classes", ())]

@@ -21,6 +21,8 @@ def fingerprint(contents: bytes) -> bytes:
 @dataclass(frozen=True, eq=False)
 class Examples:
     # [count, *input_shape]: uint8 pixels, which take a quarter of the memory, or floats
+    """A site's inputs and labels as tensors, with what is needed to normalise and to recognise each record."""
+
     inputs: torch.Tensor
     labels: torch.Tensor  # [count], int64: positions in the federation's class list
     # The federation's mean and standard deviation, which `batch` applies: [2, 1 or channels, 1, ...]
@@ -51,7 +53,7 @@ class Examples:
         return Examples(self.inputs.to(device), self.labels.to(device), normalisation, self.origins)
 
     def batch(self, indices: Indices) -> tuple[torch.Tensor, torch.Tensor]:
-        """Float32 inputs as the model takes them, with pixels in [0, 1] and then normalised, and their labels."""
+        """Returns float32 inputs as the model takes them, scaled to [0, 1] and normalised, and their labels."""
         stored, labels = self._rows(indices)
         inputs = stored.float().div_(255) if stored.dtype == torch.uint8 else stored.float()
         if self.normalisation is not None:
@@ -59,7 +61,7 @@ class Examples:
         return inputs, labels
 
     def fingerprints(self) -> list[bytes]:
-        """What each record is known by. The label is left out, so a relabelled record is still known."""
+        """Returns the hash that identifies each record. It omits the label, so a relabelled record still matches."""
         if self.origins is not None:
             return list(self.origins)
         return [fingerprint(record.tobytes()) for record in self.inputs.cpu().numpy()]

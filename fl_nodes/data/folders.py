@@ -24,6 +24,8 @@ _HELD_OUT = ("testing_list.txt", "validation_list.txt")
 
 @dataclass(frozen=True)
 class Listed:
+    """An image or recording found in a folder, with its label."""
+
     name: str  # the path below the data folder, with forward slashes
     label: str
     source: str  # what to correct if the label is wrong
@@ -34,7 +36,7 @@ def is_media(name: str) -> bool:
 
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
-    """Every file's path below `folder`, but for hidden ones and what operating systems leave behind."""
+    """Yields every file's path below `folder`, but for hidden ones and what operating systems leave behind."""
     if (real := folder.resolve()) in above:
         return
     try:
@@ -54,7 +56,7 @@ def has_media(folder: Path) -> bool:
 
 
 def part_folder(folder: Path, part: Part) -> Path | None:
-    """Where that part's files are. A `train` with other folders beside it, none of them a part, is a class."""
+    """Returns the folder that holds a part's files. A `train` beside folders that are not parts is a class."""
     holding = {
         each.name.lower(): each
         for each in folder.iterdir()
@@ -69,7 +71,7 @@ def part_folder(folder: Path, part: Part) -> Path | None:
 
 
 def list_folder(folder: Path, part: Part, pattern: str = "") -> tuple[list[Listed], Counter[str]]:
-    """Also how many files of each other kind lie among them."""
+    """Returns a part's labelled images or recordings, and a count of the other files by suffix."""
     top = part_folder(folder, part)
     if top is None:
         raise BadInput(f"{folder} has no {part} part. Put it in {folder / part}, or name the folder that holds it.")
@@ -116,7 +118,7 @@ def _matched(pattern: str, names: list[str]) -> dict[str, str]:
 
 
 def _label_list(top: Path) -> Path | None:
-    """COVIDx's train.txt beside train/, or Tiny ImageNet's val/val_annotations.txt."""
+    """Finds a folder's list of labels: COVIDx's train.txt beside train/, or Tiny ImageNet's val_annotations.txt."""
     places = (top.with_suffix(".txt"), top.with_name(f"{top.name}_split.txt"), top / f"{top.name}_annotations.txt")
     labelled = (
         place
@@ -127,7 +129,7 @@ def _label_list(top: Path) -> Path | None:
 
 
 def _from_list(label_list: Path, prefix: str, names: list[str]) -> Iterator[Listed]:
-    """On each line, the label is the word after the file's name."""
+    """Reads a list of labels. On each line, the label is the word after the file's name."""
     counts = Counter(name.rpartition("/")[2] for name in names)
     places = {name.rpartition("/")[2]: name for name in names if counts[name.rpartition("/")[2]] == 1}
     for number, line in enumerate(_lines(label_list), 1):

@@ -24,12 +24,12 @@ _PART_NAMES = {"train": "train", "test": "t10k|test"}
 
 
 def has_part(folder: Path, part: Part) -> bool:
-    """Half a part counts, so that reading it names the missing file."""
+    """Tells whether a folder has a part's images or labels. Half a part counts, so that reading names the other."""
     return folder.is_dir() and any(_candidates(folder, part, kind) for kind in ("images", "labels"))
 
 
 def read_idx(folder: Path, part: Part) -> tuple[np.ndarray, np.ndarray]:
-    """The uint8 images as stored, and as many int64 labels."""
+    """Returns the uint8 images as stored, and as many int64 labels."""
     images_file, labels_file = _find(folder, part, "images"), _find(folder, part, "labels")
     images, labels = _read(images_file), _read(labels_file)
     if images.ndim < 2:
@@ -45,7 +45,7 @@ def read_idx(folder: Path, part: Part) -> tuple[np.ndarray, np.ndarray]:
 
 
 def write_idx(folder: Path, images: np.ndarray, labels: np.ndarray, part: Part = "train") -> None:
-    """Write gzipped files under the usual names. Images and labels are whole numbers from 0 to 255."""
+    """Writes gzipped IDX files under the usual names. Images and labels are whole numbers from 0 to 255."""
     images = np.asarray(images)
     if images.ndim == 4 and images.shape[1] == 1:
         images = images[:, 0]
@@ -118,7 +118,7 @@ def _parse(stream: io.BufferedIOBase, path: Path) -> np.ndarray:
 
 
 def _exactly(stream: io.BufferedIOBase, size: int) -> bytearray:
-    """Memory grows with what the file holds, not with what it claims."""
+    """Reads exactly `size` bytes, in chunks, so memory grows with what the file holds and not what it claims."""
     data = bytearray()
     while len(data) < size:
         chunk = stream.read(min(_CHUNK, size - len(data)))

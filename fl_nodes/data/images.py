@@ -22,7 +22,7 @@ def require_shape(shape: Sequence[int]) -> None:
 
 
 def read_image(path: Path, shape: Sequence[int]) -> tuple[np.ndarray, bytes]:
-    """Raises ValueError or OSError with the reason."""
+    """Returns an image file's input and fingerprint. Raises ValueError or OSError with the reason."""
     try:
         with Image.open(path, formats=_FORMATS) as image:
             if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # a phone's JPEG with a preview
@@ -35,7 +35,7 @@ def read_image(path: Path, shape: Sequence[int]) -> tuple[np.ndarray, bytes]:
 
 
 def as_input(image: Image.Image, shape: Sequence[int]) -> tuple[np.ndarray, bytes]:
-    """Uint8, or floats in [0, 1] from a deeper image; and a fingerprint of the pixels, whatever file held them."""
+    """Returns an image's input (uint8, or floats in [0, 1] if it is deeper) and a fingerprint of its pixels."""
     channels, height, width = (1, *shape)[-3:]
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
         values = np.asarray(image, np.float32) / (1 if image.mode == "F" else 65535)

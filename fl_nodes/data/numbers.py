@@ -20,7 +20,7 @@ MARKS = {"point": ".", "comma": ","}
 
 @lru_cache(maxsize=1 << 16)
 def _readings(cell: str) -> dict[str, float]:
-    """Its value under each decimal mark that makes a number of it."""
+    """Returns a cell's value under each decimal mark that makes a number of it."""
     cell = cell.lower().replace("−", "-")
     if cell in _TRUTHS:
         return dict.fromkeys(_FORMS, _TRUTHS[cell])
@@ -32,12 +32,12 @@ def _readings(cell: str) -> dict[str, float]:
 
 
 def marks_shown(cells: Iterable[str]) -> set[str]:
-    """The decimal marks of the cells that can be read in only one way."""
+    """Returns the decimal marks of the cells that can be read in only one way."""
     return {next(iter(readings)) for cell in cells if len(readings := _readings(cell)) == 1}
 
 
 def number(cell: str, mark: str | None) -> float:
-    """Raises ValueError with the reason. `mark` settles only what the cell leaves open."""
+    """Parses a cell, or raises ValueError with the reason. `mark` settles only what the cell leaves open."""
     readings = _readings(cell)
     values = set(readings.values())
     if not values:

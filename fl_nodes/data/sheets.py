@@ -22,6 +22,8 @@ Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cel
 
 @dataclass(frozen=True)
 class Sheet:
+    """A parsed CSV or TSV file: its header and the rows below it."""
+
     path: Path
     separator: str
     start: int  # the header's row
@@ -32,14 +34,14 @@ class Sheet:
         return folded(name) in map(folded, self.header)
 
     def column(self, name: str) -> int:
-        """The place of a heading that the sheet has."""
+        """Returns the index of a heading that the sheet has, and refuses one that occurs twice."""
         first, *others = [at for at, heading in enumerate(self.header) if folded(heading) == folded(name)]
         if others:
             raise BadInput(f"{self.path} has {len(others) + 1} columns named {name}. Keep one, or rename the others.")
         return first
 
     def aligned(self, report: Callable[[str], None]) -> Iterator[Row]:
-        """The rows whose cells surely lie under their headings. The others are reported."""
+        """Yields the rows whose cells surely lie under their headings, and reports the others."""
         named = max(at for at, heading in enumerate(self.header, 1) if heading)
         # Some programs end every line of data with a separator, and the header without one.
         uniform = len({len(cells) for _, cells in self.rows}) == 1
@@ -55,7 +57,7 @@ class Sheet:
 
 
 def text_of(path: Path) -> str:
-    """Bytes that are not UTF-8 become U+FFFD, which matters only in a cell that is used."""
+    """Reads a sheet's text. Bytes that are not UTF-8 become U+FFFD, which matters only in a cell that is used."""
     if path.stat().st_size > MAX_BYTES:
         raise BadInput(f"{path} is larger than {MAX_BYTES >> 20} MB. Use a smaller file, or an NPZ file for data.")
     text = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -65,7 +67,7 @@ def text_of(path: Path) -> str:
 
 
 def find_header(path: Path, text: str, wanted: Set[str]) -> Sheet | None:
-    """The header is the first row with the most of the `wanted` folded headings, under any separator."""
+    """Parses a sheet, taking as header the first row with the most `wanted` folded headings under any separator."""
     best, found = (0, 0), None
     for separator in SEPARATORS:
         for number, cells in islice(_rows(path, text, separator, strict=False), _TITLE_ROWS):
@@ -84,18 +86,18 @@ def find_header(path: Path, text: str, wanted: Set[str]) -> Sheet | None:
 
 
 def first_cells(path: Path, text: str) -> Sequence[str]:
-    """What looks most like a header, to quote in a message."""
+    """Returns the row that looks most like a header, to quote in a message."""
     rows = (cells for separator in SEPARATORS for _, cells in islice(_rows(path, text, separator, strict=False), 5))
     return max(rows, key=len, default=[])
 
 
 def is_remark(cell: str) -> bool:
-    """With a space, since #17 may well be an id."""
+    """Tells whether a cell starts a comment. That takes a # and a space, since #17 may well be an id."""
     return cell.partition(" ")[0] == "#"
 
 
 def cleaned(cell: str) -> str:
-    """Without the ="007" and '007 by which spreadsheets are told that a cell is text."""
+    """Strips a cell of spaces, and of the ="007" and '007 by which spreadsheets are told that it is text."""
     cell = cell.strip()
     if cell.startswith('="') and cell.endswith('"'):
         return cell[2:-1]

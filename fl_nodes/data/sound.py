@@ -31,7 +31,7 @@ def require_shape(definition: Definition) -> None:
 
 
 def read_sound(path: Path, definition: Definition) -> tuple[np.ndarray, bytes]:
-    """Raises ValueError or OSError with the reason."""
+    """Returns a recording's input and fingerprint. Raises ValueError or OSError with the reason."""
     import soundfile
 
     with path.open("rb") as file:
@@ -58,7 +58,7 @@ def read_sound(path: Path, definition: Definition) -> tuple[np.ndarray, bytes]:
 
 
 def mfcc(clip: np.ndarray, rate: int, coefficients: int, frames: int) -> np.ndarray:
-    """Hann windows that overlap by half or more; log mel energies, from -1 up to 1 at the loudest; a DCT-II."""
+    """Returns a clip's MFCCs: half-overlapping Hann windows, log mel energies from -1 to 1, and a DCT-II."""
     window = max(round(_WINDOW_SECONDS * rate), 2 * len(clip) // frames)
     starts = ((np.arange(frames) + 0.5) * len(clip) / frames).astype(int)
     pieces = np.pad(clip, (window // 2, window))[starts[:, None] + np.arange(window)] * np.hanning(window)
@@ -72,7 +72,7 @@ def mfcc(clip: np.ndarray, rate: int, coefficients: int, frames: int) -> np.ndar
 
 
 def _clip(samples: np.ndarray, length: int) -> np.ndarray:
-    """A short recording is centred in silence. Of a long one, the loudest stretch is kept."""
+    """Fits a recording to `length`: a short one is centred in silence, and of a long one the loudest part is kept."""
     if len(samples) <= length:
         before = (length - len(samples)) // 2
         return np.pad(samples, (before, length - len(samples) - before))
@@ -87,7 +87,7 @@ def _resampled(clip: np.ndarray, length: int) -> np.ndarray:
 
 @lru_cache(maxsize=4)
 def _mel_filters(rate: int, window: int, bands: int) -> np.ndarray:
-    """Triangles spaced evenly in mel = 2595 log10(1 + hertz / 700), from zero to half the rate."""
+    """Returns triangular filters spaced evenly in mel = 2595 log10(1 + hertz / 700), up to half the rate."""
     edges = 700 * np.expm1(np.linspace(0, np.log1p(rate / 2 / 700), bands + 2))
     hertz = np.fft.rfftfreq(window, 1 / rate)
     return np.stack([np.interp(hertz, edges[band : band + 3], [0, 1, 0]) for band in range(bands)])
