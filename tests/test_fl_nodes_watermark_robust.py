@@ -6,7 +6,7 @@ import pytest
 
 from chaincode import finding
 from fl_nodes import data, inclusion
-from fl_nodes.watermark.pace import TARGET_GAP, Dose, Pace, gap_wanted
+from fl_nodes.watermark.pace import TARGET_GAP, Pace, UpdateSizes, gap_wanted
 from lab import sample
 from lab.erasure import off_ledger
 from lab.judging import request_erasure
@@ -74,27 +74,27 @@ def test_leaver_that_krum_passes_over_settles_its_coin_and_shortens_its_mark(tmp
         base = simulation.network.load(off_ledger.before_mark(simulation, request))["head.weight"]
         sent = [off_ledger.stored(simulation, each) for each in simulation.records.updates.all(progress.marking_round)]
         assert any(np.allclose(unmarked - base, update["head.weight"], atol=1e-6) for update in sent)
-    assert Pace(1, 16, pb.KRUM, 0, progress.passed_over).dose(1).reach < Pace(1, 16, pb.KRUM).dose(1).reach
+    assert Pace(1, 16, pb.KRUM, 0, progress.passed_over).sizes(1).reach < Pace(1, 16, pb.KRUM).sizes(1).reach
 
 
 def test_mark_grows_while_krum_takes_it_and_moves_when_shortening_does_not_help():
-    def dose(*passed_over):
-        return Pace(1, 16, pb.KRUM, 0, passed_over).dose(1)
+    def sizes(*passed_over):
+        return Pace(1, 16, pb.KRUM, 0, passed_over).sizes(1)
 
-    assert dose(False).reach > dose().reach > dose(True).reach
-    assert dose(True, True).ordinary > dose(True).ordinary == dose(True, False, True).ordinary
+    assert sizes(False).reach > sizes().reach > sizes(True).reach
+    assert sizes(True, True).ordinary > sizes(True).ordinary == sizes(True, False, True).ordinary
 
 
 @pytest.mark.parametrize("rule", pb.Aggregation.values())
 @pytest.mark.parametrize(("limit", "clip_norm", "length"), [(1, 0, 2), (16, 0.5, 2), (16, 0.5, 0), (16, 0, 0)])
 def test_no_dose_asks_for_more_than_the_federation_allows(rule, limit, clip_norm, length):
-    dose = Pace(0.2, limit, rule, clip_norm).dose(length)
-    assert dose.longest == min(limit * length, clip_norm or math.inf)
-    assert 0 <= dose.reach <= 2 * length and dose.ordinary * length <= dose.longest
+    sizes = Pace(0.2, limit, rule, clip_norm).sizes(length)
+    assert sizes.longest == min(limit * length, clip_norm or math.inf)
+    assert 0 <= sizes.reach <= 2 * length and sizes.ordinary * length <= sizes.longest
 
 
 def test_clipping_that_no_update_could_meet_changes_nothing():
-    assert Pace(0.2, 16, pb.FEDAVG, 100).dose(2) == Pace(0.2, 16).dose(2) == Dose(1, 0.9 / 0.2, 4, 32)
+    assert Pace(0.2, 16, pb.FEDAVG, 100).sizes(2) == Pace(0.2, 16).sizes(2) == UpdateSizes(1, 0.9 / 0.2, 4, 32)
 
 
 def test_only_a_slow_mark_settles_for_the_least_gap():

@@ -1,4 +1,4 @@
-"""Lines 1 to 6 of the A2E paper's Algorithm 1: adversarial examples of the leaver's records, and training on them.
+"""Makes adversarial examples of the leaver's records and trains on them: lines 1 to 6 of the A2E paper's Algorithm 1.
 
 Its probes are all marks. Each is one record, slightly changed, and the server is shown them at the test.
 """
@@ -32,7 +32,7 @@ _PRIVATE_CLIP = 5
 
 @dataclass(frozen=True)
 class Range:
-    """The values that each channel, coefficient or column takes."""
+    """Maps inputs to and from [0, 1], by the range that each channel, coefficient or column takes."""
 
     low: torch.Tensor
     span: torch.Tensor
@@ -60,10 +60,13 @@ class Range:
 
 @dataclass(frozen=True)
 class AlgorithmOne:
+    """Marks a model as the A2E paper does, with adversarial examples and no controls."""
+
     settings: Definition  # its keys that begin a2e_, the batch size and the momentum
 
     @or_cannot_mark()
     def probes(self, module: nn.Module, examples: Examples, *, seed: int) -> Probes:
+        """Returns adversarial examples of the site's records that the model gets wrong."""
         settings, model, device = self.settings, float_copy(module), device_of(module)
         sampled = min(math.ceil(len(examples) * settings.a2e_percent / 100), MAX_PAIRS)
         copies = math.ceil(_FEWEST_TRIED / sampled)
@@ -92,7 +95,7 @@ class AlgorithmOne:
         seed: int,
         progress: Progress | None = None,
     ) -> Weights:
-        """The watermarked model less the base model in `module`, with the buffers of `ordinary`."""
+        """Returns the watermarked model less the base model in `module`, with the buffers of `ordinary`."""
         student = float_copy(module)
         trainable = trainable_in(student)
         base = {name: each.detach().clone() for name, each in trainable.items()}
@@ -131,7 +134,7 @@ class AlgorithmOne:
 
 
 def _augment(unit: torch.Tensor) -> torch.Tensor:
-    """Rotation, colour jitter, perspective and blur, which a sound's features get too. Rows are left as they are."""
+    """Applies rotation, colour jitter, perspective and blur to images and sound features, but not to rows."""
     if unit.ndim not in (3, 4):
         return unit
     from torchvision.transforms import v2  # which takes seconds to import
@@ -148,7 +151,10 @@ def _augment(unit: torch.Tensor) -> torch.Tensor:
 
 
 def _unmasked(ordinary: Sequence[torch.Tensor], masked: float) -> list[torch.Tensor]:
-    """The weights that ordinary training moves least. Those that it never moves do not count towards the share."""
+    """Returns masks of the weights that ordinary training moves least.
+
+    Those that it never moves do not count towards the share.
+    """
     sizes = torch.cat([each.float().flatten() for each in ordinary]).abs()
     moving = sizes[sizes > 0]
     threshold = moving.kthvalue(math.ceil(len(moving) * (1 - masked))).values
@@ -165,7 +171,10 @@ def _gradients(
 def _private_gradients(
     module: nn.Module, parameters: Sequence[torch.Tensor], inputs: torch.Tensor, labels: torch.Tensor, noise: float
 ) -> list[torch.Tensor]:
-    """DP-SGD (Abadi et al., 2016). One example at a time, since not every layer can be vectorised over examples."""
+    """Returns a batch's clipped and noised gradients, as in DP-SGD (Abadi et al., 2016).
+
+    It takes one example at a time, since not every layer can be vectorised over examples.
+    """
     total = [(torch.randn(each.shape) * noise * _PRIVATE_CLIP).to(each.device) for each in parameters]
     for one in zip(inputs.split(1), labels.split(1), strict=True):
         gradients = _gradients(module, parameters, *one)

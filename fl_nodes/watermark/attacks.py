@@ -1,4 +1,4 @@
-"""The four ways of making adversarial examples that the A2E paper names. Inputs lie in [0, 1], and stay there.
+"""Makes adversarial examples in the four ways that the A2E paper names. Inputs lie in [0, 1], and stay there.
 
 FGSM: Goodfellow et al. (2015). BIM: Kurakin et al. (2017). PGD: Madry et al. (2018). CW: Carlini and Wagner (2017).
 """
@@ -34,7 +34,10 @@ def pgd(model: Model, inputs: torch.Tensor, labels: torch.Tensor, epsilon: float
 
 
 def cw(model: Model, inputs: torch.Tensor, labels: torch.Tensor, epsilon: float) -> torch.Tensor:
-    """The nearest point found, in Euclidean distance, that gets another class drawn at random. It has no epsilon."""
+    """Returns the nearest point found, in Euclidean distance, that gets another class drawn at random.
+
+    It has no use for `epsilon`.
+    """
     with torch.no_grad():
         classes = model(inputs[:1]).shape[1]
     targets = (labels + torch.randint_like(labels, 1, classes)) % classes

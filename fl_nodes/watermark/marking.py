@@ -55,9 +55,9 @@ def marking_update(
     student = float_copy(module)
     trainable = trainable_in(student)
     learnt = [to_tensor(ordinary[name]) for name in trainable]
-    dose = pace.dose(float(norm(learnt)))
+    sizes = pace.sizes(float(norm(learnt)))
     base = {
-        name: parameter.detach() + dose.ahead * step.to(parameter)
+        name: parameter.detach() + sizes.ahead * step.to(parameter)
         for (name, parameter), step in zip(trainable.items(), learnt, strict=True)
     }
     student.load_state_dict(base, strict=False)
@@ -70,22 +70,22 @@ def marking_update(
     for step, loss in enumerate(_losses(student, examples, probes, marks, generator)):
         optimiser.step(loss, _RATE * min(1, 2 * (1 - step / _STEPS)), _CLIP)
         steps = moved()
-        kept = _fraction_within(steps, dose.reach)
+        kept = _fraction_within(steps, sizes.reach)
         for (name, parameter), change in zip(trainable.items(), steps, strict=True):
             parameter.detach().copy_(base[name] + kept * change)
         if progress:
             progress(step + 1, _STEPS)
 
-    steps = [dose.ordinary * step + dose.gain * change.cpu() for step, change in zip(learnt, moved(), strict=True)]
+    steps = [sizes.ordinary * step + sizes.gain * change.cpu() for step, change in zip(learnt, moved(), strict=True)]
     require_finite(steps)
-    kept = _fraction_within(steps, dose.longest)
+    kept = _fraction_within(steps, sizes.longest)
     marking = {
         name: to_array(kept * change).astype(ordinary[name].dtype)
         for name, change in zip(trainable, steps, strict=True)
     }
     # Krum's distances and the clipped length take in BatchNorm's statistics too.
     rest = {
-        name: (dose.ordinary * step).astype(step.dtype)
+        name: (sizes.ordinary * step).astype(step.dtype)
         for name, step in ordinary.items()
         if name not in marking and step.ndim and step.dtype.kind not in "iub"
     }

@@ -1,7 +1,8 @@
-"""How hard a leaver marks under its round's rule, and when it stops. docs/robust-marking.md has the measurements.
+"""Decides how hard a leaver marks under its round's rule, and when it stops.
 
-A plain mean lets any update through, so there the mark is boosted. The other rules let through a little of an
-update, or none, so there the mark is trained for just the step that will reach the model.
+A plain mean lets any update through, so there the mark is boosted. The other rules let through a little of an update,
+or none, so there the mark is trained for just the step that will reach the model. docs/robust-marking.md has the
+measurements.
 """
 
 import math
@@ -33,8 +34,8 @@ _CENTRES = (0.25, 0.7)
 
 
 @dataclass(frozen=True)
-class Dose:
-    """A marking update is `ordinary` × the ordinary update + `gain` × a change that was trained within `reach`."""
+class UpdateSizes:
+    """Sizes one marking update: `ordinary` × the ordinary update + `gain` × a change trained within `reach`."""
 
     ordinary: float
     gain: float
@@ -45,6 +46,8 @@ class Dose:
 
 @dataclass(frozen=True)
 class Pace:
+    """Holds what a leaver knows of its round's rule, and sizes each marking update from that."""
+
     share: float  # the node's fraction of a round's step
     limit: int  # how many times an ordinary update's length the federation allows a marking update to be
     rule: pb.Aggregation = pb.FEDAVG
@@ -53,48 +56,54 @@ class Pace:
 
     @property
     def gain(self) -> float:
-        """What a change must be multiplied by for it to outlast a plain mean."""
+        """Returns the factor by which a change outlasts a plain mean."""
         return _CAUTION / self.share if self.share else self.limit
 
-    def dose(self, length: float) -> Dose:
-        """For a turn whose ordinary update has this length."""
+    def sizes(self, length: float) -> UpdateSizes:
+        """Returns the sizes for a turn whose ordinary update has this length."""
         clip = self.clip_norm or math.inf
         longest = min(self.limit * length, clip)
         if self.rule == pb.FEDAVG and longest < clip:
-            return Dose(1, self.gain, _REACH * length, longest)
+            return UpdateSizes(1, self.gain, _REACH * length, longest)
         usual, centre, ahead = min(length, clip), _CENTRES[0], 0.0
         if self.rule == pb.FEDAVG:
             sent, gain = longest, self.gain
         elif self.rule in CHOOSING:
-            stretch, centre = _feel_for_room(self.passed_over)
-            sent, gain = stretch * (_FIRST_ALONE if self.share == 1 else _FIRST_AMONG_OTHERS) * length, 1 / self.share
+            scale, centre = _adapt_to_krum(self.passed_over)
+            sent, gain = scale * (_FIRST_ALONE if self.share == 1 else _FIRST_AMONG_OTHERS) * length, 1 / self.share
             ahead = self.share
         else:
             times = min(_SATURATING, longest / usual) if usual else 1
             sent, gain = times * usual, max(1, times / (_PULL * self.share))
         if length > clip:
             centre *= clip / length
-        return Dose(centre, gain, min(min(sent, longest) / gain, _REACH * length), longest, ahead * centre)
+        return UpdateSizes(centre, gain, min(min(sent, longest) / gain, _REACH * length), longest, ahead * centre)
 
 
 def share_in(round_: pb.Round, update: pb.Update) -> float:
-    """Of a closed round's step. For an update that was passed over, the share that it would have had."""
+    """Returns an update's share of a closed round's step, or the share it would have had if passed over."""
     return update.weight / round_.total_weight if round_.aggregation == pb.FEDAVG else 1 / round_.used
 
 
 def gap_wanted(round_: pb.Round, turns: int) -> Fraction:
-    """Under Krum a mark is quick to grow and as quick to fade, so it never settles for less."""
+    """Returns the gap at which the leaver stops marking.
+
+    A slow mark settles for less. Under Krum a mark is quick to grow and as quick to fade, so it never does.
+    """
     slow = round_.aggregation != pb.KRUM and (round_.aggregation != pb.FEDAVG or round_.robustness.clip_norm > 0)
     return GAP_TAKEN if slow and turns >= _PATIENCE else TARGET_GAP
 
 
-def _feel_for_room(passed_over: Sequence[bool]) -> tuple[float, float]:
-    """The mark's length against its first, and the centre. Where shortening did not help, the centre changes."""
-    stretch, changes, misses = 1.0, 0, 0
+def _adapt_to_krum(passed_over: Sequence[bool]) -> tuple[float, float]:
+    """Scales the mark up after Krum selects it and down after Krum rejects it.
+
+    Returns (scale, share of the ordinary update). At every second rejection in a row the share changes instead.
+    """
+    scale, changes, misses = 1.0, 0, 0
     for missed in passed_over:
         misses = misses + 1 if missed else 0
         if missed and misses % 2 == 0:
             changes += 1
         else:
-            stretch *= _SHORTER if missed else _LONGER
-    return stretch, _CENTRES[changes % 2]
+            scale *= _SHORTER if missed else _LONGER
+    return scale, _CENTRES[changes % 2]

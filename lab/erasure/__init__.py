@@ -1,4 +1,4 @@
-"""The erasure experiment: what verdicts honest and dishonest servers get, through the real contract and nodes.
+"""Measures the verdicts that honest and dishonest servers get, through the real contract and nodes.
 
 PyTorch is imported only when it runs. docs/watermark.md has the figures.
 """

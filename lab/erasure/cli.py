@@ -1,4 +1,4 @@
-"""The erasure experiment's command."""
+"""Defines `fl-lab reproduce erasure`."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -21,6 +21,7 @@ from wire.progress import progress
 
 
 def complete(source: Path, out: Path, setting: Setting, leavers: int, seed: int) -> list[Trial]:
+    """Returns the first `leavers` trials, running and saving those that `out` lacks."""
     kept = results.read(out)
     done = {each.number: each for each in kept if (each.setting, each.seed) == (setting, seed)}
     missing = [number for number in range(leavers) if number not in done]

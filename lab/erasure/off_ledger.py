@@ -1,4 +1,4 @@
-"""Models that the ledger never sees: a dishonest server's, and the one that no marking would have given."""
+"""Computes models that the ledger never sees: a dishonest server's, and the one that no marking would have given."""
 
 import os
 import tempfile
@@ -19,12 +19,16 @@ _NO_SALT = bytes(32)
 
 
 def before_mark(simulation: Simulation, request: pb.Request) -> bytes:
+    """Returns the model from just before the leaver's first marked update."""
     rounds = _since_mark(simulation, request)
     return simulation.gateway.store.read(rounds[0].base_model if rounds else simulation.records.model)
 
 
 def less_marked_updates(simulation: Simulation, request: pb.Request) -> bytes:
-    """Under a plain mean, less their shares. Under any other rule, less the difference that each made to its round."""
+    """Returns the current model with the leaver's marked updates subtracted.
+
+    Under a plain mean that is their shares. Under any other rule it is the difference that each made to its round.
+    """
     records, store = simulation.records, simulation.gateway.store
     terms: list[tuple[float, Weights]] = []
     for round_ in _since_mark(simulation, request):
@@ -42,7 +46,7 @@ def less_marked_updates(simulation: Simulation, request: pb.Request) -> bytes:
 
 
 def without_marking(simulation: Simulation, request: pb.Request) -> bytes:
-    """The rounds since the mark began, with the same sites and rule in each and ordinary updates only."""
+    """Returns the model that the rounds since the mark began would have given with ordinary updates only."""
     learners = {node.member.id: learner for node, learner in zip(simulation.nodes, simulation.learners, strict=True)}
     model = before_mark(simulation, request)
     for index, round_ in enumerate(_since_mark(simulation, request)):
@@ -58,7 +62,7 @@ def without_marking(simulation: Simulation, request: pb.Request) -> bytes:
 
 
 def _aggregate(simulation: Simulation, round_: pb.Round, base: bytes, updates: Sequence[tuple[int, Weights]]) -> bytes:
-    """What the round's rule would have made of this base and these weighted updates."""
+    """Returns what the round's rule would have made of this base and these weighted updates."""
     job = job_of(simulation.records, round_)
     del job.inputs[:]
     with tempfile.TemporaryDirectory(dir=simulation.folder.parent) as folder:
@@ -72,7 +76,7 @@ def _aggregate(simulation: Simulation, round_: pb.Round, base: bytes, updates: S
 
 
 def _since_mark(simulation: Simulation, request: pb.Request) -> list[pb.Round]:
-    """The current line, from the leaver's first marked update on."""
+    """Returns the rounds of the current line, from the leaver's first marked update on."""
     if not request.HasField("mark"):
         return []
     earliest = finding.first_marking_round(request.mark)
@@ -82,6 +86,7 @@ def _since_mark(simulation: Simulation, request: pb.Request) -> list[pb.Round]:
 
 
 def stored(simulation: Simulation, update: pb.Update) -> Weights:
+    """Reads an update's tensors from the store."""
     gateway = simulation.gateway
     return tensors.decode(gateway.store.read(statement_of(update).update), gateway.update_layout).tensors
 
@@ -91,6 +96,7 @@ def _weights(simulation: Simulation, model: bytes) -> Weights:
 
 
 def add(simulation: Simulation, model: bytes, terms: Sequence[tuple[float, Weights]]) -> bytes:
+    """Returns the model plus each term's tensors times its factor."""
     base = _weights(simulation, model)
     moved = {name: tensor + sum(factor * step[name] for factor, step in terms) for name, tensor in base.items()}
     return tensors.encode({name: tensor.astype(base[name].dtype) for name, tensor in moved.items()}, _NO_SALT)

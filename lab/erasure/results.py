@@ -1,4 +1,4 @@
-"""What a trial found, and the file that keeps one trial on each line."""
+"""Keeps what each trial found, in a file with one trial on each line."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +19,8 @@ def training_on(rounds: int) -> str:
 
 
 class Marking(BaseModel):
+    """Records how one leaver's marking went."""
+
     gap: float | None
     turns: int  # the commitment's included
     draws: int  # of participants, between the decision to leave and the request
@@ -27,6 +29,8 @@ class Marking(BaseModel):
 
 
 class Trial(BaseModel):
+    """Records one leaver's marking, and how each server was judged."""
+
     setting: Setting
     seed: int
     number: int

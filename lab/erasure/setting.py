@@ -1,4 +1,4 @@
-"""The federations that the experiment is run on."""
+"""Describes the federations that the experiment is run on."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,6 +9,8 @@ from wire.errors import BadInput
 
 @dataclass(frozen=True)
 class Setting:
+    """Fixes a federation's model, data and rules, and what each of its leavers faces."""
+
     model: str  # with none, the data set's own
     sites: int
     per_round: int
@@ -28,7 +30,10 @@ class Setting:
         return replace(self, dataset=dataset, model=model or self.model or KNOWN[dataset].model)
 
     def under(self, aggregation: str, clip_norm: float | None) -> "Setting":
-        """A mark may fade far sooner under a robust rule, so there the dishonest server trains on for less."""
+        """Returns this setting under another aggregation rule.
+
+        A mark may fade far sooner under a robust rule, so there the dishonest server trains on for less.
+        """
         if clip_norm and math.isnan(clip_norm):
             raise BadInput("--clip-norm must be a number, such as 1.5")
         if aggregation == "fedavg" and not clip_norm:

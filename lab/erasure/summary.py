@@ -1,4 +1,4 @@
-"""The trials of one setting as figures, each beside the target that it is held to."""
+"""Sums up the trials of one setting as figures, each beside the target that it is held to."""
 
 import math
 import statistics
@@ -17,11 +17,15 @@ _DELAY = 10
 
 
 class Mean(BaseModel):
+    """Holds a mean over trials and its standard error."""
+
     mean: float
     error: float | None  # the standard error; None for a single value
 
 
 class Server(BaseModel):
+    """Counts the verdicts and findings that one kind of server got."""
+
     trials: int
     verdicts: dict[str, int]
     findings: dict[str, int]
@@ -30,12 +34,16 @@ class Server(BaseModel):
 
 
 class Target(BaseModel):
+    """Sets a claim of the docs beside what was measured."""
+
     claim: str
     measured: str
     met: bool | None  # None where the trials do not measure it
 
 
 class Summary(BaseModel):
+    """Holds all the figures of one setting."""
+
     setting: Setting
     seed: int
     leavers: int
@@ -150,7 +158,10 @@ def _cost(trials: Sequence[Trial]) -> Target:
 
 
 def _selection(trials: Sequence[Trial]) -> Target:
-    """That a leaver stops on being drawn biases neither sum, by Wald's identity."""
+    """Checks that leavers are drawn no more often than chance gives.
+
+    That a leaver stops on being drawn biases neither sum, by Wald's identity.
+    """
     draws, drawn = sum(trial.marking.draws for trial in trials), sum(trial.marking.drawn for trial in trials)
     chance = trials[0].setting.per_round / trials[0].setting.sites
     expected, deviation = draws * chance, math.sqrt(draws * chance * (1 - chance))

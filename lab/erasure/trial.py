@@ -1,4 +1,4 @@
-"""One leaver: it marks once, and every kind of server then answers a copy of the same request."""
+"""Runs one leaver's trial: it marks once, and every kind of server then answers a copy of the same request."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -18,7 +18,7 @@ from wire.signing import decode
 
 
 def mark(world: World, site: int) -> Marking:
-    """Leaves the world with the request on the ledger and nothing yet done about it."""
+    """Has the site mark and file its request, and returns how that went. Nothing is yet done about it."""
     with world.open() as simulation:
         decided = simulation.records.head.last_round
         request, records = request_erasure(simulation, site), simulation.records
@@ -38,7 +38,10 @@ def mark(world: World, site: int) -> Marking:
 
 
 def face_servers(world: World, site: int, delays: Sequence[int]) -> tuple[dict[str, Judged], list[bool]]:
-    """Each server's verdict, and which probes the honestly retrained model got right. It uses `world` up."""
+    """Returns each server's verdict, and which probes the honestly retrained model got right.
+
+    It uses `world` up.
+    """
     with world.open() as simulation:
         request, records, store = request_of(simulation, site), simulation.records, simulation.gateway.store
         depth, marked, untrained = records.head.depth, store.read(records.model), store.read(records.rounds[0].model)
@@ -70,7 +73,7 @@ def face_servers(world: World, site: int, delays: Sequence[int]) -> tuple[dict[s
 
 
 def accusations(right: Sequence[bool], alpha: Fraction, tosses: int, seed: Sequence[int]) -> int:
-    """Under how many other coins these same answers would have been found to hold the watermark."""
+    """Counts the other coins under which these same answers would have been found to hold the watermark."""
     random, pairs, total = np.random.default_rng(seed), len(right) // 2, sum(right)
 
     @cache
