@@ -44,13 +44,13 @@ def check(folder: NodeFolder, invite_file: Path | None, given: api.Setup) -> lis
     invite, setup = node.choose_invite(folder, invite_file), node.choose_setup(folder, given)
     network = cache(lambda: node.build_network(invite, setup))
     records = cache(lambda: node.read_records(invite, setup))
-    forgotten = node.forgotten_in(folder)
+    forgotten = cache(lambda: records().erased(node.forgotten_in(folder)))
     model = _attempt("model", lambda: _model(network(), setup))
-    data = _attempt("data", lambda: _data(records(), node.definition_in(invite), setup, forgotten))
+    data = _attempt("data", lambda: _data(records(), node.definition_in(invite), setup, forgotten()))
     if model.exit_status or data.exit_status:
         step = Finding("step", "skipped", ["it needs the model and the data"], 3)
     else:
-        step = _attempt("step", lambda: _step(Learner(network(), records().examples.without(forgotten), setup)))
+        step = _attempt("step", lambda: _step(Learner(network(), records().examples.without(forgotten()), setup)))
     certificate = _attempt("certificate", lambda: _certificate(folder, invite))
     return [model, data, step, certificate, _attempt("connection", lambda: _connection(folder, invite))]
 
@@ -97,8 +97,11 @@ def _data(records: Records, definition: pb.Definition, setup: api.Setup, forgott
     yield from [*records.notes, *node.erasure_notes(records, forgotten)]
     if inputs.abs().max() > _USUAL_MAGNITUDE:
         yield "inputs this large seldom train well; scale them, or ask the operator for `mean` and `std`"
-    if copies := len(examples) - len(set(examples.fingerprints())):
-        advice = "; --id-column tells rows apart" if records.kind == "rows" and not setup.id_column else ""
+    copies = len(examples) - len(set(examples.fingerprints()))
+    if copies and setup.id_column:
+        yield f"{copies:,} records have the {setup.id_column} of an earlier one, and would be erased with it"
+    elif copies:
+        advice = "; --id-column tells rows apart" if records.rows else ""
         yield f"{copies:,} records cannot be told from an earlier one, and would be erased with it{advice}"
 
 

@@ -138,6 +138,7 @@ def export_model(folder: Path, output: Path) -> None:
 @click.option(
     "--records", type=existing_file, help="Erase only these records, and stay. One file, row or position a line."
 )
+@click.option("--mark", is_flag=True, help="With --records, watermark the model first, as a full erasure does.")
 @click.option("-o", "--output", type=new_file, help="Write the request for `audit record` instead of sending it.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @json_option
@@ -146,6 +147,7 @@ def leave(
     now: bool,
     minutes: float,
     records: Path | None,
+    mark: bool,
     output: Path | None,
     yes: bool,
     as_json: bool,
@@ -154,6 +156,9 @@ def leave(
     from fl_nodes import departure
     from fl_nodes.folder import NodeFolder
 
+    if now and mark:
+        raise click.UsageError("--now skips the watermark that --mark asks for; give one of them")
+
     def confirm(question: str) -> None:
         if not yes:
             click.confirm(question, abort=True, err=True)
@@ -161,7 +166,8 @@ def leave(
     def say(line: str) -> None:
         click.echo(line, err=as_json)
 
-    which = departure.leave(NodeFolder(folder), records, 0 if now else 60 * minutes, output, confirm, say).hex()
+    seconds = 0 if now else 60 * minutes
+    which = departure.leave(NodeFolder(folder), records, seconds, output, confirm, say, mark=mark).hex()
     told = f"is in {output}; give it to an auditor for `audit record`" if output else "is on the ledger"
     text = f"Erasure request {which} {told}.\nCheck on it with `fl-node verify-unlearning`."
     show({"request": which, "recorded": output is None}, text, as_json)

@@ -8,7 +8,7 @@ from filelock import Timeout
 from fl_nodes.folder import Departure, NodeFolder
 from fl_nodes.leaver import NO_WATERMARK, describe_mark
 from fl_nodes.membership import connected
-from fl_nodes.node import Say, definition_in, finish_leaving, keep_learner, read_records, run
+from fl_nodes.node import Say, definition_in, finish_leaving, keep_learner, note_erased, read_records, run
 from fl_nodes.participant import Participant
 from wire import armour
 from wire import node_pb2 as api
@@ -21,6 +21,11 @@ SHOWS_RECORDS = (
     "This federation's watermark is made from single records, slightly changed, and its test shows them to the "
     "operator. `fl-node leave --now` leaves without it."
 )
+NO_MARK_BY_DEFAULT = "A partial erasure makes no watermark unless --mark is given, so its verdict will rest on lineage."
+SHOWS_DIFFERENCE = (
+    "The probes are made from the records that remain. From the tests of two marked erasures the operator can work "
+    "out the records that were erased in between."
+)
 _GLANCE_SECONDS = 0.2
 
 
@@ -31,6 +36,8 @@ def leave(
     output: Path | None,
     confirm: Say,
     say: Say,
+    *,
+    mark: bool = False,
 ) -> bytes:
     """Returns the request's id. Repeating it carries on, and never makes a second request."""
     folder.require(api.Credentials)
@@ -38,11 +45,15 @@ def leave(
     if folder.unfinished_departure() is None:
         if forget and forget <= folder.forgotten():
             raise BadInput("an earlier request covers all of those records; see `fl-node status`")
-        if marking_seconds and definition_in(folder.require(api.Invite)).watermark == "a2e":
+        if marking_seconds and forget and not mark:
+            say(NO_MARK_BY_DEFAULT)
+        elif marking_seconds and definition_in(folder.require(api.Invite)).watermark == "a2e":
             say(SHOWS_RECORDS)
+        elif marking_seconds and (forget or any(each.progress.probes for each in folder.departures())):
+            say(SHOWS_DIFFERENCE)
         what = "those records" if forget else "this site, which cannot rejoin,"
         confirm(f"Ask for {what} to be erased from the federation's models?")
-    intend(folder, forget, marking_seconds=marking_seconds, offline=output is not None, time_ms=now_ms())
+    intend(folder, forget, marking_seconds=marking_seconds, offline=output is not None, time_ms=now_ms(), mark=mark)
     request = see_through(folder, say).progress.request
     if output:
         armour.save(output, pb.Filing(request=request))
@@ -58,18 +69,25 @@ def fingerprints_of(folder: NodeFolder, record_list: Path, say: Say) -> set[byte
     records = read_records(folder.require(api.Invite), setup)
     everything, indices = records.examples.fingerprints(), read_list(record_list, records, setup.id_column)
     listed = {everything[index] for index in indices}
-    if listed | folder.forgotten() >= set(everything):
+    if listed | note_erased(folder, records) >= set(everything):
         raise BadInput("that would leave no records; run `fl-node leave` without --records to leave altogether")
     described = shown([*map(records.describe, indices)])
     say(f"{record_list} names {len(indices):,} of {len(everything):,} records: {described}")
     if twins := sorted({index for index, each in enumerate(everything) if each in listed}.difference(indices)):
-        same = "id" if setup.id_column and not records.folder else "contents"
+        same = "id" if setup.id_column else "contents"
         say(f"{len(twins):,} more have the same {same}, so they go too: {shown([*map(records.describe, twins)])}")
     return listed
 
 
-def intend(folder: NodeFolder, forget: set[bytes], *, marking_seconds: float, offline: bool, time_ms: int) -> None:
-    """Starts a leaving, or changes the one under way. Records to forget are out of use from this moment."""
+def intend(
+    folder: NodeFolder, forget: set[bytes], *, marking_seconds: float, offline: bool, time_ms: int, mark: bool = False
+) -> None:
+    """Starts an erasure, or changes the one under way. Records to forget are out of use from this moment.
+
+    A partial erasure marks the model only if `mark` asks for it.
+    """
+    if forget and not mark:
+        marking_seconds = 0
     intent = api.Intent(partial=bool(forget), offline=offline, give_up_ms=time_ms + int(1000 * marking_seconds))
     if folder.last_turn() is None:
         intent.give_up_ms = time_ms  # no model owes this node anything, and marking would change that

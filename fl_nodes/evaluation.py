@@ -15,8 +15,12 @@ def evaluate(folder: NodeFolder, given: api.Setup) -> dict[str, Any]:
     held_out = data.has_test(Path(setup.data), setup.dataset)
     if not held_out and not given.data:
         raise BadInput(f"{setup.data} has no test part; name the records to score with --data")
-    network, forgotten = build_network(invite, setup), forgotten_in(folder)
-    examples = data.read(network.definition, setup, "test" if held_out else "train").examples.without(forgotten)
+    part: data.Part = "test" if held_out else "train"
+    if not given.id_column and not data.is_table(setup, part):
+        setup.ClearField("id_column")  # it was remembered for the training data
+    network = build_network(invite, setup)
+    records = data.read(network.definition, setup, part)
+    examples = records.examples.without(records.erased(forgotten_in(folder)))
     number, model = current_model(folder)
     network.load(model)
     with network.running("running the model"):

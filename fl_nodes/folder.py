@@ -151,6 +151,11 @@ class NodeFolder:
     def save_progress(self, departure: Departure) -> None:
         self._write("UPDATE leavings SET progress = ? WHERE number = ?", encode(departure.progress), departure.number)
 
+    def forget(self, fingerprints: Iterable[bytes]) -> None:
+        """Adds to the list of erased records."""
+        with self._db:
+            self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(each,) for each in fingerprints])
+
     def forgotten(self) -> set[bytes]:
         return {fingerprint for (fingerprint,) in self._db.execute("SELECT * FROM forgotten")}
 

@@ -103,12 +103,22 @@ def choose_setup(folder: NodeFolder, given: api.Setup) -> api.Setup:
     setup.MergeFrom(given)
     if not setup.data:
         raise BadInput("give this site's training data with --data")
-    if forgotten_in(folder) and folded(id_column) != folded(setup.id_column):
+    if folded(id_column) != folded(setup.id_column) and _erasures_depend_on(folder, id_column):
         raise BadInput(
             f"records were erased here {'by their ' + id_column if id_column else 'without --id-column'}, "
             "and would not be known again if --id-column were changed"
         )
     return setup
+
+
+def _erasures_depend_on(folder: NodeFolder, id_column: str) -> bool:
+    """Returns whether the records erased here are known again only while this --id-column, or none, is kept."""
+    from fl_nodes.data.tables import FILE_ID
+
+    forgotten = forgotten_in(folder)
+    if forgotten and id_column and not definition_in(folder.require(api.Invite)).columns:
+        return any(each.startswith(FILE_ID) for each in forgotten)
+    return bool(forgotten)
 
 
 def definition_in(invite: api.Invite) -> pb.Definition:
@@ -138,6 +148,7 @@ def keep_learner(folder: NodeFolder, invite: api.Invite, setup: api.Setup, say: 
         from fl_nodes.learner import Learner
 
         network, records = build_network(invite, setup), read_records(invite, setup)
+        forgotten = note_erased(folder, records)
         for note in [*records.notes, *erasure_notes(records, forgotten)]:
             say(note)
         made = Learner(network, records.examples, setup)
@@ -151,10 +162,18 @@ def forgotten_in(folder: NodeFolder) -> frozenset[bytes]:
     return frozenset(folder.forgotten() if folder.is_enrolled else ())
 
 
+def note_erased(folder: NodeFolder, records: "Records") -> frozenset[bytes]:
+    """Returns what is erased here, and lists the ids of files erased by their contents, so as to outlast the files."""
+    listed = forgotten_in(folder)
+    if ids := records.erased(listed) - listed:
+        folder.forget(ids)
+    return listed | ids
+
+
 def erasure_notes(records: "Records", forgotten: frozenset[bytes]) -> list[str]:
     present = [each for each in records.examples.fingerprints() if each in forgotten] if forgotten else []
     notes = [f"{len(present):,} erased records are in the data, and are left out"] if present else []
-    if absent := len(forgotten.difference(present)):
+    if absent := len(forgotten.difference(present, records.contents)):
         notes.append(
             f"{absent:,} erased records are no longer in the data. If they were edited and not deleted, "
             "delete them: an edited record counts as a new one"

@@ -33,7 +33,7 @@ class Judged(BaseModel):
 
 def request_erasure(simulation: Simulation, site: int, records: Iterable[int] = ()) -> pb.Request:
     """The site marks, and files its request. Nothing is yet done about it."""
-    simulation.leave(site, records=records)
+    simulation.leave(site, records=records, mark=True)
     simulation.run(lambda: simulation.request_of(site) is not None, unlearn=False)
     return request_of(simulation, site)
 

@@ -118,8 +118,11 @@ class Simulation:
         self._move_nodes()
         return self.records is not before
 
-    def leave(self, site: int, *, now: bool = False, records: Iterable[int] = ()) -> None:
-        """Begins a site's leaving, or with `records` its partial erasure. `run` carries it out."""
+    def leave(self, site: int, *, now: bool = False, records: Iterable[int] = (), mark: bool = False) -> None:
+        """Begins a site's leaving, or with `records` its partial erasure, which only marks if `mark` is given.
+
+        `run` carries it out.
+        """
         fingerprints = self.learners[site].examples.fingerprints()
         forget = {fingerprints[position] for position in records}
         seconds = 0 if now else _ENOUGH_TIME_TO_MARK
@@ -129,6 +132,7 @@ class Simulation:
             marking_seconds=seconds,
             offline=False,
             time_ms=self.clock(),
+            mark=mark,
         )
         self._note(site)
 

@@ -194,12 +194,21 @@ def test_two_sites_mark_and_leave_at_once(tmp_path):
 
 def test_after_a_partial_erasure_the_site_trains_on_the_rest(trained, tmp_path):
     with simulated(tmp_path / "federation", copy_of=trained) as run:
-        run.leave(0, records=range(100))
+        run.leave(0, records=range(100), mark=True)
         run.run()
         assert verdict(run) == "FORGOTTEN"
         assert run.records.updates.get(run.records.head.model_round, run.nodes[0].member.id).weight == 1100
         raw = b"".join(block.SerializeToString() for block in run.gateway.ledger.blocks(0))
         assert not any(each in raw for each in sites()[0].fingerprints()[:100])
+
+
+def test_a_partial_erasure_makes_no_probes_unless_asked(trained, tmp_path):
+    with simulated(tmp_path / "federation", copy_of=trained) as run:
+        last = run.records.head.last_round
+        run.leave(0, records=[0])
+        run.run(lambda: run.request_of(0) is not None, unlearn=False)
+        assert run.request_of(0).through == last and not run.request_of(0).HasField("mark")
+        assert not run.nodes[0].member.folder.departure().progress.probes
 
 
 def test_too_few_sites_online_leave_the_request_pending_and_it_says_why(run):

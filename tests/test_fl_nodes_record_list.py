@@ -28,7 +28,9 @@ def erase(folder, text, **setup):
     for message in (api.Credentials(certificate=b"kept"), api.Setup(**setup)):
         site.keep(message)
     site.keep(
-        api.Invite(definition=Settings(**(TABLE if "csv" in setup["data"] else PETS)).definition().SerializeToString())
+        api.Invite(
+            definition=Settings(**(TABLE if "t.csv" in setup["data"] else PETS)).definition().SerializeToString()
+        )
     )
     (folder / "list.txt").write_text(text)
     forget = departure.fingerprints_of(site, folder / "list.txt", said.append)
@@ -38,7 +40,7 @@ def erase(folder, text, **setup):
 
 def remaining(site):
     records = node.read_records(site.require(api.Invite), site.require(api.Setup))
-    return records, records.examples.without(site.forgotten())
+    return records, records.examples.without(node.note_erased(site, records))
 
 
 @pytest.fixture
@@ -130,3 +132,50 @@ def test_an_id_keeps_exactly_its_row_out_through_sorting_and_corrections(tmp_pat
     assert len(said) == 1 and remaining(site)[1].inputs.tolist() == [[30], [45]]
     with pytest.raises(BadInput, match="would not be known again"):
         node.choose_setup(site, api.Setup(id_column=""))
+
+
+def scans(folder, *rows):
+    """Writes a table of images, from rows of (number, patient)."""
+    for number, _ in rows:
+        write_image(folder / f"{number}.png", number)
+    (folder / "scans.csv").write_text("file,patient,label\n" + "".join(f"{n}.png,{who},cat\n" for n, who in rows))
+    return str(folder / "scans.csv")
+
+
+def files_left(site):
+    records, kept = remaining(site)
+    marks = zip(records.names, records.examples.fingerprints(), strict=True)
+    return [name for name, mark in marks if mark in kept.fingerprints()]
+
+
+@pytest.mark.parametrize("text", ["patient\nP1", "1.png"])
+def test_an_erased_patient_s_other_and_later_scans_stay_out(tmp_path, text):
+    site, _ = erase(tmp_path, text, data=scans(tmp_path, (0, "P0"), (1, "P1"), (2, "P1")), id_column="patient")
+    scans(tmp_path, (0, "P0"), (2, "P1"), (3, "P1"), (4, "P2"))
+    assert files_left(site) == ["0.png", "4.png"]
+    with pytest.raises(BadInput, match="would not be known again"):
+        node.choose_setup(site, api.Setup(id_column=""))
+
+
+def test_scans_erased_by_their_pixels_under_an_id_column_take_their_patient_with_them(tmp_path):
+    site, _ = erase(tmp_path, "patient\nP1", data=scans(tmp_path, (0, "P0"), (1, "P1")))
+    site.keep(api.Setup(data=scans(tmp_path, (0, "P0"), (1, "P1"), (2, "P1")), id_column="patient"))
+    assert files_left(site) == ["0.png"]
+    scans(tmp_path, (0, "P0"), (3, "P1"))
+    assert files_left(site) == ["0.png"]
+
+
+def test_an_id_column_is_refused_where_there_is_no_table_and_can_be_taken_back(tmp_path, pets):
+    np.savez(tmp_path / "a.npz", x=np.zeros((1, 3, 6, 6)), y=[0])
+    for path, setup in (("pets", {}), ("a.npz", {}), ("pets", {"dataset": "ImageFolder"})):
+        with pytest.raises(BadInput, match="is no table"):
+            read(tmp_path / path, PETS, id_column="patient", **setup)
+    site, _ = erase(tmp_path, "cat/1.png", data=str(tmp_path / "pets"))
+    site.keep(api.Setup(data=str(tmp_path / "pets"), id_column="patient"))
+    site.keep(node.choose_setup(site, api.Setup(id_column="")))
+    assert "cat/1.png" not in files_left(site)
+
+
+def test_a_scan_without_an_id_is_named(tmp_path):
+    with pytest.raises(BadInput, match="row 3: its patient is empty"):
+        read(scans(tmp_path, (0, "P0"), (1, "")), PETS, id_column="patient")

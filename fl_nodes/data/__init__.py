@@ -13,7 +13,7 @@ from wire.federation import Settings
 from wire.node_pb2 import Setup
 from wire.records_pb2 import Definition
 
-__all__ = ["BadData", "Examples", "Part", "Records", "has_test", "load", "read", "source_of", "write_idx"]
+__all__ = ["BadData", "Examples", "Part", "Records", "has_test", "is_table", "load", "read", "source_of", "write_idx"]
 
 Format = Literal["arrays", "folder", "table"]
 
@@ -25,6 +25,11 @@ def read(definition: Definition, setup: Setup, part: Part = "train") -> Records:
     """Reads a site's data: at least one example, all of the federation's shape and classes. Else raises BadInput."""
     path = Path(setup.data)
     try:
+        if setup.id_column and not is_table(setup, part):
+            raise BadInput(
+                f"--id-column {setup.id_column} names a table's column, but {setup.dataset or path} is no table. "
+                'Give as --data a CSV file with the ids, or take the option back with --id-column "".'
+            )
         if setup.dataset:
             return datasets.read_dataset(path, Reading(definition, setup, part))
         format_, path, part = source_of(path, part)
@@ -37,6 +42,11 @@ def load(path: Path, input_shape: Sequence[int], classes: Sequence[str], part: P
     """Reads the examples at `path` as `read` does, with every other setting at its default."""
     definition = Settings(input_shape=tuple(input_shape), classes=tuple(classes)).definition()
     return read(definition, Setup(data=str(path)), part).examples
+
+
+def is_table(setup: Setup, part: Part) -> bool:
+    """Returns whether that part of the site's data is a CSV or TSV file."""
+    return not setup.dataset and source_of(Path(setup.data), part)[0] == "table"
 
 
 def has_test(path: Path, dataset: str = "") -> bool:

@@ -6,7 +6,7 @@ A reader goes on past a bad file or row, so that one run names them all. Nothing
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,6 +42,12 @@ class Records:
     columns: dict[str, list[str]] = field(default_factory=dict)  # a table's other cells, by folded heading
     positions: Sequence[int] = ()  # in the source, where that is not the position here
     folder: Path | None = None  # where the names are files
+    contents: Sequence[bytes] = ()  # the files' own fingerprints, where the records are known by an id
+
+    def erased(self, listed: Set[bytes]) -> frozenset[bytes]:
+        """Returns the listed fingerprints, and the id of every file that is listed by its contents."""
+        ids = self.examples.fingerprints() if self.contents else []
+        return frozenset(listed).union(each for each, own in zip(ids, self.contents, strict=True) if own in listed)
 
     def describe(self, index: int) -> str:
         told = [*([self.names[index]] if self.names else []), *([f"row {self.rows[index]}"] if self.rows else [])]

@@ -17,6 +17,9 @@ from wire.errors import BadInput
 from wire.progress import progress
 from wire.spelling import folded
 
+# Starts the fingerprint of a file's id, since a node's list of erased records may also hold files by their contents.
+FILE_ID = b"id "
+
 
 def open_table(path: Path, label_column: str, others: list[str]) -> Sheet:
     """It has a column for the label and for each of `others`."""
@@ -74,6 +77,7 @@ def read_table(path: Path, reading: Reading) -> Records:
         for at, heading in enumerate(map(folded, sheet.header))
         if heading and heading not in used
     }
+    ids = _ids(sheet, rows, reading) if id_column else []
     if features:
         records = _read_numbers(sheet, rows, labels, reading)
     elif (at := file_column(sheet)) is not None:
@@ -84,7 +88,26 @@ def read_table(path: Path, reading: Reading) -> Records:
             f"{path} lists no images or recordings, and the federation names no columns to read from it. For tables, "
             f"federation.yaml must list the inputs, so that all sites agree: columns: [{shown(offered, 30)}]"
         )
-    return replace(records, rows=[number for number, _ in rows], columns=columns)
+    records = replace(records, rows=[number for number, _ in rows], columns=columns)
+    return _known_by(ids, records) if id_column else records
+
+
+def _ids(sheet: Sheet, rows: list[Row], reading: Reading) -> list[str]:
+    """Returns each row's cell in the id column, and reports those that are unusable."""
+    at = sheet.column(reading.setup.id_column)
+    for number, cells in rows:
+        if not cells[at] or "\ufffd" in cells[at]:
+            reading.faults.append(f"{sheet.path}, row {number}: its {sheet.header[at]} is empty or is not UTF-8 text.")
+    return [cells[at] for _, cells in rows]
+
+
+def _known_by(ids: list[str], records: Records) -> Records:
+    """Returns the records with the fingerprints of their ids in place of those of their contents."""
+    origins = [fingerprint(b"id " + id_key(name).encode()) for name in ids]
+    if records.folder:
+        records, origins = replace(records, contents=records.examples.fingerprints()), [FILE_ID + o for o in origins]
+    examples = replace(records.examples, origins=np.array(origins, dtype=object))
+    return replace(records, examples=examples, names=records.names or ids)
 
 
 def _read_numbers(sheet: Sheet, rows: list[Row], labels: list[int], reading: Reading) -> Records:
@@ -99,15 +122,7 @@ def _read_numbers(sheet: Sheet, rows: list[Row], labels: list[int], reading: Rea
                 except ValueError as error:
                     reading.faults.append(f"{sheet.path}, row {number}, column {sheet.header[at]}: {error}.")
             report(index, len(rows))
-    if not reading.setup.id_column:
-        return Records(reading.examples(inputs, labels), "rows", reading.notes)
-    at = sheet.column(reading.setup.id_column)
-    ids = [cells[at] for _, cells in rows]
-    for (number, _), name in zip(rows, ids, strict=True):
-        if not name or "\ufffd" in name:
-            reading.faults.append(f"{sheet.path}, row {number}: its {sheet.header[at]} is empty or is not UTF-8 text.")
-    origins = [fingerprint(b"id " + id_key(name).encode()) for name in ids]
-    return Records(reading.examples(inputs, labels, origins), "rows", reading.notes, ids)
+    return Records(reading.examples(inputs, labels), "rows", reading.notes)
 
 
 def _decimal_mark(sheet: Sheet, places: list[int]) -> str | None:
