@@ -1,1 +1,1 @@
-"""Verifying a federation from its ledger and files."""
+"""Verifies a federation from its ledger and its files."""

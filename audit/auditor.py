@@ -1,7 +1,4 @@
-"""Who is auditing: an identity from one organisation, and its ways to the ledger and the files.
-
-The folder is the federation's own, one organisation's, or one that `audit join` made.
-"""
+"""Opens an auditor's folder: the federation's own, one organisation's, or one that `audit join` made."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
@@ -22,8 +19,10 @@ JOINED = "audit/joined"  # it holds the invite's approvals, as a FetchRequest
 
 
 class Auditor:
+    """An identity from one organisation, with its connections to the ledger and the store."""
+
     def __init__(self, folder: Path, organisation: str | None = None) -> None:
-        """Unless told, it speaks for an organisation other than the operator where the folder allows."""
+        """Takes the identity of `organisation`, or by default one that is not the operator's, if the folder has it."""
         if not Consortium.exists(folder):
             raise BadInput(
                 f"there is no federation in {folder}; name its folder with --dir, or make one with `audit join`. "

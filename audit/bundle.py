@@ -1,7 +1,7 @@
-"""The evidence bundle, as docs/bundle.md defines it.
+"""Writes and reads the evidence bundle, as docs/bundle.md defines it.
 
-A bundle comes from a stranger. It holds no names or paths and nothing compressed, it is read in place, and every
-length is held to a limit before anything is read. This module checks its shape alone.
+A bundle comes from a stranger. It holds no names or paths and nothing compressed, it is read in place, and every length
+is held to a limit before anything is read. This module checks its shape alone.
 """
 
 import io
@@ -36,7 +36,7 @@ class Damaged(Failed):
 
 
 class Writer:
-    """Blocks first, then filings, then files in the order of their digests, then `end`."""
+    """Writes a bundle: blocks first, then filings, then files in the order of their digests, then `end`."""
 
     def __init__(self, output: IO[bytes]) -> None:
         self._output = output
@@ -67,7 +67,7 @@ class Writer:
 
 
 class Reader(ExitStack):
-    """Call `blocks`, `filings` and `index` in that order."""
+    """Reads a bundle in place. Call `blocks`, `filings` and `index` in that order."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -100,7 +100,7 @@ class Reader(ExitStack):
         return found
 
     def index(self, is_allowed: Callable[[bytes], bool]) -> PackedFiles:
-        """Only files that the ledger names may be there, so the index is no larger than the ledger's state."""
+        """Returns the bundle's files. Only those that the ledger names may be there, which bounds the index."""
         files, last = PackedFiles(self._input), b""
         while self._next_is(FILE):
             digest = self._take(32)

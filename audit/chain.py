@@ -1,4 +1,4 @@
-"""Bringing a checkpoint up to date from sources that are not trusted. It only ever holds blocks that passed."""
+"""Brings a checkpoint up to date from sources that are not trusted. It only ever holds blocks that passed."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
@@ -19,13 +19,15 @@ PEERS = "peers agree"
 
 
 class Chain:
+    """The blocks that have passed every check, as the state that they lead to."""
+
     def __init__(self, state: WorldState, genesis: bytes) -> None:
         self.state, self.genesis = state, genesis
         self.replay = Replay(state, genesis, replay.chartered)
         self.resumed_at = state.height
 
     def extend(self, blocks: Iterable[Block], start: int, source: str) -> int:
-        """Blocks that the checkpoint has are compared with it. Returns the height that the source reached."""
+        """Checks the new blocks, compares the known ones, and returns the height that the source reached."""
         reached = start
         for block in blocks:
             if reached >= self.state.height:
@@ -42,7 +44,7 @@ class Chain:
             raise BadBlock(self.resumed_at - 1, CHECKPOINT, reason)
 
     def follow(self, peers: Mapping[str, Connection]) -> tuple[Connection, list[Finding]]:
-        """Reads every peer, so that one which forks or holds blocks back is found out. Returns the furthest."""
+        """Reads every peer, to find one that forks or holds blocks back. Returns the furthest, and how they agree."""
         reached: dict[str, int] = {}
         trouble: list[str] = []
         flags: dict[int, int] = {}
@@ -75,7 +77,7 @@ class Chain:
         return longest, [Finding(PEERS, Status.PASSED, f"{' and '.join(peers)} hold the same {shared}")]
 
     def again(self, read: Callable[[], Iterable[Block]]) -> Iterator[Block]:
-        """The checkpoint's own blocks, which it does not keep."""
+        """Yields the checkpoint's blocks from `read`, since it keeps only their hashes."""
         height, count = self.state.height, 0
         for block in islice(read(), height):
             if not self._is_known(count, block):
@@ -86,7 +88,7 @@ class Chain:
             raise Unavailable(f"block {count} changed while it was being read; run this again")
 
     def findings(self) -> list[Finding]:
-        """What holds of every block in the checkpoint."""
+        """Returns the checks that every block in the checkpoint has passed."""
         state, organisations = self.state, " and ".join(replay.chartered(self.state))
         passed = {
             validation.GENESIS: self.genesis.hex(),

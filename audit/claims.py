@@ -1,4 +1,4 @@
-"""A participant's statement of the rounds that it contributed to, checked for whoever would pay a reward."""
+"""Checks a participant's statement of the rounds that it contributed to, for whoever would pay a reward."""
 
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ SIGNATURE, CONTRIBUTIONS = "claim's signature", "contributions"
 
 
 def check_claim(examination: Examination, path: Path) -> tuple[list[Finding], dict[str, Any]]:
-    """The findings, and what the claim establishes if they hold. It needs no model or update files."""
+    """Returns the checks' results, and what the claim establishes if they pass. It needs no model or update files."""
     claim, records = armour.load(path, RewardClaim), examination.records
     require_format(path, claim.format, FORMAT)
     try:

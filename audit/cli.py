@@ -1,4 +1,4 @@
-"""audit."""
+"""The `audit` command."""
 
 import sys
 from collections.abc import Callable
@@ -18,7 +18,7 @@ output_option = click.option("-o", "--output", type=new_file, required=True, hel
 
 
 def reads_ledger(command: Callable[..., None], *, offline: bool = False) -> Callable[..., None]:
-    """Hands the command its `sources`."""
+    """Adds the options that say where the evidence is, and hands them to the command as `sources`."""
 
     @wraps(command)
     def with_sources(folder: Path, organisation: str | None, fresh: bool, **options: Any) -> None:

@@ -1,4 +1,4 @@
-"""A ledger that has passed every check of its blocks, live or from a bundle, with the files that go with it."""
+"""Loads a ledger, live or from a bundle, and checks all its blocks before anything is concluded from it."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -39,6 +39,8 @@ class Refuted(Failed):
 
 @dataclass(frozen=True)
 class Evidence:
+    """A ledger whose blocks have passed every check, with the files that go with it."""
+
     chain: Chain
     blocks: Callable[[], Iterator[Block]]  # those of the chain, read again
     files: Files
@@ -53,7 +55,7 @@ class Evidence:
         return self.chain.state
 
     def records(self) -> Records:
-        """A view of its own: what it has read stays in its memory, and what is written to it goes no further."""
+        """Returns a new view of the ledger's state. It caches what it reads, and its writes go no further."""
         return Records(Simulation(self.state))
 
 
@@ -101,7 +103,7 @@ def bundled(path: Path, trust: Trust, checkpoint: Path | None = None) -> Iterato
 
 @contextmanager
 def earlier(evidence: Evidence, height: int, as_of_ms: int, filings: Sequence[bytes]) -> Iterator[Evidence]:
-    """The same ledger when it had only `height` blocks."""
+    """Yields the same ledger as it was when it had only `height` blocks."""
     then = replace(evidence, filings=filings, is_live=False)
     if height == evidence.state.height:
         yield replace(then, as_of_ms=max(as_of_ms, _last_recorded_ms(evidence.state)))
@@ -114,7 +116,7 @@ def earlier(evidence: Evidence, height: int, as_of_ms: int, filings: Sequence[by
 
 
 def vouch(evidence: Evidence, block: int | None) -> Trust:
-    """For an older block, the time is left to the bundle's own records."""
+    """Returns a trust file for `block`, or for the newest. An older block's has no time."""
     state = evidence.state
     if block is None:
         return Trust(state.genesis_hash, state.height - 1, state.head_hash, evidence.as_of_ms)
@@ -125,7 +127,7 @@ def vouch(evidence: Evidence, block: int | None) -> Trust:
 
 @contextmanager
 def _state_at(path: Path | None) -> Iterator[WorldState]:
-    """On disk even when it is not to be kept, so that memory does not grow with the ledger."""
+    """Opens a state on disk, even one that is not to be kept, so that memory does not grow with the ledger."""
     with (
         tempfile.TemporaryDirectory(prefix="fedwitness-") as scratch,
         closing(WorldState(path or Path(scratch, "state.sqlite"))) as state,
@@ -148,14 +150,17 @@ def _hold_to(trust: Trust, state: WorldState) -> Finding:
 
 
 def _may_be_bundled(state: WorldState, digest: bytes) -> bool:
-    """Any participant has copies of erased files. In a bundle, they would pass for files that the operator kept."""
+    """Tells whether the ledger names this file and has not erased it.
+
+    Any participant has copies of erased files. In a bundle, they would pass for files that the operator kept.
+    """
     records = Records(Simulation(state))
     file = records.files.get(digest)
     return file is not None and not lineage.erased_under(records, file)
 
 
 def _last_recorded_ms(state: WorldState) -> int:
-    """From valid transactions alone, whose times the endorsers checked."""
+    """Returns the newest time in the records. They come from valid transactions, whose times the endorsers checked."""
     records = Records(Simulation(state))
     if records.federations.get() is None:
         raise Unavailable("no federation has been founded on this ledger yet")

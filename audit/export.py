@@ -1,4 +1,4 @@
-"""Writing a bundle of a ledger that has just passed its checks. Erased files are never put in."""
+"""Writes a bundle of a ledger that has just passed its checks. Erased files are never put in."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,8 @@ from wire.progress import progress
 
 @dataclass(frozen=True)
 class Exported:
+    """How much went into a bundle."""
+
     blocks: int
     files: int
     unavailable: int  # files that were asked for and could not be had

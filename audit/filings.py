@@ -1,4 +1,4 @@
-"""Putting a leaver's request or outcome on the ledger without the gateway, and counting it even if that is blocked.
+"""Puts a leaver's request or outcome on the ledger without the gateway, and counts it even if that is blocked.
 
 A filing is kept before it is submitted. Until the ledger holds it, an audit runs the contract on it as if the ledger
 did, so an operator gains nothing by stopping its peer.
@@ -25,6 +25,8 @@ from wire.signing import decode, encode, load_key, request_id, sign
 
 @dataclass(frozen=True)
 class Received:
+    """A filing that an auditor was handed, with its request's id and the place where it is to be kept."""
+
     request: bytes
     filing: pb.Filing
     path: Path
@@ -35,7 +37,7 @@ def counts_unrecorded(filing: pb.Filing) -> bool:
 
 
 def kept_filings(auditor: Auditor) -> list[bytes]:
-    """Requests come before outcomes."""
+    """Returns the filings kept in the auditor's folder, requests before outcomes."""
     return [path.read_bytes() for path in sorted(auditor.unrecorded.glob("[12]-*"))]
 
 
@@ -48,7 +50,7 @@ def subject_of(filing: pb.Filing) -> bytes:
 
 
 def take_into(records: Records, encoded: bytes, time_ms: int) -> bool:
-    """Whether the filing adds anything to the records. Raises Failed if the contract would refuse it."""
+    """Applies a filing to `records`, and tells whether it added anything. Raises Failed if the contract refuses it."""
     filing = decode(pb.Filing, encoded)
     if not counts_unrecorded(filing):
         raise Refused("no organisation has countersigned it")
@@ -59,7 +61,7 @@ def take_into(records: Records, encoded: bytes, time_ms: int) -> bool:
 
 
 def still_unrecorded(records: Records, filings: Sequence[bytes], time_ms: int) -> list[bytes]:
-    """Leaves out those that the ledger has since recorded or overtaken. It changes `records`."""
+    """Returns the filings that the ledger has neither recorded nor overtaken. It changes `records`."""
     pending = []
     for encoded in filings:
         try:
@@ -71,7 +73,7 @@ def still_unrecorded(records: Records, filings: Sequence[bytes], time_ms: int) -
 
 
 def receive(auditor: Auditor, file: Path) -> Received:
-    """Countersigns a request if this folder holds the organisation's key. A repeat keeps the first date."""
+    """Reads a filing, and countersigns a request if this folder holds the key. A repeat keeps the first date."""
     filing = armour.load(file, pb.Filing)
     which, is_outcome = subject_of(filing), filing.HasField("outcome")
     signed = filing.outcome if is_outcome else filing.request
@@ -87,14 +89,14 @@ def receive(auditor: Auditor, file: Path) -> Received:
 
 
 def keep(received: Received, records: Records) -> None:
-    """Tried on the records first: a refusal here is the filing's fault, and any later one is the network's."""
+    """Saves a filing, after a trial on the records: a refusal here is its own fault, and a later one the network's."""
     requests.rehearse(records, received.filing, now_ms())
     if counts_unrecorded(received.filing):
         write_private(received.path, encode(received.filing))
 
 
 def submit(auditor: Auditor, received: Received) -> str:
-    """Returns why the ledger does not hold it, or nothing if it does."""
+    """Sends a filing to the ledger. Returns why the ledger does not hold it, or nothing if it does."""
     try:
         with closing(auditor.connect()) as ledger:
             ledger.submit("file", encode(received.filing))

@@ -1,4 +1,4 @@
-"""What one named check found. Only a check that ran can pass."""
+"""The result of one named check. Only a check that ran can pass."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from enum import StrEnum
 
 
 class Status(StrEnum):
-    """From best to worst."""
+    """How a check came out, from best to worst."""
 
     PASSED = "ok"
     ATTESTED = "attested"  # the files were lawfully erased, so the endorsed result is taken as given
@@ -20,6 +20,8 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """One check's name, status and detail."""
+
     check: str
     status: Status
     detail: str
@@ -34,7 +36,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def spans(numbers: Iterable[int]) -> str:
-    """Such as "1-4, 7"."""
+    """Writes numbers as ranges, such as "1-4, 7"."""
     runs: list[list[int]] = []
     for number in sorted(set(numbers)):
         if runs and runs[-1][1] == number - 1:

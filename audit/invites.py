@@ -1,4 +1,4 @@
-"""`audit join`: making an auditor's folder from an organisation's invite."""
+"""Makes an auditor's folder from an organisation's invite, for `audit join`."""
 
 import re
 import tempfile
@@ -16,7 +16,7 @@ from wire.signing import encode
 
 
 def join(folder: Path, invite_file: Path) -> Auditor:
-    """A later invite to the same ledger replaces the identity, and keeps the checkpoint."""
+    """Unpacks an invite into `folder`. A later one to the same ledger replaces the identity, not the checkpoint."""
     invite = armour.load(invite_file, AuditorInvite)
     require_format(invite_file, invite.format, FORMAT)
     if not re.fullmatch(r"\w[\w.-]*", invite.organisation):

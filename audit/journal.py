@@ -1,4 +1,4 @@
-"""The transactions that touched each erasure request. The ledger's state keeps only the last of them."""
+"""Lists the transactions that touched each erasure request. The ledger's state keeps only the last of them."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,8 @@ _REQUESTS = "request/"
 
 @dataclass(frozen=True)
 class Entry:
+    """One transaction that touched a request."""
+
     block: int
     time_ms: int
     act: str  # the contract's function, or what was filed: "request" or "outcome"

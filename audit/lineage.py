@@ -1,4 +1,4 @@
-"""`audit lineage`: what one model descends from, and what it owes to each erasure request."""
+"""Shows what one model descends from, and what it owes to each erasure request, for `audit lineage`."""
 
 import hashlib
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Files laid end to end in one open file, as a store that many threads can read at once."""
+"""Reads files that are laid end to end in one open file."""
 
 import hashlib
 import io
@@ -10,6 +10,8 @@ from wire.store import MissingFile, WrongFile
 
 
 class PackedFiles:
+    """A read-only store inside one open file, which many threads can read at once."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self.places: dict[bytes, tuple[int, int]] = {}  # where each starts, and its size
@@ -24,7 +26,7 @@ class PackedFiles:
         return _Window(self._file.fileno(), *self._place(digest))
 
     def read(self, digest: bytes) -> bytes:
-        """Hashed before it is held, so that a false file of any size costs no memory."""
+        """Returns a file's contents. It is hashed first, so that a false file of any size costs no memory."""
         require_intact(self, digest)
         contents = self.stream(digest).readall()
         if hashlib.sha256(contents).digest() != digest:
@@ -44,6 +46,8 @@ def require_intact(store: Any, digest: bytes) -> None:
 
 
 class _Window(io.RawIOBase):
+    """A stream over one range of an open file."""
+
     def __init__(self, descriptor: int, start: int, size: int) -> None:
         self._descriptor, self._start, self._size, self._position = descriptor, start, size, 0
 

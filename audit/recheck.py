@@ -1,4 +1,4 @@
-"""Repeating a leaver's test on the model's file, to see whether the gateway's signed answers were that model's."""
+"""Repeats a leaver's test on the model's file, to see whether the gateway's signed answers were that model's."""
 
 from contextlib import closing
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What an auditor on a host of its own gets from the gateway. All of it is checked afterwards."""
+"""Gets files and blocks from the gateway, for an auditor on a host of its own. All of it is checked afterwards."""
 
 import json
 import shutil
@@ -32,6 +32,8 @@ _STREAM_SECONDS = 3600
 
 
 class _Connection:
+    """A channel to the gateway's service for auditors."""
+
     def __init__(self, folder: Path, identity: Identity) -> None:
         gateway = json.loads((folder / GATEWAY_FILE).read_bytes())
         self._address = gateway["address"]
@@ -44,7 +46,7 @@ class _Connection:
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
-        """Only the refusal of one file or call is `Refused`. Being shut out says nothing of what the gateway has."""
+        """Turns a gRPC error into `Refused` if it is about one file or call, and otherwise into `Unavailable`."""
         try:
             yield
         except grpc.RpcError as error:
@@ -57,7 +59,7 @@ class _Connection:
 
 
 class GatewayFiles(_Connection):
-    """Its copies are in a file without a name, so an erasure has nothing to chase here, even after a kill."""
+    """Downloads files into a file without a name, so that an erasure has nothing to chase here, even after a kill."""
 
     def __init__(self, folder: Path, identity: Identity) -> None:
         super().__init__(folder, identity)
@@ -72,7 +74,10 @@ class GatewayFiles(_Connection):
 
     @contextmanager
     def holding(self, digests: Sequence[bytes]) -> Iterator[Store]:
-        """Not to be nested. The last call's files last until the next, since one round's model is the next's base."""
+        """Yields a store of whichever of those files the gateway gives. Not to be nested.
+
+        One call's files last until the next, since one round's model is the next round's base.
+        """
         with self._open, ExitStack() as opened:
             last, self._last = self._last, None
             copy = opened.enter_context(tempfile.TemporaryFile(dir=self._scratch))
@@ -101,7 +106,7 @@ class GatewayFiles(_Connection):
 
 
 class GatewayLedger(_Connection):
-    """The embedded ledger, which only its gateway can reach."""
+    """Reads and writes the embedded ledger through its gateway, which alone can reach it."""
 
     def submit(self, function: str, argument: bytes) -> Commit:
         with self._reporting():

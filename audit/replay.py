@@ -1,4 +1,4 @@
-"""Running the contract again on each recorded call, so that not even every endorser together can bend a rule."""
+"""Runs the contract again on each recorded call, so that not even every endorser together can bend a rule."""
 
 from collections.abc import Sequence
 
@@ -37,13 +37,13 @@ class _GivenWork:
 
 
 def chartered(state: WorldState) -> list[str]:
-    """The organisations that must endorse. A channel may gain others after the founding."""
+    """Returns the organisations that must endorse. A channel may gain others after the founding."""
     federation = Records(Simulation(state)).federations.get() or pb.Federation()
     return [organisation.name for organisation in federation.charter.organisations]
 
 
 def apply(replay: Replay, block: Block) -> None:
-    """Fabric's validation, and then the contract's, or BadBlock."""
+    """Validates a block as Fabric does, runs its calls through the contract, and applies it. Raises BadBlock."""
 
     def rerun(transaction: Transaction, state: WorldState) -> None:
         def fault(check: str, reason: str) -> BadBlock:

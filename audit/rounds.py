@@ -1,4 +1,4 @@
-"""The checks of one round, from its selection through to its model's bytes."""
+"""Checks one round, from its selection through to its model's bytes."""
 
 from collections.abc import Sequence, Set
 
@@ -26,11 +26,13 @@ TASKS = {
 
 
 def check_round(evidence: Evidence, round_: pb.Round) -> list[Finding]:
-    """For a round that has ended."""
+    """Returns the result of each check of a round that has ended."""
     return _Checks(evidence, round_).run()
 
 
 class _Checks:
+    """The checks of one round."""
+
     def __init__(self, evidence: Evidence, round_: pb.Round) -> None:
         self._evidence, self._records, self._round = evidence, evidence.records(), round_
 
@@ -47,7 +49,7 @@ class _Checks:
         return findings + self._model() + ([self._accumulator()] if trained and round_.model else [])
 
     def _as_replayed(self) -> list[Finding]:
-        """What running the contract again has established about this round."""
+        """Returns what running the contract again has established about this round."""
         round_, count = self._round, len(self._records.updates.all(self._round.number))
         passed = {
             "selection": f"{counted(len(round_.selected), 'participant')}, as the contract's draw gives",
@@ -85,7 +87,7 @@ class _Checks:
         return [files, Finding(AGGREGATE, Status.PASSED, detail + _rule_of(round_))]
 
     def _files(self, store: Store, digests: Sequence[bytes], hashed: Set[bytes] = frozenset()) -> Finding:
-        """A wrong file outweighs a missing one, and a missing one outweighs an erased one."""
+        """Checks files against their digests. A wrong file outweighs a missing one, and that an erased one."""
         records, erased_under = self._records, {}
         for digest in (digest for digest in digests if digest not in hashed):
             try:
@@ -115,12 +117,12 @@ class _Checks:
 
 
 def _rule_of(round_: pb.Round) -> str:
-    """Nothing for plain FedAvg."""
+    """Names the round's aggregation rule and its settings, unless it is plain FedAvg."""
     named = [pb.Aggregation.Name(round_.aggregation).lower()] if round_.aggregation != pb.FEDAVG else []
     named += [f"{field.name} {value:g}" for field, value in round_.robustness.ListFields()]
     return f" ({', '.join(named)})" if named else ""
 
 
 def block_of(evidence: Evidence, key: str) -> int:
-    """The block that last wrote a record."""
+    """Returns the number of the block that last wrote a record."""
     return (evidence.state.origin(key) or (0, ""))[0]

@@ -1,4 +1,4 @@
-"""Where a command's evidence comes from: the live ledger, or a bundle with its trust file."""
+"""Chooses where a command's evidence comes from: the live ledger, or a bundle with its trust file."""
 
 import sys
 from collections.abc import Iterator
@@ -18,6 +18,8 @@ from wire.errors import BadInput
 
 @dataclass
 class Sources:
+    """The folder, or the bundle and trust file, that a command was given."""
+
     folder: Path
     organisation: str | None = None
     fresh: bool = False
@@ -45,7 +47,7 @@ class Sources:
 
     @contextmanager
     def examination(self) -> Iterator[Examination]:
-        """For commands that do not list the checks, so a check that could not be made is warned of."""
+        """Yields the evidence to a command that lists no checks, and warns of any that could not be made."""
         with self.evidence() as evidence:
             for finding in evidence.findings:
                 if finding.status != Status.PASSED:
@@ -55,7 +57,7 @@ class Sources:
 
 
 def _set_aside(checkpoint: Path) -> None:
-    """Kept, because after a fork it is the only record of the other branch."""
+    """Renames a checkpoint. It is kept because, after a fork, it is the only record of the other branch."""
     aside = f"{checkpoint}.until-{now_ms()}"
     for suffix in ("", "-wal", "-shm"):
         if (path := Path(f"{checkpoint}{suffix}")).exists():

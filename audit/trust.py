@@ -1,4 +1,4 @@
-"""The trust file: a ledger's genesis hash and a recent head, which a verifier gets from outside the bundle."""
+"""Writes and reads the trust file, which a verifier gets from outside the bundle."""
 
 import json
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ MAX_BYTES = 1 << 16
 
 @dataclass(frozen=True)
 class Trust:
+    """A ledger's genesis hash and a recent head, as someone whom the verifier trusts saw them."""
+
     genesis: bytes
     block: int
     head: bytes  # that block's hash

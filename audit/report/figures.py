@@ -1,4 +1,4 @@
-"""A report's pictures, as SVG. They hold numbers and our own words, and no text from any user."""
+"""Draws a report's pictures, as SVG. They hold numbers and our own words, and no text from any user."""
 
 from collections.abc import Sequence, Set
 from itertools import groupby
@@ -10,7 +10,7 @@ INK, FAINT, KEPT, RETIRED, OTHER = "#1c2733", "#c9d1d9", "#0f6b68", "#b3382c", "
 
 
 def lineage(rounds: Sequence[schema.Round], judged: int, label: str, covered: Set[int]) -> str:
-    """Each model follows its base. Going back to an earlier model starts a new row."""
+    """Draws each model after its base. Going back to an earlier model starts a new row."""
     models, places, tips = [each for each in rounds if each.model], dict[int, tuple[int, int]](), list[int]()
     for each in models:
         column, row = places.get(each.base_round, (-1, len(tips))) if each.round else (-1, 0)

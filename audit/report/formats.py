@@ -1,4 +1,4 @@
-"""Setting a report as HTML, PDF or CSV. Whatever text a user supplied stays text in each."""
+"""Renders a report as HTML, PDF or CSV. Whatever text a user supplied stays text in each."""
 
 import csv
 import io
@@ -32,7 +32,7 @@ def pdf(report: schema.Report) -> bytes:
 
 
 def tables(report: schema.Report) -> dict[str, bytes]:
-    """By file name."""
+    """Returns each of the report's tables as CSV, by file name."""
     return {f"{block.label}.csv": _csv(block) for block in blocks_of(report) if block.kind == "table"}
 
 

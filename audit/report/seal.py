@@ -1,4 +1,4 @@
-"""The auditor's signature, inside the report's own file. It covers both the facts and every byte that is shown."""
+"""Puts the auditor's signature inside the report's own file. It covers the facts and every byte that is shown."""
 
 import base64
 import hashlib
@@ -24,12 +24,14 @@ def _after_html(body: bytes, seal: bytes) -> bytes:
 
 
 def _after_pdf(body: bytes, seal: bytes) -> bytes:
-    """A comment, and then the pointer that readers look for at the very end."""
+    """Appends the seal as a comment, and then the pointer that readers look for at the very end."""
     return body + b"\n%" + seal + b"\n" + body[body.rfind(b"startxref") :]
 
 
 @dataclass(frozen=True)
 class Form:
+    """How a report is rendered as pages of one kind, and how its seal is attached to them."""
+
     render: Callable[[schema.Report], bytes]
     attach: Callable[[bytes, bytes], bytes]
     opening: bytes  # what stands between the body and the seal
@@ -41,6 +43,8 @@ SUFFIXES = (*_PAGES, ".json")
 
 @dataclass(frozen=True)
 class Opened:
+    """A report's file, taken apart. Its signature has not been checked."""
+
     sealed: schema.Sealed
     body: bytes  # what a reader sees; empty for JSON
     form: Form | None
@@ -59,7 +63,7 @@ def seal(report: schema.Report, identity: Identity, suffix: str) -> bytes:
 
 
 def unseal(path: Path) -> Opened:
-    """Raises Failed for a report that was edited out of shape. The signature is not checked here."""
+    """Takes a report's file apart, without checking its signature. Raises Failed if it was edited out of shape."""
     if path.stat().st_size > MAX_BYTES:
         raise BadInput(f"{path} is larger than {MAX_BYTES >> 20} MB, so it is no report")
     contents = path.read_bytes()
@@ -96,7 +100,7 @@ def _signed_bytes(report: schema.Report, body: bytes) -> bytes:
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Another reader might take the first of two values, where Python takes the last."""
+    """Builds a JSON object, refusing a repeated key: another reader might take the first value, and Python the last."""
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError
     return found
