@@ -17,6 +17,8 @@ SMALL_SIDE = 64
 
 
 class Mlp(nn.Module):
+    """A perceptron with one hidden layer of 128 units."""
+
     def __init__(self, input_shape: Sequence[int], classes: int) -> None:
         super().__init__()
         self.hidden = nn.Linear(math.prod(input_shape), 128)
@@ -27,7 +29,7 @@ class Mlp(nn.Module):
 
 
 class LeNet5(nn.Module):
-    """LeCun et al. (1998), with ReLU and max-pooling."""
+    """The convolutional network of LeCun et al. (1998), with ReLU and max-pooling."""
 
     def __init__(self, input_shape: Sequence[int], classes: int) -> None:
         super().__init__()
@@ -67,6 +69,7 @@ class Lstm(nn.Module):
 
 
 def resnet(name: str, input_shape: Sequence[int], classes: int) -> nn.Module:
+    """Returns torchvision's ResNet of that name, with a first layer that fits the input."""
     from torchvision.models import get_model
 
     channels, *sides = _image(name, input_shape)
@@ -79,6 +82,7 @@ def resnet(name: str, input_shape: Sequence[int], classes: int) -> nn.Module:
 
 
 def mobilenet_v2(input_shape: Sequence[int], classes: int) -> nn.Module:
+    """Returns torchvision's MobileNetV2, with a first layer that fits the input."""
     from torchvision.models import mobilenet_v2
 
     channels, *sides = _image("mobilenet_v2", input_shape)
@@ -91,7 +95,10 @@ def mobilenet_v2(input_shape: Sequence[int], classes: int) -> nn.Module:
 
 
 def vgg13(input_shape: Sequence[int], classes: int) -> nn.Module:
-    """With BatchNorm. A small image ends as one pixel, so one layer stands for the 120 million weights of three."""
+    """Returns VGG-13 with BatchNorm.
+
+    A small image ends as one pixel, so one layer stands for the 120 million weights of three.
+    """
     from torchvision.models import vgg
 
     channels, *sides = _image("vgg13", input_shape)
@@ -109,6 +116,7 @@ def vgg13(input_shape: Sequence[int], classes: int) -> nn.Module:
 
 
 def _image(name: str, input_shape: Sequence[int], least: int = 1) -> Sequence[int]:
+    """Returns the shape, or refuses it if it is not that of a large enough image."""
     if len(input_shape) != 3 or min(input_shape[1:]) < least:
         size = f" of at least {least}x{least}" if least > 1 else ""
         raise BadInput(

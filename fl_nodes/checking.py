@@ -1,4 +1,4 @@
-"""What `fl-node check` does: try everything that `start` needs, and report all that is wrong at once.
+"""Runs `fl-node check`: tries everything that `start` needs, and reports all that is wrong at once.
 
 It writes nothing, and all that leaves the machine is a TLS handshake with the gateway.
 """
@@ -34,6 +34,8 @@ _SAMPLE = 1024
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one preflight check."""
+
     name: str
     result: str  # ok, failed or skipped
     lines: list[str]
@@ -41,6 +43,7 @@ class Finding:
 
 
 def check(folder: NodeFolder, invite_file: Path | None, given: api.Setup) -> list[Finding]:
+    """Checks the model, the data, one training step, the certificate and the connection."""
     invite, setup = node.choose_invite(folder, invite_file), node.choose_setup(folder, given)
     network = cache(lambda: node.build_network(invite, setup))
     records = cache(lambda: node.read_records(invite, setup))

@@ -11,7 +11,10 @@ FORMAT = 1
 
 
 def make_claim(folder: NodeFolder, claimant: str) -> tuple[RewardClaim, int]:
-    """Also how many rounds it lists. Naming the claimant stops anyone else from presenting the file as theirs."""
+    """Returns the signed claim and its number of rounds.
+
+    Naming the claimant stops anyone else from presenting the file as theirs.
+    """
     folder.require(api.Credentials)
     key, ticket = load_key(folder.signing_key), folder.require(api.Invite).approvals[0].ticket
     stated = Contributions(

@@ -1,4 +1,4 @@
-"""fl-node."""
+"""The `fl-node` command, which a site runs."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What `fl-node leave` does. It works whether or not `fl-node start` is running on the folder."""
+"""Runs `fl-node leave`, whether or not `fl-node start` is running on the folder."""
 
 import time
 from pathlib import Path
@@ -39,7 +39,7 @@ def leave(
     *,
     mark: bool = False,
 ) -> bytes:
-    """Returns the request's id. Repeating it carries on, and never makes a second request."""
+    """Asks for an erasure and returns the request's id. Repeating it carries on, and never makes a second request."""
     folder.require(api.Credentials)
     forget = fingerprints_of(folder, record_list, say) if record_list else set()
     if folder.unfinished_departure() is None:
@@ -61,7 +61,7 @@ def leave(
 
 
 def fingerprints_of(folder: NodeFolder, record_list: Path, say: Say) -> set[bytes]:
-    """Says which records the list was taken to mean."""
+    """Returns the fingerprints of the listed records, and says which records those are."""
     from fl_nodes.data.reading import shown
     from fl_nodes.record_list import read_list
 
@@ -102,7 +102,7 @@ def intend(
 
 
 def see_through(folder: NodeFolder, say: Say) -> Departure:
-    """Does the work itself, unless `fl-node start` is running on the folder and does it."""
+    """Marks, signs and files the request, or waits while a running `fl-node start` does so."""
     learner = keep_learner(folder, folder.require(api.Invite), folder.require(api.Setup), say)
 
     def progress() -> api.Leaving:
@@ -116,8 +116,10 @@ def see_through(folder: NodeFolder, say: Say) -> Departure:
                 with folder.running:
                     run(participant, say, lambda: progress().HasField("request"))
             except Timeout:
-                if shown != (shown := _stage(folder.departures()[-1])):
-                    say(shown)
+                stage = _stage(folder.departures()[-1])
+                if stage != shown:
+                    say(stage)
+                shown = stage
                 time.sleep(_GLANCE_SECONDS)
         if shown and progress().shortfall:
             say(f"{NO_WATERMARK}: {progress().shortfall}")

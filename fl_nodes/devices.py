@@ -1,4 +1,4 @@
-"""Which processor a site trains on, in what precision, and whether its data is kept there."""
+"""Chooses the processor that a site trains on, its precision, and whether the data is kept there."""
 
 import os
 import re
@@ -36,16 +36,18 @@ def pick_device(name: str) -> torch.device:
 
 
 def is_small(module: torch.nn.Module, input_size: int) -> bool:
+    """Returns whether a training step is too short to be worth sharing among threads."""
     return input_size <= _FEW_INPUTS and sum(each.numel() for each in module.parameters()) < _FEW_WEIGHTS
 
 
 def fit_threads(module: torch.nn.Module, input_size: int) -> None:
+    """Limits PyTorch to one thread for a small model, unless OMP_NUM_THREADS is set."""
     if is_small(module, input_size) and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)
 
 
 def pick_precision(name: str, device: torch.device) -> torch.dtype | None:
-    """The type that training's forward pass is cast to, if any. The weights keep their own."""
+    """Returns the type that training's forward pass is cast to, if any. The weights keep their own."""
     # Older cards only emulate bfloat16.
     native = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     if name == "auto":
@@ -56,7 +58,7 @@ def pick_precision(name: str, device: torch.device) -> torch.dtype | None:
 
 
 def place(examples: Examples, device: torch.device) -> Examples:
-    """On the device if they fit. Otherwise they stay in main memory, and cross a batch at a time."""
+    """Moves the examples to the device if they fit. Otherwise they cross a batch at a time."""
     if device.type == "cuda" and examples.inputs.nbytes > _SHARE_FOR_DATA * torch.cuda.mem_get_info(device)[0]:
         return examples
     return examples.to(device)
@@ -64,6 +66,7 @@ def place(examples: Examples, device: torch.device) -> Examples:
 
 @contextmanager
 def room_on(device: torch.device) -> Iterator[None]:
+    """Turns the device's running out of memory into an error with advice."""
     try:
         yield
     except torch.OutOfMemoryError:

@@ -1,4 +1,4 @@
-"""What `fl-node evaluate` does: score the federation's current model on records that stay at the site."""
+"""Runs `fl-node evaluate`: scores the federation's current model on records that stay at the site."""
 
 from pathlib import Path
 from typing import Any

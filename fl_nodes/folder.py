@@ -29,6 +29,8 @@ PRAGMA user_version = {FORMAT};
 
 @dataclass(frozen=True)
 class Turn:
+    """This node's update in one round, and what became of it."""
+
     round: int
     digest: bytes
     loss: float
@@ -40,14 +42,18 @@ class Turn:
 
 @dataclass(frozen=True)
 class Departure:
+    """One erasure at this site: what was asked for, and how far it has got."""
+
     number: int
     intent: api.Intent
     progress: api.Leaving
 
 
 class NodeFolder:
+    """A node's keys and its SQLite journal."""
+
     def __init__(self, path: Path, *, durable: bool = True) -> None:
-        """Unless `durable`, the journal survives a kill but not a power cut."""
+        """Names the folder's files. Unless `durable`, the journal survives a kill but not a power cut."""
         self.path = path
         self._synchronous = "FULL" if durable else "OFF"
         self.signing_key = path / "signing.key"
@@ -56,11 +62,12 @@ class NodeFolder:
 
     @cached_property
     def running(self) -> FileLock:
+        """Returns the lock held by whichever process trains, marks and signs."""
         return FileLock(self.path / "lock", blocking=False, thread_local=False)
 
     @cached_property
     def started(self) -> FileLock:
-        """`leave` never holds this."""
+        """Returns the lock that `fl-node start` holds, and `leave` never does."""
         return FileLock(self.path / "start.lock", blocking=False, thread_local=False)
 
     @cached_property
@@ -79,7 +86,7 @@ class NodeFolder:
         return db
 
     def close(self) -> None:
-        """It opens again when next used."""
+        """Closes the journal, which opens again when next used."""
         if db := self.__dict__.pop("_db", None):
             db.close()
 
@@ -88,10 +95,12 @@ class NodeFolder:
         return self._journal.exists() and self.kept(api.Credentials) is not None
 
     def kept(self, kind: type[M]) -> M | None:
+        """Returns the stored message of that type, if there is one."""
         row = self._db.execute("SELECT value FROM kept WHERE name = ?", [kind.__name__]).fetchone()
         return kind.FromString(row[0]) if row else None
 
     def require(self, kind: type[M]) -> M:
+        """Returns the stored message of that type, or says that the node is not enrolled."""
         found = self.kept(kind) if self._journal.exists() else None
         if found is None:
             raise BadInput(
@@ -101,6 +110,7 @@ class NodeFolder:
         return found
 
     def keep(self, message: M) -> None:
+        """Stores a message in place of any earlier one of its type."""
         self._write("REPLACE INTO kept VALUES (?, ?)", type(message).__name__, encode(message))
 
     def turns(self) -> list[Turn]:
@@ -128,7 +138,7 @@ class NodeFolder:
         return next(reversed(self.departures()), None)
 
     def unfinished_departure(self) -> Departure | None:
-        """The one that a new `leave` carries on with. After a partial erasure there can be another."""
+        """Returns the erasure that a new `leave` would carry on with, if there is one."""
         departure = self.departure()
         if departure is None:
             return None
@@ -136,7 +146,7 @@ class NodeFolder:
         return None if departure.intent.partial and handed_over else departure
 
     def intent(self, number: int) -> api.Intent:
-        """As it is now, since `fl-node leave` may change it while a node is marking."""
+        """Reads an erasure's options afresh, since `fl-node leave` may change them while a node is marking."""
         (stored,) = self._db.execute("SELECT intent FROM leavings WHERE number = ?", [number]).fetchone()
         return api.Intent.FromString(stored)
 
@@ -157,6 +167,7 @@ class NodeFolder:
             self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(each,) for each in fingerprints])
 
     def forgotten(self) -> set[bytes]:
+        """Returns the fingerprints of every record that was erased here."""
         return {fingerprint for (fingerprint,) in self._db.execute("SELECT * FROM forgotten")}
 
     def _write(self, statement: str, *values: object) -> None:

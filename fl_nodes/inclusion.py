@@ -1,4 +1,4 @@
-"""Whether a node's update is in a round's model, by a proof against the endorsed accumulator."""
+"""Checks that a node's update is in a round's model, by a membership proof against the endorsed accumulator."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,13 +30,18 @@ ABANDONED = {
 
 @dataclass(frozen=True)
 class Inclusion:
+    """Whether an update is in a round's model, in words too, with the proof if it is."""
+
     included: bool
     text: str
     proof: bytes = b""
 
 
 def judge(member: Membership, sight: Sight, round_: pb.Round, turn: Turn | None) -> Inclusion:
-    """For a round that has ended. After a restart the ledger may hold an earlier update of ours than `turn`'s."""
+    """Verifies whether this node's update is in the model of a round that has ended.
+
+    After a restart the ledger may hold an earlier update of ours than `turn`'s.
+    """
     if not sight.standing.HasField("update"):
         if turn and not turn.receipt and round_.status == pb.Round.ABANDONED:
             return _abandoned(round_)
@@ -64,11 +69,12 @@ def _abandoned(round_: pb.Round) -> Inclusion:
 
 
 def recorded_digest(sight: Sight, turn: Turn) -> bytes:
+    """Returns the digest of our update as the ledger has it, or else as it was sent."""
     return statement_of(sight.standing.update).update or turn.digest
 
 
 def verify_round(member: Membership, number: int) -> Inclusion:
-    """A fresh check. Where this node is not in the round, it proves each of its updates absent."""
+    """Checks a round afresh. Where this node is not in it, proves each of the node's updates absent."""
     sight = member.read(round_=number)
     round_ = sight.rounds.get(number)
     if round_ is None or not has_ended(round_):

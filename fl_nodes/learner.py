@@ -21,8 +21,10 @@ from wire.progress import progress
 
 
 class Network:
+    """The federation's model as a PyTorch module on one device."""
+
     def __init__(self, definition: pb.Definition, device: str, model: str = "") -> None:
-        """`model` is this machine's own file.py:function. The definition can name only a built-in model."""
+        """Builds the module. `model` is this machine's file.py:function; the definition can name only a built-in."""
         self.definition, self.layout, self.code = definition, layout_in(definition), model
         self.device = devices.pick_device(device)
         if not model and not definition.model:
@@ -39,10 +41,12 @@ class Network:
 
     @contextmanager
     def running(self, doing: str) -> Iterator[None]:
+        """Turns a failure of the user's code, or of the device's memory, into an error that names the activity."""
         with own_code.blamed(doing), devices.room_on(self.device):
             yield
 
     def load(self, model: bytes) -> models.Weights:
+        """Loads a model's file into the module, and returns its weights."""
         weights = tensors.decode(model, self.layout).tensors
         models.load_weights(self.module, weights)
         return weights
@@ -62,13 +66,15 @@ class Network:
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of one turn: the update, how many examples made it, and the metrics."""
+
     update: models.Weights
     examples: int
     metrics: training.Metrics
 
 
 class Learner:
-    """Several learners may share one network, as each call begins by loading its model."""
+    """Trains and marks on one site's examples. Learners may share a network, as each call first loads its model."""
 
     def __init__(self, network: Network, examples: Examples, setup: api.Setup | None = None) -> None:
         definition, setup = network.definition, setup or api.Setup()
@@ -89,17 +95,19 @@ class Learner:
 
     @property
     def processor(self) -> str:
+        """Describes the device and the precision, for the user."""
         cast = self.recipe.cast
         mixed = f" in mixed {str(cast).removeprefix('torch.')}" if cast else ""
-        spilled = ", fed from main memory" * (self.examples.inputs.device.type != self.network.device.type)
+        spilled = "" if self.examples.inputs.device.type == self.network.device.type else ", fed from main memory"
         return f"{self.network.device}{mixed}{spilled}"
 
     def forget(self, fingerprints: Set[bytes]) -> None:
+        """Leaves these records out of all later training."""
         if fingerprints != self._forgotten:
             self.examples, self._forgotten = self.examples.without(fingerprints), fingerprints
 
     def try_step(self) -> training.Metrics:
-        """One batch, on whatever weights the network holds."""
+        """Trains on one batch, from whatever weights the network holds."""
         batch = self.examples.subset(slice(0, self.recipe.batch_size))
         with self.network.running("a training step"):
             return training.train(self.network.module, batch, replace(self.recipe, epochs=1), seed=0)
@@ -108,11 +116,12 @@ class Learner:
         return self._turn(base, partial(training.train, examples=self.examples, recipe=self.recipe))
 
     def train_briefly(self, base: bytes) -> Trained:
-        """Half of the epochs, since FedEraser takes only a direction. That of part of an epoch is too poor."""
+        """Trains for half of the epochs, rounded up, since FedEraser takes only the update's direction."""
         brief = replace(self.recipe, epochs=math.ceil(self.recipe.epochs / 2))
         return self._turn(base, partial(training.train, examples=self.examples, recipe=brief))
 
     def train_rapidly(self, base: bytes, snapshots: Sequence[bytes], rounds: int) -> Trained:
+        """Takes one turn of rapid retraining, in place of `rounds` ordinary ones."""
         line = [tensors.decode(model, self.network.layout).tensors for model in (base, *snapshots)]
         return self._turn(
             base, partial(rapid.train, line=line, examples=self.examples, recipe=self.recipe, rounds=rounds)
@@ -139,7 +148,7 @@ class Learner:
         pace: watermark.Pace,
         check: Callable[[], None] = lambda: None,
     ) -> models.Weights:
-        """`check` is called at every step, and may stop the marking with `CannotMark`."""
+        """Returns an update that teaches the marks. `check` is called at every step, and may raise `CannotMark`."""
 
         def advance(done: int, total: int) -> None:
             check()

@@ -40,7 +40,7 @@ def describe_mark(mark: pb.Mark) -> str:
 
 
 def questions(progress: api.Leaving) -> tuple[np.ndarray, list[int]]:
-    """The probes and then the references, with their true labels: the order that is committed to."""
+    """Returns the probes and then the references, with their true labels, in the order that is committed to."""
     probes = Probes.from_bytes(progress.probes)
     return np.concatenate([probes.inputs, probes.references]), [
         *probes.labels.tolist(),
@@ -49,6 +49,8 @@ def questions(progress: api.Leaving) -> tuple[np.ndarray, list[int]]:
 
 
 class Leaver:
+    """Takes one erasure from marking to a request on the ledger."""
+
     def __init__(self, member: Membership, departure: Departure, say: Callable[[str], None], clock: Clock) -> None:
         self._member, self._departure, self._say, self._clock = member, departure, say, clock
         self._progress = departure.progress
@@ -65,6 +67,7 @@ class Leaver:
         return not self._progress.filed and not self._departure.intent.offline
 
     def attend(self) -> None:
+        """Signs and files the request if its time has come."""
         if self.is_marking and self.is_due:
             self._sign(_OUT_OF_TIME if self._progress.turns else "it was skipped")
         if self.is_due:
@@ -76,6 +79,7 @@ class Leaver:
             self._save()
 
     def keep_training_going(self, sight: Sight) -> None:
+        """Asks for training to reopen if it has ended, or signs if no more turns can come."""
         if sight.standing.participant.revoked_ms:
             return self._sign("a participant that has been revoked gets no more turns")
         if sight.head.round_open or next_task(sight.federation, sight.head) is not None:
@@ -95,7 +99,7 @@ class Leaver:
     def shape(
         self, sight: Sight, round_: pb.Round, learner: "Learner", base: bytes, ordinary: "Weights"
     ) -> tuple["Weights", bytes]:
-        """This turn's update, and the commitment to send with it."""
+        """Returns this turn's update, marked if the coin is tossed, and the commitment to send with it."""
         commitment = os.urandom(32)
         try:
             if not self._progress.coin_model:
@@ -119,7 +123,8 @@ class Leaver:
         return update, commitment
 
     def review(self, sight: Sight, round_: pb.Round, answer: Callable[[np.ndarray], list[int]]) -> None:
-        """Takes stock after a round in which the node had a turn. `answer` asks that round's model."""
+        """Measures the mark after one of the node's rounds, and signs once it is enough. `answer` asks that round's
+        model."""
         progress, update = self._progress, sight.standing.update
         if round_.number not in (progress.commitment_round, progress.marking_round):
             return
@@ -131,7 +136,8 @@ class Leaver:
         if progress.coin_model and round_.number == progress.marking_round and round_.status == pb.Round.CLOSED:
             self._measure(round_, answer)
             self._adapt(round_, update)
-        progress.turns += round_.abandoned != pb.Round.ERASURE
+        if round_.abandoned != pb.Round.ERASURE:
+            progress.turns += 1
         wanted = gap_wanted(round_, progress.turns)
         if progress.HasField("mark") and finding.gap(progress.mark.counts, progress.mark.pairs) >= wanted:
             self._sign("")

@@ -34,6 +34,8 @@ _OPTIONS = [
 
 
 class Link(Protocol):
+    """The gateway's calls, as a node makes them."""
+
     def close(self) -> None: ...
 
     def enrol(self, request: api.EnrolRequest) -> api.Credentials: ...
@@ -41,11 +43,11 @@ class Link(Protocol):
     def read(self, ask: pb.Ask) -> api.Endorsed: ...
 
     def watch(self, interest: api.Interest, interrupted: Callable[[], bool]) -> api.Endorsed:
-        """Empty if there was no news, or as soon as `interrupted` is true."""
+        """Waits for news. Returns an empty message if none came, or as soon as `interrupted` is true."""
         ...
 
     def download(self, digest: bytes, size: int) -> bytes:
-        """At most about `size` bytes, unchecked."""
+        """Returns a stored file, unchecked, and stops soon after `size` bytes."""
         ...
 
     def upload(self, statement: pb.Signed, contents: bytes) -> pb.Signed: ...
@@ -56,6 +58,7 @@ class Link(Protocol):
 
 
 def fetch(link: Link, digest: bytes, size: int, what: str) -> bytes:
+    """Downloads a file and checks it against its digest."""
     contents = link.download(digest, size)
     if hashlib.sha256(contents).digest() != digest:
         raise Failed(f"the gateway sent something other than {what} as the ledger names it; tell the auditor")
@@ -63,8 +66,10 @@ def fetch(link: Link, digest: bytes, size: int, what: str) -> bytes:
 
 
 class GrpcLink:
+    """A `Link` over gRPC with mutual TLS."""
+
     def __init__(self, invite: api.Invite, credentials: api.Credentials | None = None, tls_key: bytes = b"") -> None:
-        """Without credentials it can only enrol."""
+        """Prepares the connection. Without credentials it can only enrol."""
         self._invite, self._credentials = invite, credentials
         own = (tls_key, credentials.certificate) if credentials else (invite.tls_key, invite.tls_certificate)
         self._channel = self._connect(*own)
@@ -131,7 +136,7 @@ class GrpcLink:
         self._when_allowed(lambda: self._stub.File(filing, timeout=_CALL_SECONDS))
 
     def predict(self, query: api.Query) -> pb.Signed:
-        """On a connection of its own, under the certificate that all participants share."""
+        """Asks the prediction service on a new connection, under the certificate that all participants share."""
         shared = self._credentials or api.Credentials()
         with self._connect(shared.shared_key, shared.shared_certificate) as channel:
             return self._when_allowed(lambda: GatewayStub(channel).Predict(query, timeout=10 * _CALL_SECONDS))

@@ -40,6 +40,8 @@ class Sight:
 
 
 class Membership:
+    """An enrolled node's key, trust root and link to the gateway."""
+
     def __init__(self, folder: NodeFolder, link: Link) -> None:
         self.folder, self.link = folder, link
         invite = folder.require(api.Invite)
@@ -57,6 +59,7 @@ class Membership:
         return self.believe(ask, self.link.read(ask))
 
     def believe(self, ask: pb.Ask, endorsed: api.Endorsed) -> Sight:
+        """Verifies that the endorsed answer is fresh and from our federation, and returns it."""
         asks, view = _endorsed_view(endorsed.envelope, self._channel)
         if ask not in asks:
             raise Failed("the gateway passed on the ledger's answer to an earlier question; tell the auditor")
@@ -79,7 +82,7 @@ class Membership:
 
 @lru_cache(maxsize=1)
 def _endorsed_view(envelope: bytes, channel: Channel) -> tuple[list[pb.Ask], pb.View]:
-    """Cached, as a simulation shows one envelope to many nodes in turn."""
+    """Checks the endorsements. It is cached, as a simulation shows one envelope to many nodes in turn."""
     argument, result, _ = endorsed_result(envelope, channel, "view")
     return list(pb.Asks.FromString(argument).asks), pb.View.FromString(result)
 
@@ -102,6 +105,7 @@ def link_of(folder: NodeFolder) -> GrpcLink:
 
 
 def has_lapsed(folder: NodeFolder) -> bool:
+    """Returns whether the node's certificate for the gateway has expired."""
     return folder.is_enrolled and has_expired(folder.require(api.Credentials).certificate)
 
 
@@ -115,7 +119,7 @@ def require_in_date(folder: NodeFolder) -> None:
 
 @lru_cache(maxsize=4)
 def trust_root(genesis_block: bytes) -> tuple[bytes, Channel]:
-    """The hash that a site compares with another organisation, and the certificates that it pins."""
+    """Returns the genesis hash, which a site compares with another organisation's, and the channel that it pins."""
     block = Block.FromString(genesis_block)
     if block.header.data_hash != data_hash(block.data.data):
         raise BadInput("the invite's genesis block has been altered; ask for a new invite")
@@ -129,7 +133,10 @@ def federation_of(invite: api.Invite) -> bytes:
 
 
 def enrolment(folder: NodeFolder, invite: api.Invite) -> api.EnrolRequest:
-    """The keys are on disk before the invite is spent, so a crash at any point can be made good by repeating."""
+    """Makes the node's keys and returns its request to enrol.
+
+    The keys are on disk before the invite is spent, so a crash at any point can be made good by repeating.
+    """
     trust_root(invite.genesis_block)
     folder.keep(invite)
     key = create_key(folder.signing_key)

@@ -1,7 +1,7 @@
-"""Making a model, built in or the user's own, and the passage of any module's tensors to and from named arrays.
+"""Builds a model, built in or the user's own, and copies any module's tensors to and from named arrays.
 
-Tensors keep their type and shape both ways. Tied weights are listed under each of their names, and stay
-tied because loading copies into the module's own storage.
+Tensors keep their type and shape both ways. Tied weights are listed under each of their names, and stay tied because
+loading copies into the module's own storage.
 """
 
 import inspect
@@ -37,7 +37,7 @@ _DTYPE_NAMES = {
 
 
 def build(name: str, input_shape: Sequence[int], classes: int, seed: int | None = None) -> nn.Module:
-    """A built-in model, and never any other code. The same seed gives the same weights."""
+    """Builds a built-in model, and never runs other code. The same seed gives the same weights."""
     if name not in BUILT_IN:
         raise BadInput(
             f"There is no built-in model named {name!r:.80}. Choose one of: {', '.join(BUILT_IN)}; "
@@ -56,7 +56,7 @@ def build(name: str, input_shape: Sequence[int], classes: int, seed: int | None 
 
 
 def build_own(code: str, input_shape: Sequence[int], classes: int, seed: int | None = None) -> nn.Module:
-    """From this machine's file.py:function, which is given whichever of these arguments it names."""
+    """Builds a model by this machine's file.py:function, which is given whichever of these arguments it names."""
     function = own_code.load(code)
     offered = {"input_shape": tuple(input_shape), "classes": classes, "num_classes": classes}
     with own_code.blamed(f"calling {code}"), seeded(torch.device("cpu"), seed):
@@ -82,7 +82,7 @@ def build_own(code: str, input_shape: Sequence[int], classes: int, seed: int | N
 
 @contextmanager
 def seeded(device: torch.device, seed: int | None) -> Iterator[None]:
-    """Initialisers and dropout draw from the process's own generator, which is seeded here and put back afterwards."""
+    """Seeds the process's generator, which initialisers and dropout draw from, and puts it back afterwards."""
     if seed is None:
         yield
         return
@@ -97,6 +97,7 @@ def seeded(device: torch.device, seed: int | None) -> Iterator[None]:
 
 @contextmanager
 def mode(module: nn.Module, *, training: bool) -> Iterator[None]:
+    """Sets training or evaluation mode, and afterwards gives each layer its own back."""
     before = [(layer, layer.training) for layer in module.modules()]
     module.train(training)
     try:
@@ -117,7 +118,7 @@ def tensors_of(module: nn.Module) -> list[Definition.Tensor]:
 
 
 def require_tensors(module: nn.Module, definition: Definition, source: str) -> None:
-    """The module must have exactly the federation's tensors, in any order."""
+    """Refuses a module that does not have exactly the federation's tensors, in any order."""
     own, wanted = ({each.name: _describe(each) for each in side} for side in (tensors_of(module), definition.tensors))
     faults = [
         f"{name} is {own.get(name, 'absent')} here but {wanted.get(name, 'absent')} in the federation"
@@ -154,7 +155,7 @@ def weights_of(module: nn.Module) -> Weights:
 
 
 def load_weights(module: nn.Module, weights: Weights) -> None:
-    """Tensors are matched by name. After a mismatch the module is unchanged."""
+    """Copies weights into the module by name. After a mismatch the module is unchanged."""
     own = module.state_dict()
     for name in sorted(own.keys() | weights.keys()):
         if name not in weights:
@@ -171,7 +172,7 @@ def load_weights(module: nn.Module, weights: Weights) -> None:
 
 
 def to_array(tensor: torch.Tensor) -> np.ndarray:
-    """A copy in main memory."""
+    """Returns a copy of the tensor in main memory."""
     copy = tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
     if copy.dtype == torch.bfloat16:  # NumPy has no such type of its own, so it crosses as bits
         return copy.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
@@ -179,7 +180,7 @@ def to_array(tensor: torch.Tensor) -> np.ndarray:
 
 
 def to_tensor(array: np.ndarray) -> torch.Tensor:
-    """A copy, since PyTorch cannot share a read-only array."""
+    """Returns a copy of the array, since PyTorch cannot share a read-only one."""
     copy = np.array(array, order="C")
     if copy.dtype == ml_dtypes.bfloat16:
         return torch.from_numpy(copy.view(np.int16)).view(torch.bfloat16)

@@ -1,4 +1,4 @@
-"""What `fl-node start` does: set a participant up from its folder, and keep it going."""
+"""Runs `fl-node start`: sets a participant up from its folder, and keeps it going."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -36,7 +36,7 @@ _LOCK_SECONDS = 1
 
 
 def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: Say, *, until_done: bool) -> None:
-    """The data is read and checked before the invite is spent."""
+    """Enrols if need be, and trains until stopped. The data is read and checked before the invite is spent."""
     if invite_file and has_lapsed(folder):
         renewal.revive(folder, invite_file)
         invite_file = None
@@ -67,7 +67,7 @@ def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: S
 
 @contextmanager
 def in_charge(folder: NodeFolder, say: Say) -> Iterator[None]:
-    """`fl-node leave` stands in for a node that has stopped, and a node that comes back waits for it."""
+    """Holds the folder's locks, after waiting for any `fl-node leave` that stands in for a stopped node."""
     try:
         started = folder.started.acquire()
     except Timeout:
@@ -83,6 +83,7 @@ def in_charge(folder: NodeFolder, say: Say) -> Iterator[None]:
 
 
 def choose_invite(folder: NodeFolder, path: Path | None) -> api.Invite:
+    """Returns the node's own invite, or the given one if it has yet to enrol."""
     if path is None:
         return folder.require(api.Invite)
     invite = armour.load(path, api.Invite)
@@ -95,7 +96,7 @@ def choose_invite(folder: NodeFolder, path: Path | None) -> api.Invite:
 
 
 def choose_setup(folder: NodeFolder, given: api.Setup) -> api.Setup:
-    """What is given now, over what is remembered."""
+    """Returns the remembered setup, with the given options in place of its own."""
     setup = folder.require(api.Setup) if folder.is_enrolled else api.Setup()
     id_column = setup.id_column
     if given.renames:
@@ -138,7 +139,7 @@ def read_records(invite: api.Invite, setup: api.Setup) -> "Records":
 
 
 def keep_learner(folder: NodeFolder, invite: api.Invite, setup: api.Setup, say: Say) -> Callable[[], "Learner"]:
-    """Made when first asked for, and again after each partial erasure.
+    """Returns a function that gives the learner, which is made on first use and again after each partial erasure.
 
     `leave` knows records as they are on disk then, so a copy read before they were edited would hide them.
     """
@@ -171,6 +172,7 @@ def note_erased(folder: NodeFolder, records: "Records") -> frozenset[bytes]:
 
 
 def erasure_notes(records: "Records", forgotten: frozenset[bytes]) -> list[str]:
+    """Says how many erased records are left out of the data, and how many are no longer in it."""
     present = [each for each in records.examples.fingerprints() if each in forgotten] if forgotten else []
     notes = [f"{len(present):,} erased records are in the data, and are left out"] if present else []
     if absent := len(forgotten.difference(present, records.contents)):
@@ -182,7 +184,7 @@ def erasure_notes(records: "Records", forgotten: frozenset[bytes]) -> list[str]:
 
 
 def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
-    """Carries on however long the gateway is away."""
+    """Steps the participant until told to stop, however long the gateway is away."""
     away = False
     while not until():
         try:
@@ -208,6 +210,7 @@ def _has_finished(participant: Participant) -> bool:
 
 
 def finish_leaving(participant: Participant) -> None:
+    """Files a signed request, or says how else to deliver it."""
     try:
         participant.attend()
     except (Unavailable, Refused) as problem:
@@ -218,13 +221,14 @@ def finish_leaving(participant: Participant) -> None:
 
 
 def export_model(folder: NodeFolder, output: Path) -> int:
-    """Returns the round that made the model."""
+    """Writes the current model, and returns the round that made it."""
     number, model = current_model(folder)
     write_private(output, model)
     return number
 
 
 def current_model(folder: NodeFolder) -> tuple[int, bytes]:
+    """Returns the current model's round and its file, checked against the ledger."""
     with connected(folder) as member:
         sight = member.read()
         number, size = sight.head.model_round, max_file_size(layout_in(definition_in(folder.require(api.Invite))))

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 
 class Participant:
+    """One node's part in the federation: it trains when selected, checks its proofs, and carries out its erasures."""
+
     def __init__(
         self,
         member: Membership,
@@ -37,14 +39,9 @@ class Participant:
         say: Callable[[str], None],
         clock: Clock = now_ms,
     ) -> None:
-        """`learner` is called whenever one is needed; leaving without a watermark needs none."""
-        self.member, self._folder, self._learner, self._say, self._clock = (
-            member,
-            member.folder,
-            learner,
-            say,
-            clock,
-        )
+        """Takes `learner` as a function, since leaving without a watermark needs none."""
+        self.member, self._folder = member, member.folder
+        self._learner, self._say, self._clock = learner, say, clock
         self._done_with = 0
         self._unsent: tuple[Turn, pb.Signed, bytes] | None = None
         self._model = (b"", b"")  # the last one fetched, by digest
@@ -63,6 +60,7 @@ class Participant:
         return leaver is not None and leaver.is_due
 
     def step(self) -> None:
+        """Waits for news from the ledger, and acts on it."""
         self.attend()
         if self.has_left:
             return
@@ -78,6 +76,7 @@ class Participant:
             leaver.attend()
 
     def interest(self) -> api.Interest:
+        """Returns what to ask the ledger, and what would count as news."""
         turn = self._folder.last_turn()
         return api.Interest(
             ask=self.member.ask(round_=turn.round if turn and not turn.outcome else 0),
@@ -86,6 +85,7 @@ class Participant:
         )
 
     def act(self, interest: api.Interest, endorsed: api.Endorsed) -> None:
+        """Verifies the ledger's answer, settles the last turn, and takes the next if there is one."""
         sight = self.member.believe(interest.ask, endorsed)
         turn, mine = self._folder.turn(interest.ask.round), sight.rounds.get(interest.ask.round)
         if turn and mine and has_ended(mine):

@@ -29,6 +29,8 @@ FLATTEST = 0.5  # Powell's bound on a pair's curvature, as a share of what the F
 
 @dataclass(frozen=True)
 class _Point:
+    """The weights at one model, with the site's gradient and Fisher diagonal there."""
+
     weights: torch.Tensor
     gradient: torch.Tensor
     fisher: torch.Tensor
@@ -36,14 +38,14 @@ class _Point:
 
 @dataclass(frozen=True)
 class InverseHessian:
-    """In units of the learning rate, over all the trained parameters as one vector."""
+    """L-BFGS's inverse Hessian, in units of the learning rate, over all trained parameters as one vector."""
 
     diagonal: torch.Tensor
     pairs: Sequence[tuple[torch.Tensor, torch.Tensor]]  # a change in weights and in the gradient, newest first
     longest: float = LONGEST
 
     def times(self, gradient: torch.Tensor) -> torch.Tensor:
-        """The two-loop recursion (Nocedal, 1980)."""
+        """Multiplies a gradient by the matrix, with the two-loop recursion (Nocedal, 1980)."""
         shares = []
         for moved, change in self.pairs:
             shares.append(moved.dot(gradient) / moved.dot(change))
@@ -54,6 +56,7 @@ class InverseHessian:
         return direction
 
     def steer(self, gradients: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Returns the quasi-Newton direction, at most `longest` times as long as the gradient."""
         gradient = _flat(gradients)
         direction = self.times(gradient)
         direction *= (self.longest * gradient.norm() / direction.norm()).nan_to_num(1).clamp(max=1)
@@ -71,10 +74,10 @@ def train(
     seed: int,
     progress: training.Progress | None = None,
 ) -> training.Metrics:
-    """One turn in place of `rounds`. `line` is the base and then the snapshots, newest first.
+    """Trains for one turn in place of `rounds`. `line` is the base and then the snapshots, newest first.
 
-    Where the rule cannot be used, or its steps raise the site's loss, the turn is ordinary training for as many
-    epochs as those rounds had.
+    Where the rule cannot be used, or its steps raise the site's loss, the turn is ordinary training for as many epochs
+    as those rounds had.
     """
     # A site's own optimiser may be what keeps its records private, so it is never passed over.
     if not recipe.optimiser and recipe.cast != torch.float16:
@@ -93,7 +96,7 @@ def train(
 def inverse_hessian(
     module: nn.Module, line: Sequence[models.Weights], sample: Examples, recipe: training.Recipe, *, seed: int
 ) -> InverseHessian:
-    """Positive definite, whatever the loss's true curvature. It leaves other weights in the module."""
+    """Estimates a positive definite inverse Hessian from the line's models. It leaves other weights in the module."""
     points = [_measure(module, weights, sample, recipe, seed) for weights in line]
     fisher = points[0].fisher
     diagonal = BOOST / (1 + (fisher / fisher.mean()).nan_to_num(1))
@@ -113,7 +116,10 @@ def inverse_hessian(
 def _measure(
     module: nn.Module, weights: models.Weights, sample: Examples, recipe: training.Recipe, seed: int
 ) -> _Point:
-    """By steps that go nowhere, so that the loss is the one that training has. One seed gives one dropout."""
+    """Measures the gradient and the Fisher by steps of length zero, so that the loss is the one that training has.
+
+    One seed gives one dropout.
+    """
     models.load_weights(module, weights)
     position = _flat([each.detach() for each in module.parameters() if each.requires_grad])
     total, squares = torch.zeros_like(position), torch.zeros_like(position)

@@ -25,7 +25,7 @@ Finder = Callable[[str], Sequence[int]]  # from a line to indices into the recor
 
 
 def read_list(path: Path, records: Records, id_column: str = "") -> list[int]:
-    """Indices into `records`, in order."""
+    """Returns the sorted indices into `records` that the list names."""
     text = sheets.text_of(path)
     finders = _finders(records)
     sheet = sheets.find_header(path, text, finders.keys())
@@ -43,7 +43,7 @@ def read_list(path: Path, records: Records, id_column: str = "") -> list[int]:
         try:
             listed.update(find(cell))
         except LookupError as error:
-            encoding = " Save the list as UTF-8." * ("\ufffd" in cell)
+            encoding = " Save the list as UTF-8." if "\ufffd" in cell else ""
             faults.append(f"{path}, line {number}: {cell!r:.200} {error.args[0]}.{encoding}")
     if faults:
         raise BadData(faults, rest="")
@@ -66,7 +66,7 @@ def _names_something(cell: str, find: Finder) -> bool:
 
 
 def _finders(records: Records) -> dict[str, Finder]:
-    """By the heading that asks for each. A table's own column of that name comes first."""
+    """Returns a way to find records for each heading that a list may have. A table's own columns come first."""
     finders: dict[str, Finder] = {}
     if records.names and (records.folder or not records.rows):
         finders |= dict.fromkeys(_NAME_HEADINGS, _by_name(records))
@@ -163,7 +163,8 @@ def _by_name(records: Records) -> Finder:
             found = [index for index, each in enumerate(names) if each.startswith(name)]
         else:
             found = whole.get(name) or endings.get(name) or whole.get(_below(folder, name)) or []
-            if len(different := sorted({names[index] for index in found})) > 1:
+            different = sorted({names[index] for index in found})
+            if len(different) > 1:
                 raise LookupError(f"could be {shown(different, 3)}. Give its path below {folder}")
         if not found:
             raise LookupError(
@@ -176,7 +177,7 @@ def _by_name(records: Records) -> Finder:
 
 
 def _below(folder: Path, name: str) -> str:
-    """A path from the root or the working directory, as one from `folder`. A link keeps its own name."""
+    """Returns a path from the root or the working directory as one from `folder`. A link keeps its own name."""
     path = Path(name).absolute()
     for above in path.parents:
         if os.path.realpath(above) == os.path.realpath(folder):

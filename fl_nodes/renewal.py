@@ -1,4 +1,4 @@
-"""Keeping a node's certificates for the gateway in date. Repeating its enrolment gets it new ones."""
+"""Renews a node's certificates for the gateway, by repeating its enrolment."""
 
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +13,7 @@ from wire.errors import BadInput
 
 
 def keep_fresh(member: Membership) -> bool:
-    """Whether it had to renew them."""
+    """Renews the certificates if they are due, and returns whether it did."""
     folder, credentials = member.folder, member.folder.require(api.Credentials)
     if has_lapsed(folder) or not (is_due(credentials.certificate) or is_due(credentials.shared_certificate)):
         return False
@@ -24,7 +24,7 @@ def keep_fresh(member: Membership) -> bool:
 
 
 def revive(folder: NodeFolder, invite_file: Path) -> None:
-    """A node that was off until its certificate ran out reaches the gateway under any invite's instead."""
+    """Renews a certificate that has expired, reaching the gateway under any invite's instead."""
     kept, other = folder.require(api.Invite), armour.load(invite_file, api.Invite)
     if federation_of(other) != federation_of(kept):
         raise BadInput(f"{invite_file} is for another federation than the node in {folder.path}")

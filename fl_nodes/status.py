@@ -1,4 +1,4 @@
-"""What `fl-node status` shows. It reads the node's folder and needs no gateway."""
+"""Runs `fl-node status`, which reads the node's folder and needs no gateway."""
 
 from typing import Any
 

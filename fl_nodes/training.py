@@ -27,6 +27,8 @@ _EVALUATION_BATCH = 256
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of one turn's local training."""
+
     epochs: int
     batch_size: int
     learning_rate: float
@@ -41,6 +43,8 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Metrics:
+    """The mean loss and the accuracy over some examples."""
+
     loss: float
     accuracy: float  # from 0 to 1
 
@@ -69,7 +73,7 @@ class Sgd:
 
 
 def norm(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
-    """The length of all the tensors as one vector, left on their device."""
+    """Returns the length of all the tensors as one vector, left on their device."""
     return torch.stack([each.float().norm() for each in tensors]).norm()
 
 
@@ -78,7 +82,7 @@ def device_of(module: nn.Module) -> torch.device:
 
 
 def forward(module: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
-    """Float32 logits on the module's device, wherever the inputs are and whatever type the module is."""
+    """Returns float32 logits on the module's device, wherever the inputs are and whatever type the module is."""
     first = next(module.parameters())
     return module(inputs.to(first.device, first.dtype)).float()
 
@@ -97,7 +101,7 @@ def train(
 def take_steps(
     module: nn.Module, examples: Examples, recipe: Recipe, *, seed: int, progress: Progress | None = None
 ) -> "_Tally":
-    """Nothing here waits for the device, unless the loss is being scaled."""
+    """Runs the recipe's epochs and returns the last one's tally. It waits for the device only if the loss is scaled."""
     first = next(module.parameters())
     cast = recipe.cast if first.dtype == torch.float32 else None
     descend = _descent(module, recipe, scaled=cast == torch.float16)
@@ -137,7 +141,7 @@ def _own_loss(loss: object) -> torch.Tensor:
 
 
 def _descent(module: nn.Module, recipe: Recipe, *, scaled: bool) -> Callable[[torch.Tensor], None]:
-    """Float16 gradients underflow unless the loss is `scaled`."""
+    """Returns the function that takes one step down a loss. Float16 gradients underflow unless it is `scaled`."""
     if not recipe.optimiser and not scaled:
         return partial(Sgd(module, recipe.momentum).step, rate=recipe.learning_rate, steer=recipe.steer)
     parameters = _trainable(module)
@@ -178,7 +182,7 @@ def evaluate(module: nn.Module, examples: Examples) -> Metrics:
 
 
 def infer(module: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
-    """Logits in evaluation mode, a batch at a time, left on the module's device."""
+    """Returns logits in evaluation mode, computed a batch at a time and left on the module's device."""
     with mode(module, training=False), torch.no_grad():
         return torch.cat([forward(module, batch) for batch in inputs.split(_EVALUATION_BATCH)])
 
@@ -199,7 +203,7 @@ class _Tally:
         self._right: list[torch.Tensor] = []
 
     def add(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """Returns the batch's loss."""
+        """Counts a batch, and returns its loss."""
         self._losses.append(cross_entropy(outputs.detach(), labels, reduction="none"))
         self._right.append(outputs.argmax(dim=1) == labels)
         return cross_entropy(outputs, labels)
@@ -211,7 +215,7 @@ class _Tally:
 
 @contextmanager
 def _noise_layer(module: nn.Module, deviation: float) -> Iterator[None]:
-    """PixelDP (Lecuyer et al., 2019): Gaussian noise on the output of the first layer that has weights."""
+    """Adds Gaussian noise to the output of the first layer with weights, as PixelDP does (Lecuyer et al., 2019)."""
 
     def add_noise(layer: nn.Module, inputs: object, output: torch.Tensor | tuple) -> torch.Tensor | tuple:
         if isinstance(output, tuple):  # a recurrent layer's, with its state
@@ -225,7 +229,7 @@ def _noise_layer(module: nn.Module, deviation: float) -> Iterator[None]:
 
 @contextmanager
 def _running_statistics(module: nn.Module) -> Iterator[None]:
-    """One example has no batch statistics, so BatchNorm uses its running ones."""
+    """Makes BatchNorm use its running statistics, since one example has none of its own."""
     with ExitStack() as stack:
         for layer in module.modules():
             if isinstance(layer, nn.modules.batchnorm._BatchNorm):

@@ -19,13 +19,15 @@ from wire.transport import QUERY_BYTES
 
 @dataclass(frozen=True)
 class Checked:
+    """The ledger's word on a request, and what the node verified for itself."""
+
     sight: Sight
     absent_from: int  # how many rounds of the judged model's line were shown to hold none of our updates
     saved_to: Path | None  # where the test went, if not to the ledger
 
 
 def signed_departure(folder: NodeFolder, prefix: str = "") -> Departure:
-    """The latest request, or the one whose id starts so."""
+    """Returns the latest signed request, or the one whose id starts with `prefix`."""
     folder.require(api.Invite)
     for departure in reversed(folder.departures()):
         progress = departure.progress
@@ -35,7 +37,7 @@ def signed_departure(folder: NodeFolder, prefix: str = "") -> Departure:
 
 
 def check(member: Membership, departure: Departure, output: Path | None = None) -> Checked:
-    """Sends no probe until the ledger names the model to test."""
+    """Runs the watermark test if it is due, and reads the verdict. No probe is sent until the model is named."""
     progress = departure.progress
     which = request_id(progress.request)
     sight = member.read(request=which)
@@ -51,7 +53,8 @@ def check(member: Membership, departure: Departure, output: Path | None = None) 
             progress.outcome.CopyFrom(_test(member, sight, progress))
             member.folder.save_progress(departure)
         if output:
-            armour.save(saved_to := output, pb.Filing(outcome=progress.outcome))
+            saved_to = output
+            armour.save(output, pb.Filing(outcome=progress.outcome))
         elif _tested_model(progress.outcome) == sight.standing.verdict.model:
             sight = _record(member, pb.Filing(outcome=progress.outcome), which)
     return Checked(sight, _verify_line(member.folder, sight.standing), saved_to)
@@ -131,6 +134,7 @@ def _verify_line(folder: NodeFolder, standing: pb.Standing) -> int:
 
 
 def probe_file(departure: Departure) -> api.ProbeFile:
+    """Returns the probes for an auditor, once the test has made them no secret."""
     progress = departure.progress
     if not progress.HasField("outcome"):
         raise BadInput("the probes stay secret until `fl-node verify-unlearning` has run its test")

@@ -1,4 +1,4 @@
-"""Decoding a site's images or recordings, on several threads."""
+"""Decodes a site's images or recordings, on several threads."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -25,7 +25,8 @@ def read_folder(folder: Path, reading: Reading) -> Records:
     # A misnamed folder is one fault, not one for each of its files.
     sources = Counter((each.label, each.source) for each in listed)
     classes = {source: reading.named(*source, count) for source, count in sources.items()}
-    labelled = [(each.name, label) for each in listed if (label := classes[each.label, each.source]) is not None]
+    found = [(each.name, classes[each.label, each.source]) for each in listed]
+    labelled = [(name, label) for name, label in found if label is not None]
     return decode(folder, [name for name, _ in labelled], [label for _, label in labelled], reading)
 
 

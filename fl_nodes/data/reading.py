@@ -24,10 +24,12 @@ _FAULTS_SHOWN = 5
 
 
 class BadData(BadInput):
+    """Every fault found in a site's data, of which the message shows the first few."""
+
     def __init__(self, faults: Sequence[str], rest: str = "; `fl-node check` lists them all") -> None:
         self.faults = list(faults)
         more = len(faults) - _FAULTS_SHOWN
-        super().__init__("\n".join(faults[:_FAULTS_SHOWN]) + f"\nand {more:,} more{rest}" * (more > 0))
+        super().__init__("\n".join(faults[:_FAULTS_SHOWN]) + (f"\nand {more:,} more{rest}" if more > 0 else ""))
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ def require_memory(size: int, what: object) -> None:
 
 
 class Reading:
+    """One pass over a site's data, which matches labels to classes and gathers faults and notes."""
+
     def __init__(self, definition: Definition, setup: Setup, part: Part) -> None:
         self.definition, self.setup, self.part = definition, setup, part
         self.shape = tuple(definition.input_shape)
@@ -89,7 +93,7 @@ class Reading:
         return self._classes.get(folded(label), self._classes.get(plain))
 
     def named(self, label: str, where: str, count: int = 1) -> int | None:
-        """The class that `label` names. With none, the record is a fault, or is skipped if the user asked."""
+        """Returns the class that `label` names. With none, the record is a fault, or is skipped if the user asked."""
         found = self.class_of(label)
         if found is not None:
             return found
@@ -105,7 +109,7 @@ class Reading:
         return None
 
     def stored(self, label: object, where: str, count: int = 1) -> int | None:
-        """As `named`, for a label in an array. A number is a position in the class list, unless classes are numbers."""
+        """Returns the class of a label in an array. A number is a position in the list, unless classes are numbers."""
         if isinstance(label, int) or (isinstance(label, float) and label.is_integer()):
             label = int(label)
             if not self._numbered and str(label) not in self._classes and 0 <= label < len(self.definition.classes):

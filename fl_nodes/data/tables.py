@@ -22,7 +22,7 @@ FILE_ID = b"id "
 
 
 def open_table(path: Path, label_column: str, others: list[str]) -> Sheet:
-    """It has a column for the label and for each of `others`."""
+    """Reads a table, which must have a column for the label and for each of `others`."""
     text, wanted = sheets.text_of(path), [label_column, *others]
     sheet = sheets.find_header(path, text, set(map(folded, wanted)))
     missing = [name for name in wanted if sheet is None or not sheet.has(name)]
@@ -31,14 +31,14 @@ def open_table(path: Path, label_column: str, others: list[str]) -> Sheet:
         raise BadInput(
             f"{path} has no column named {shown(missing)}. Its header row holds: "
             f"{shown([cell[:40] for cell in header], 30) or 'nothing'}."
-            + " Name the label's column with --label-column." * (label_column in missing)
-            + " Save it as 'CSV UTF-8'." * ("\ufffd" in "".join(header))
+            + (" Name the label's column with --label-column." if label_column in missing else "")
+            + (" Save it as 'CSV UTF-8'." if "\ufffd" in "".join(header) else "")
         )
     return sheet
 
 
 def file_column(sheet: Sheet) -> int | None:
-    """Where the table lists images or recordings, the column that names them."""
+    """Returns the column that names images or recordings, if the table has one."""
     found = sorted({at for _, cells in sheet.rows[:20] for at, cell in enumerate(cells) if folders.is_media(cell)})
     if len(found) > 1:
         raise BadInput(f"{sheet.path} names files in {len(found)} columns. Keep only the column of the inputs.")
@@ -46,7 +46,7 @@ def file_column(sheet: Sheet) -> int | None:
 
 
 def locate(folder: Path, names: list[str]) -> list[str]:
-    """Each as a path from `folder`. A bare name may lie anywhere below it, if only one file has that name."""
+    """Returns each name as a path from `folder`. A bare name may lie anywhere below it, if only one file has it."""
     names = [name.replace("\\", "/").removeprefix("./") for name in names]
     if all((folder / name).exists() for name in names):
         return names
@@ -59,7 +59,7 @@ def locate(folder: Path, names: list[str]) -> list[str]:
 def read_table(path: Path, reading: Reading) -> Records:
     features, id_column = list(reading.definition.columns), reading.setup.id_column
     label_column = reading.setup.label_column or reading.definition.label_column
-    sheet = open_table(path, label_column, features + [id_column] * bool(id_column))
+    sheet = open_table(path, label_column, [*features, id_column] if id_column else features)
     label_at = sheet.column(label_column)
     headings = set(map(folded, sheet.header))
     rows, labels = [], []
@@ -67,8 +67,9 @@ def read_table(path: Path, reading: Reading) -> Records:
         if folded(cells[label_at]) in headings and headings == set(map(folded, cells)):
             reading.faults.append(f"{path}, row {number} is another header. Put all the rows under one.")
             break
-        where = f"{path}, row {number}" + ", which is not UTF-8 text," * ("\ufffd" in cells[label_at])
-        if (label := reading.named(cells[label_at], where)) is not None:
+        where = f"{path}, row {number}" + (", which is not UTF-8 text," if "\ufffd" in cells[label_at] else "")
+        label = reading.named(cells[label_at], where)
+        if label is not None:
             rows.append((number, cells))
             labels.append(label)
     used = {folded(label_column), *map(folded, features)}
@@ -78,9 +79,10 @@ def read_table(path: Path, reading: Reading) -> Records:
         if heading and heading not in used
     }
     ids = _ids(sheet, rows, reading) if id_column else []
+    at = None if features else file_column(sheet)
     if features:
         records = _read_numbers(sheet, rows, labels, reading)
-    elif (at := file_column(sheet)) is not None:
+    elif at is not None:
         records = media.decode(path.parent, locate(path.parent, [cells[at] for _, cells in rows]), labels, reading)
     else:
         offered = [heading for heading in sheet.header if folded(heading) in columns]
@@ -135,5 +137,5 @@ def _decimal_mark(sheet: Sheet, places: list[int]) -> str | None:
 
 
 def id_key(name: str) -> str:
-    """What is left of an id after a trip through a spreadsheet, which drops a number's leading zeros."""
+    """Returns what is left of an id after a trip through a spreadsheet, which drops a number's leading zeros."""
     return str(int(name)) if name.isdecimal() and len(name) < 100 else name
