@@ -1,7 +1,7 @@
-"""A connection to a ledger under one identity. Fabric and the embedded ledger both offer it.
+"""Defines a connection to a ledger under one identity. Fabric and the embedded ledger both offer it.
 
-Every method may be called from several threads. Each raises `Refused` or `NotReady` as the contract did, and
-a subclass of `Unavailable` when the ledger cannot be reached.
+Every method may be called from several threads. Each raises `Refused` or `NotReady` as the contract did, and a subclass
+of `Unavailable` when the ledger cannot be reached.
 """
 
 from collections.abc import Iterator
@@ -13,26 +13,30 @@ from fabric_protos.common.common_pb2 import Block
 
 @dataclass(frozen=True)
 class Commit:
+    """A committed transaction's id, block and result."""
+
     tx_id: str
     block: int
     result: bytes
 
 
 class Connection(Protocol):
-    """All that an auditor needs, since it reads the blocks themselves."""
+    """Submits calls and reads blocks, which is all that an auditor needs."""
 
     def submit(self, function: str, argument: bytes) -> Commit:
-        """Returns once the call has committed as valid, exactly once. A read conflict is endorsed afresh."""
+        """Submits a call, and returns once it has committed as valid, exactly once. A read conflict is retried."""
         ...
 
     def blocks(self, start: int, *, follow: bool = False) -> Iterator[Block]:
-        """Committed blocks with their validation flags, to the newest or, if following, until `close`."""
+        """Yields committed blocks with their validation flags, to the newest or, if following, until `close`."""
         ...
 
     def close(self) -> None: ...
 
 
 class Ledger(Connection, Protocol):
+    """A connection that can also make endorsed reads."""
+
     def endorse(self, function: str, argument: bytes) -> bytes:
-        """An envelope that every organisation endorsed and nobody submitted: an endorsed read."""
+        """Makes an endorsed read: returns an envelope that every organisation endorsed and nobody submitted."""
         ...

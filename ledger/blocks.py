@@ -1,4 +1,4 @@
-"""Fabric's block format: its two hashes, and what an envelope holds.
+"""Parses Fabric's block format: its two hashes, and what an envelope holds.
 
 Nothing here checks a signature. Bytes that Fabric could not read as a transaction raise `Malformed`.
 """
@@ -60,6 +60,8 @@ class Effects:
 
 @dataclass(frozen=True)
 class Transaction:
+    """A parsed call to a chaincode, with its result, its effects and its unchecked endorsements."""
+
     tx_id: str
     time_ms: int
     channel: str
@@ -80,7 +82,7 @@ class Transaction:
 
 
 def header_bytes(header: common.BlockHeader) -> bytes:
-    """The DER sequence of number, previous hash and data hash, which orderers hash and sign."""
+    """Encodes a header as orderers hash and sign it: the DER sequence of number, previous hash and data hash."""
     number = header.number.to_bytes(header.number.bit_length() // 8 + 1, "big")
     return _der(0x30, _der(0x02, number) + _der(0x04, header.previous_hash) + _der(0x04, header.data_hash))
 
@@ -101,7 +103,7 @@ def proposal_hash(channel_header: bytes, signature_header: bytes, proposal_paylo
 
 
 def flags_of(block: common.Block) -> bytes:
-    """The peer's validation code for each transaction. No signature covers these."""
+    """Returns the peer's validation code for each transaction. No signature covers these."""
     entries = block.metadata.metadata
     return entries[common.TRANSACTIONS_FILTER] if len(entries) > common.TRANSACTIONS_FILTER else b""
 
@@ -135,7 +137,7 @@ def time_of(header: common.ChannelHeader) -> int:
 
 
 def parse_transaction(envelope: bytes | Opened) -> Transaction:
-    """Also checks what needs no key and no state: the id, and that the response answers this proposal."""
+    """Parses a transaction, and checks what needs no key and no state: its id and its proposal's hash."""
     opened = envelope if isinstance(envelope, Opened) else open_envelope(envelope)
     header, headers = opened.header, opened.payload.header
     if header.type != common.ENDORSER_TRANSACTION or header.epoch:
@@ -177,7 +179,7 @@ def parse_transaction(envelope: bytes | Opened) -> Transaction:
 
 
 def committed_writes(block: common.Block) -> Iterator[tuple[str, bytes | None]]:
-    """Our namespace's writes, in order, on the word of the peer that flagged the block."""
+    """Yields our namespace's writes in order, on the word of the peer that flagged the block."""
     flags = flags_of(block)
     if block.header.number and len(flags) != len(block.data.data):
         raise Malformed(f"block {block.header.number} does not have one validation flag a transaction")
@@ -193,7 +195,7 @@ def committed_writes(block: common.Block) -> Iterator[tuple[str, bytes | None]]:
 
 
 def writes_of(public: KVRWSet) -> dict[str, bytes | None]:
-    """As Fabric applies them: an empty value deletes, and a deletion outweighs any write of that key."""
+    """Returns the writes as Fabric applies them: an empty value deletes, and a deletion outweighs a write."""
     writes: dict[str, bytes | None] = {}
     for write in public.writes:
         key = write.key

@@ -1,6 +1,6 @@
-"""One configuration of a channel: its organisations, who belongs to them, and its policies.
+"""Reads one configuration of a channel: its organisations, who belongs to them, and its policies.
 
-A `Channel` believes the configuration that it is given. Pin the genesis hash before trusting one.
+A `Channel` trusts the configuration that it is given. Pin the genesis hash before relying on one.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +20,8 @@ _ROOT = "/Channel/"
 
 
 class Channel:
+    """One configuration of a channel, against which signatures and policies are checked."""
+
     def __init__(self, name: str, config: Config) -> None:
         self.name = name
         self.config = config
@@ -39,7 +41,7 @@ class Channel:
 
     @classmethod
     def from_block(cls, block: common.Block) -> "Channel":
-        """The block's data is held to its header, so pinning the header's hash pins the configuration."""
+        """Reads a configuration block. Its data is held to its header, so the header's hash pins it."""
         envelopes = block.data.data
         if len(envelopes) != 1 or data_hash(envelopes) != block.header.data_hash:
             raise Malformed(f"block {block.header.number} does not hold the one configuration its header names")
@@ -53,7 +55,7 @@ class Channel:
         return cls(opened.header.channel_id, decode(ConfigEnvelope, opened.payload.data).config)
 
     def signers(self, claims: Iterable[Signed]) -> list[Member]:
-        """The distinct members whose signatures are good. Other claims count for nothing."""
+        """Returns the distinct members whose signatures are good. Other claims count for nothing."""
         found: dict[tuple[str, bytes], Member] = {}
         for claim in claims:
             member = self.member(claim.signer)
@@ -64,7 +66,7 @@ class Channel:
         return list(found.values())
 
     def authorities(self) -> bytes:
-        """The certificates, in PEM, of those who issue the application organisations' identities."""
+        """Returns the PEM certificates of those who issue the application organisations' identities."""
         configs = [self._memberships[name].config for name in self.organisations]
         return b"\n".join(pem for config in configs for pem in (*config.root_certs, *config.intermediate_certs))
 
@@ -72,7 +74,7 @@ class Channel:
         return [name for name in self.organisations if not any_in_role(name, "peer")(signers)]
 
     def ordered(self, block: common.Block) -> bool:
-        """Whether the signatures on the block's header satisfy the BlockValidation policy."""
+        """Says whether the signatures on the block's header satisfy the BlockValidation policy."""
         signers = self.signers(self._block_signatures(block))
         return bool(signers) and (self.policy("/Channel/Orderer/BlockValidation") or nobody)(signers)
 

@@ -1,7 +1,7 @@
-"""The ledger on Fabric, through the Gateway and Deliver services of the caller's own organisation's peer.
+"""Reaches the ledger on Fabric, through the Gateway and Deliver services of the caller's own organisation's peer.
 
-A call takes effect at most once. It is proposed afresh only before it has been submitted, or after the peer
-has marked it invalid; in every doubt the same envelope goes again, and Fabric lets its id count once.
+A call takes effect at most once. It is proposed afresh only before it has been submitted, or after the peer has marked
+it invalid; in every doubt the same envelope goes again, and Fabric lets its id count once.
 """
 
 import random
@@ -37,6 +37,8 @@ _FINAL = (
 
 
 class TransactionError(Unavailable):
+    """A transaction failed at one of its steps. It carries the id and what each server said."""
+
     outcome = ""
 
     def __init__(self, function: str, tx_id: str, said: Sequence[Complaint]) -> None:
@@ -46,19 +48,25 @@ class TransactionError(Unavailable):
 
 
 class EndorseError(TransactionError):
+    """The peers did not endorse the transaction."""
+
     outcome = "was not endorsed, and has no effect"
 
 
 class SubmitError(TransactionError):
+    """No orderer acknowledged the transaction, which may still commit."""
+
     outcome = "was not acknowledged by the ordering service"
 
 
 class CommitError(TransactionError):
+    """The transaction was ordered, but was invalid or was not seen in a block."""
+
     outcome = "was submitted, but not seen to commit as valid"
 
 
 class FabricLedger:
-    """In seconds, a peer may be away for `patience` and a commit may take `commit_patience`.
+    """A `Ledger` on Fabric. A peer may be away for `patience` seconds, and a commit may take `commit_patience`.
 
     `through` names the organisation whose peer is used, if not the identity's own.
     """
@@ -106,7 +114,7 @@ class FabricLedger:
         raise CommitError(function, tx_id, [said])
 
     def endorse(self, function: str, argument: bytes) -> bytes:
-        """The envelope is left unsigned, so that nobody who is shown it can submit it."""
+        """Makes an endorsed read. Its envelope is unsigned, so that nobody who is shown it can submit it."""
         with self._while_open():
             return self._endorse(function, argument)[1].SerializeToString()
 
@@ -219,7 +227,7 @@ class FabricLedger:
         raise (CommitError if acknowledged else SubmitError)(function, tx_id, said)
 
     def _order_directly(self, envelope: common.Envelope) -> bool:
-        """To every orderer, as BFT requires."""
+        """Sends the transaction to every orderer, as BFT requires, and says whether one took it."""
         return sum(orderer.offer(envelope, self._notice_timeout) for orderer in self._orderers) > 0
 
     def _deliver(self, start: int, follow: bool) -> Iterator[common.Block]:
@@ -255,7 +263,7 @@ class FabricLedger:
             raise Unavailable(f"{peer.organisation}: its peer answered {common.Status.Name(status)}{hint}")
 
     def _attempts(self, seconds: float) -> Iterator[bool]:
-        """One at once; after it has failed, more for `seconds`."""
+        """Yields for one attempt at once and, after that has failed, for more during `seconds`."""
         yield True
         deadline = time.monotonic() + seconds
         attempt = 0
@@ -265,7 +273,7 @@ class FabricLedger:
             yield True
 
     def _pause(self, attempt: int) -> None:
-        """Of random length, so that writers who collided do not collide again."""
+        """Waits for a random time, so that writers who collided do not collide again."""
         self._closed.wait(random.uniform(0, min(0.25, 0.01 * 2 ** min(attempt, 5))))
 
     @contextmanager

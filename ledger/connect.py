@@ -1,4 +1,4 @@
-"""The one place that chooses between Fabric and the embedded ledger."""
+"""Chooses between Fabric and the embedded ledger."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from ledger.contract import Contract
 
 
 def connect(consortium: Consortium, organisation: str, name: str, contract: Callable[[], Contract]) -> Ledger:
-    """`contract` is built only by the embedded ledger, and only when it has a call to run."""
+    """Connects to the ledger as one identity. Only the embedded ledger builds `contract`, when first used."""
     identity = consortium.identity(organisation, name)
     if consortium.kind == "embedded":
         from ledger.embedded import EmbeddedLedger

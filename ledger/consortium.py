@@ -43,6 +43,8 @@ _DRAFT = ".ledger-draft"
 
 @dataclass(frozen=True)
 class Consortium:
+    """A ledger's organisations and servers, as one folder knows them."""
+
     folder: Path
     kind: Kind
     organisations: tuple[str, ...]  # those that endorse, the operator first
@@ -108,7 +110,7 @@ class Consortium:
 
     @property
     def own(self) -> list[str]:
-        """The endorsing organisations that this folder can act for."""
+        """Lists the endorsing organisations that this folder can act for."""
         return [name for name in self.organisations if self.holds(name)]
 
     def holds(self, organisation: str) -> bool:
@@ -133,12 +135,12 @@ class Consortium:
         return next(endpoint for endpoint in self.serving(service) if endpoint.organisation == organisation)
 
     def listening(self, endpoint: Endpoint) -> Endpoint:
-        """Where one of this folder's own servers listens."""
+        """Returns the endpoint on which one of this folder's own servers listens."""
         reached = ("chaincode",) if self.existing else ("peer",) if self.single_party else ("peer", "orderer")
         return replace(endpoint, host=self.listen) if self.listen and endpoint.service in reached else endpoint
 
     def nearby(self, endpoint: Endpoint) -> Endpoint:
-        """As reached from this folder, which needs no public name to find its own servers."""
+        """Returns an endpoint as this folder dials it, which needs no public name to find its own servers."""
         if not self.holds(endpoint.organisation):
             return endpoint
         return replace(endpoint, host=dialled(self.listening(endpoint).host))

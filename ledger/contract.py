@@ -1,4 +1,4 @@
-"""What a contract is handed, by the shim, the embedded ledger and the auditor's replay alike."""
+"""Defines what a contract is handed, by the shim, the embedded ledger and the auditor's replay alike."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ class NotReady(Unavailable):
 
 @dataclass(frozen=True)
 class Caller:
+    """Who signed a call, as its certificate says."""
+
     organisation: str  # the MSP id
     units: frozenset[str]  # the certificate's organisational units, such as "admin" or "auditor"
     certificate_digest: bytes  # SHA-256 of the certificate in DER
@@ -28,6 +30,8 @@ class Caller:
 
 @dataclass(frozen=True)
 class Call:
+    """One invocation of the contract."""
+
     function: str
     argument: bytes
     caller: Caller
@@ -43,11 +47,11 @@ class State(Protocol):
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]: ...
 
     def scan(self, prefix: str) -> list[tuple[str, bytes]]:
-        """Every key that starts with `prefix`, in order."""
+        """Returns every key that starts with `prefix`, with its value, in order."""
         ...
 
     def put(self, key: str, value: bytes) -> None:
-        """Fabric cannot tell an empty value from none, so an empty key or value is an error."""
+        """Writes a key. Fabric cannot tell an empty value from none, so an empty key or value is an error."""
         ...
 
     def delete(self, key: str) -> None: ...

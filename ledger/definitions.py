@@ -1,4 +1,4 @@
-"""Chaincode definitions as Fabric's `_lifecycle` keeps them, and the endorsements that they ask for."""
+"""Reads and writes chaincode definitions as Fabric's `_lifecycle` keeps them, and finds their endorsement policies."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ _IMPLICIT = "_implicit_org_"
 
 
 def definition_entries(chaincode: str, version: str, policy: ApplicationPolicy) -> dict[str, bytes]:
-    """What committing a chaincode's first definition writes to `_lifecycle`."""
+    """Returns what committing a chaincode's first definition writes to `_lifecycle`."""
     parts = {
         "EndorsementInfo": ChaincodeEndorsementInfo(version=version, endorsement_plugin="escc"),
         "ValidationInfo": ChaincodeValidationInfo(
@@ -38,7 +38,7 @@ def definition_entries(chaincode: str, version: str, policy: ApplicationPolicy) 
 
 
 def required_policies(transaction: Transaction, channel: Channel, state: WorldState) -> list[Policy]:
-    """Those of the chaincode called and of each namespace written. `Malformed` if one has no definition."""
+    """Returns the policies of the chaincode called and of each namespace written; `Malformed` if one has none."""
     policies: list[Policy] = []
     for namespace in sorted({transaction.chaincode, *transaction.effects}):
         effects = transaction.effects.get(namespace)
@@ -73,7 +73,7 @@ def _chaincode_policy(chaincode: str, channel: Channel, state: WorldState) -> Po
 
 
 def _collection_policy(chaincode: str, collection: str, channel: Channel, state: WorldState) -> Policy | None:
-    """None where the collection leaves the matter to its chaincode's policy."""
+    """Returns a private collection's own policy, or None if it leaves the matter to its chaincode's."""
     if not collection:
         return None
     if collection.startswith(_IMPLICIT):

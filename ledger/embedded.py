@@ -48,6 +48,8 @@ _commits = threading.Condition()
 
 
 class EmbeddedLedger:
+    """A `Ledger` in one SQLite file, which runs the contract in the caller's process."""
+
     def __init__(
         self,
         consortium: Consortium,
@@ -130,7 +132,7 @@ class EmbeddedLedger:
 
     @contextmanager
     def _reader(self) -> Iterator[WorldState]:
-        """A connection of the caller's own, so that reads wait neither for a commit nor for each other."""
+        """Lends a connection of the caller's own, so that reads wait neither for a commit nor for each other."""
         with self._lending:
             reader = self._idle_readers.pop() if self._idle_readers else WorldState(self._path)
         try:
@@ -228,7 +230,7 @@ def endorsements_by(peers: Iterable[Identity], response: bytes) -> list[Endorsem
 
 
 def ordered_block(number: int, previous_hash: bytes, envelopes: Sequence[bytes], orderer: Identity) -> common.Block:
-    """Signed as a Raft orderer signs, with every transaction flagged valid."""
+    """Builds a block signed as a Raft orderer signs, with every transaction flagged valid."""
     header = common.BlockHeader(number=number, previous_hash=previous_hash, data_hash=data_hash(envelopes))
     value = common.OrdererBlockMetadata(last_config=common.LastConfig(index=0)).SerializeToString()
     signer = common.SignatureHeader(creator=orderer.creator, nonce=os.urandom(24)).SerializeToString()

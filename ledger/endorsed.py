@@ -1,7 +1,7 @@
-"""Checking an endorsed read, so that whoever relayed it need not be trusted.
+"""Checks an endorsed read, so that whoever relayed it need not be trusted.
 
-It shows what every organisation's peer answered to one call. That the answer is fresh follows only from a
-nonce of the caller's own in the argument; that a call was committed does not follow at all.
+It shows what every organisation's peer answered to one call. That the answer is fresh follows only from a nonce of the
+caller's own in the argument; that a call was committed does not follow at all.
 """
 
 from fabric_protos.common.common_pb2 import SUCCESS
@@ -13,7 +13,7 @@ from wire.errors import Failed
 
 
 def endorsed_result(envelope: bytes, channel: Channel, function: str) -> tuple[bytes, bytes, int]:
-    """The argument, the result and the time in milliseconds. The envelope's own signature plays no part."""
+    """Verifies the endorsements, and returns the call's argument, result and time in milliseconds."""
 
     def refusal(reason: object) -> Failed:
         return Failed(f"The ledger's answer to {function} cannot be trusted: {reason}. Tell the federation's auditor.")

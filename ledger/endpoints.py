@@ -1,4 +1,4 @@
-"""Where a ledger's servers are."""
+"""Says where a ledger's servers are."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ DOCKER_HOST = "host.docker.internal"  # the machine itself, to a peer in a conta
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The host and port of one service of one organisation."""
+
     organisation: str
     service: str  # "peer", "chaincode", "orderer" or "orderer-admin"
     host: str
@@ -24,11 +26,11 @@ class Endpoint:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     def belongs_to(self, server: "Endpoint") -> bool:
-        """An orderer has two endpoints, and other servers one."""
+        """Says whether this is one of `server`'s endpoints. An orderer has two, and other servers one."""
         alike = (self.organisation, self.number) == (server.organisation, server.number)
         return alike and self.service.startswith(server.service)
 
 
 def dialled(listen: str) -> str:
-    """How a machine reaches its own listener."""
+    """Returns the host by which a machine reaches its own listener."""
     return LOOPBACK if listen in EVERY_ADDRESS else listen

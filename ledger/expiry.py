@@ -1,4 +1,4 @@
-"""When a folder's certificates run out, and renewing them. A renewal keeps the key, and needs nobody's consent."""
+"""Warns of certificates that run out, and renews them. A renewal keeps the key, and needs nobody's consent."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -28,7 +28,9 @@ def is_due(certificate: bytes) -> bool:
 
 
 @dataclass(frozen=True)
-class Held:
+class HeldCertificate:
+    """A certificate whose key is in this folder."""
+
     folder: Path
     label: str
     issuer: Path | None  # None for an authority's own
@@ -39,25 +41,26 @@ class Held:
 
     @property
     def is_renewable(self) -> bool:
-        """Not if it came from an MSP folder: its owner renews it, and may have put more in it than we would."""
+        """Says whether we issued it. One from an MSP folder is its owner's to renew, and may hold more than ours."""
         return self.issuer is not None and not (self.folder / BORROWED).exists()
 
 
-def held(consortium: Consortium) -> list[Held]:
+def held(consortium: Consortium) -> list[HeldCertificate]:
     found = []
     for name in filter(consortium.holds, consortium.tls_roots):
         home = consortium.home(name)
         for kind, issuer in _ISSUERS.items():
             found += [
-                Held(each, f"{name}'s {kind}/{each.name}", home / issuer) for each in sorted((home / kind).glob("*/"))
+                HeldCertificate(each, f"{name}'s {kind}/{each.name}", home / issuer)
+                for each in sorted((home / kind).glob("*/"))
             ]
             if (home / issuer).exists():
-                found.append(Held(home / issuer, f"{name}'s {issuer}", None))
+                found.append(HeldCertificate(home / issuer, f"{name}'s {issuer}", None))
     return found
 
 
 def renew(consortium: Consortium, *, only_due: bool, days: float = CERTIFICATE_DAYS) -> list[str]:
-    """Returns what was renewed. A running server has yet to be restarted."""
+    """Renews certificates and returns their labels. A running server has yet to be restarted."""
     renewed = []
     for each in held(consortium):
         if each.issuer and each.is_renewable and (not only_due or is_due(each.certificate)):
@@ -67,7 +70,7 @@ def renew(consortium: Consortium, *, only_due: bool, days: float = CERTIFICATE_D
 
 
 def warnings(consortium: Consortium) -> list[str]:
-    """One line for each remedy, about the certificate that needs it soonest."""
+    """Returns one line for each remedy, about the certificate that needs it soonest."""
     lines: dict[str, str] = {}
     for each in sorted(held(consortium), key=lambda each: expiry_of(each.certificate)):
         if is_due(each.certificate):
@@ -77,7 +80,7 @@ def warnings(consortium: Consortium) -> list[str]:
     return [f"{line}; {remedy}" for remedy, line in lines.items()]
 
 
-def _remedy(due: Held) -> str:
+def _remedy(due: HeldCertificate) -> str:
     if due.issuer is None:
         return "nodes pin an authority, so it cannot be renewed: found a new federation"
     if due.is_renewable:

@@ -1,4 +1,4 @@
-"""The channel's first block: who its members are, who orders, and that every organisation must endorse.
+"""Makes the channel's first block: who its members are, who orders, and that every organisation must endorse.
 
 It is made from public certificates alone.
 """
@@ -72,7 +72,7 @@ def every_peer(organisations: Sequence[str]) -> SignaturePolicyEnvelope:
 
 
 def quorum_of(orderers: int) -> int:
-    """Any two quorums share an honest orderer. Below four that is Raft's majority."""
+    """Returns how many orderers make a quorum, so that any two share an honest one. Below four it is a majority."""
     faults = (orderers - 1) // 3
     return (orderers + faults + 2) // 2
 
@@ -228,7 +228,7 @@ def _implicit(rule: str, sub_policy: str) -> Policy:
 
 
 def _signed_by(member: Member, *roles: str) -> Policy:
-    """One signature, in any of `roles`."""
+    """Returns the policy that one signature of `member` meets, in any of `roles`."""
     any_one = _any_of(1, [_role(member.name, role) for role in roles])
     return Policy(type=Policy.SIGNATURE, value=any_one.SerializeToString())
 

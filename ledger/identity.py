@@ -57,7 +57,7 @@ def sign(key: PrivateKey, message: bytes) -> bytes:
 
 
 def verify(public_key: PublicKey, signature: bytes, message: bytes) -> bool:
-    """Anyone can turn (r, s) into (r, -s), so Fabric accepts only the lower of the two."""
+    """Verifies a signature. Anyone can turn (r, s) into (r, -s), so Fabric accepts only the lower of the two."""
     try:
         public_key.verify(signature, message, _ECDSA)
         return _is_low(signature)
@@ -71,6 +71,8 @@ def _is_low(signature: bytes) -> bool:
 
 @dataclass(frozen=True)
 class Identity:
+    """A member's certificate and private key."""
+
     organisation: str  # the MSP id
     certificate: bytes  # PEM
     key: PrivateKey = field(repr=False)
@@ -91,7 +93,7 @@ class Identity:
 
 
 def creator_of(organisation: str, certificate: bytes) -> bytes:
-    """A serialized identity, which is how Fabric names a signer."""
+    """Returns a serialized identity, which is how Fabric names a signer."""
     return SerializedIdentity(mspid=organisation, id_bytes=certificate).SerializeToString()
 
 
@@ -144,7 +146,7 @@ class Authority:
         hosts: Sequence[str] = (),
         days: float = CERTIFICATE_DAYS,
     ) -> bytes:
-        """A certificate for signing and for a TLS client; with `hosts`, for a TLS server too."""
+        """Issues a certificate for signing and for a TLS client; with `hosts`, for a TLS server too."""
         issuer = x509.load_pem_x509_certificate(self.certificate)
         purposes = [ExtendedKeyUsageOID.CLIENT_AUTH]
         draft = _draft(_subject(common_name, units), issuer, public_key, days)
@@ -165,7 +167,7 @@ class Authority:
         write_private(folder / CERTIFICATE_FILE, new)
 
     def revoke(self, certificate: bytes) -> bytes:
-        """A revocation list of that one certificate."""
+        """Returns a revocation list of that one certificate."""
         issuer, now = x509.load_pem_x509_certificate(self.certificate), datetime.now(UTC)
         serial = x509.load_pem_x509_certificate(certificate).serial_number
         return (
@@ -181,7 +183,7 @@ class Authority:
 
 
 def _key_identifier(issuer: x509.Certificate) -> x509.AuthorityKeyIdentifier:
-    """Copied, not computed: Fabric's own tools make a key's identifier in another way."""
+    """Copies the issuer's key identifier, which Fabric's own tools compute in another way than we would."""
     own = issuer.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
     return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own)
 
@@ -201,7 +203,7 @@ def _host(host: str) -> x509.GeneralName:
 def _draft(
     subject: x509.Name, issuer: x509.Certificate | None, public_key: PublicKey, days: float
 ) -> x509.CertificateBuilder:
-    """With no issuer, an authority's own."""
+    """Returns an unsigned certificate: an authority's own, if there is no issuer."""
     now, authority = datetime.now(UTC), issuer is None
     expiry = now + timedelta(days=days)
     start = min(now, expiry) - _BACKDATING

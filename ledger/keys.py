@@ -1,4 +1,4 @@
-"""The key with which an organisation signs invites and countersigns requests."""
+"""Locates the key with which an organisation signs invites and countersigns requests."""
 
 from pathlib import Path
 

@@ -1,7 +1,7 @@
-"""Who belongs to an organisation, decided as Fabric's X.509 membership service decides it.
+"""Decides who belongs to an organisation, as Fabric's X.509 membership service provider (MSP) does.
 
-As in Fabric, a chain is judged at the moment its certificate became valid, so expiry never undoes an old
-transaction. Revocation takes effect from the configuration that lists it.
+As in Fabric, a chain is judged at the moment its certificate became valid, so expiry never undoes an old transaction.
+Revocation takes effect from the configuration that lists it.
 """
 
 from collections.abc import Iterator
@@ -46,6 +46,8 @@ Extension = TypeVar("Extension", bound=x509.ExtensionType)
 
 @dataclass(frozen=True, eq=False)
 class Member:
+    """A certificate that an organisation's MSP accepts, with its roles."""
+
     organisation: str  # the MSP id
     roles: frozenset[str]  # "member", and any of "admin", "client", "peer" and "orderer"
     certified: bytes  # as `certified_part` gives it
@@ -53,7 +55,7 @@ class Member:
 
 
 def certified_part(certificate: bytes) -> bytes:
-    """What the issuer signed. Anyone can re-encode the rest, so this is what tells two signers apart."""
+    """Returns the part that the issuer signed, which tells two signers apart: anyone can re-encode the rest."""
     try:
         return x509.load_pem_x509_certificate(certificate).tbs_certificate_bytes
     except _UNREADABLE as error:
@@ -61,6 +63,8 @@ def certified_part(certificate: bytes) -> bytes:
 
 
 class Membership:
+    """One organisation's MSP: its authorities, revocation lists and roles."""
+
     def __init__(self, encoded: bytes) -> None:
         wrapped = decode(MSPConfig, encoded)
         if wrapped.type:

@@ -34,7 +34,7 @@ def make_identity(home: Path, name: str, units: Sequence[str]) -> None:
 
 
 def make_tls(home: Path, endpoints: Sequence[Endpoint]) -> tuple[bytes, dict[Endpoint, bytes]]:
-    """A TLS authority's certificate, and the certificate of each of `endpoints`."""
+    """Makes a TLS authority and the servers' keys, and returns its certificate and that of each of `endpoints`."""
     authority = Authority.create(f"{home.name} TLS CA")
     authority.save(home / "tls-ca")
 
@@ -63,7 +63,7 @@ def endpoints_of(member: Card.Member) -> list[Endpoint]:
 
 
 def _make(home: Path, identities: Mapping[str, Sequence[str]], endpoints: Sequence[Endpoint]) -> Card.Member:
-    """Returns what the others may know of it."""
+    """Makes an organisation's authorities and keys, and returns their public part."""
     home.mkdir(mode=0o700, parents=True)
     authority = Authority.create(f"{home.name} CA")
     authority.save(home / "ca")

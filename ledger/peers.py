@@ -1,4 +1,4 @@
-"""A gRPC connection to one peer or orderer, known by its organisation's TLS root, and what its errors say."""
+"""Connects to one peer or orderer by its organisation's TLS root, and reads what its errors say."""
 
 import re
 from dataclasses import dataclass
@@ -36,6 +36,8 @@ _CHAINCODE_ANSWER = re.compile(r"chaincode response (\d+), (.*)", re.DOTALL)
 
 
 class Peer:
+    """A gRPC connection to one organisation's peer."""
+
     def __init__(self, consortium: Consortium, organisation: str) -> None:
         self.organisation = organisation
         self.address = consortium.nearby(consortium.endpoint(organisation, "peer")).address
@@ -50,12 +52,14 @@ class Peer:
 
 
 class Orderer:
+    """A gRPC connection to one orderer."""
+
     def __init__(self, consortium: Consortium, endpoint: Endpoint) -> None:
         credentials = grpc.ssl_channel_credentials(consortium.tls_roots[endpoint.organisation])
         self._channel = grpc.secure_channel(consortium.nearby(endpoint).address, credentials, _OPTIONS)
 
     def offer(self, envelope: Envelope, timeout: float) -> bool:
-        """Whether it took the transaction."""
+        """Broadcasts a transaction, and says whether the orderer took it."""
         try:
             answers = AtomicBroadcastStub(self._channel).Broadcast(iter([envelope]), timeout=timeout)
             return [answer.status for answer in answers] == [SUCCESS]
@@ -68,6 +72,8 @@ class Orderer:
 
 @dataclass(frozen=True)
 class Complaint:
+    """One organisation's reason for failing a call."""
+
     organisation: str
     message: str
     status: int | None = None  # the chaincode's, when it is the chaincode that complains
@@ -77,7 +83,7 @@ class Complaint:
 
 
 def complaints(error: grpc.RpcError, peer: Peer) -> tuple[Complaint, ...]:
-    """What each endorser or orderer said, or else what became of the call to `peer`."""
+    """Returns what each endorser or orderer said, or else what became of the call to `peer`."""
     found = []
     trailers: Any = error.trailing_metadata()
     for name, value in trailers or ():

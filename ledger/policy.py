@@ -1,4 +1,4 @@
-"""Fabric's policies as tests on a list of signers, each a distinct member whose signature was verified."""
+"""Evaluates Fabric's policies on a list of signers, each a distinct member whose signature was verified."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,7 +20,7 @@ def nobody(signers: Sequence[Member]) -> bool:
 
 
 def policy_at(group: ConfigGroup, path: str) -> Policy | None:
-    """The policy that a path such as "Application/Endorsement" names, starting from `group`."""
+    """Returns the policy that a path such as "Application/Endorsement" names, starting from `group`."""
     *parents, name = path.split("/")
     for parent in parents:
         if parent not in group.groups:
@@ -45,7 +45,7 @@ def any_in_role(organisation: str, role: str) -> Policy:
 
 
 def signature_policy(envelope: policies.SignaturePolicyEnvelope) -> Policy:
-    """Greedy, as Fabric's is: each rule in turn spends the first unspent signers that satisfy it."""
+    """Compiles a signature policy. As in Fabric, each rule spends the first unspent signers that satisfy it."""
     principals = [_principal(principal) for principal in envelope.identities]
 
     def spend(rule: policies.SignaturePolicy, unspent: Sequence[Member]) -> Sequence[Member] | None:

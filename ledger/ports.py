@@ -1,4 +1,4 @@
-"""Picking ports that will still be free at a restart."""
+"""Picks ports that will still be free at a restart."""
 
 import errno
 import random
@@ -15,7 +15,7 @@ _PORTS = range(20_000, 32_000)
 
 @contextmanager
 def fresh_ports() -> Iterator[Iterator[int]]:
-    """No other network picks them while the block runs: the same UDP ports are held as a claim."""
+    """Yields free ports. No other network picks them while the block runs, since the same UDP ports are held."""
     with ExitStack() as claims:
         yield (port for port in random.sample(_PORTS, len(_PORTS)) if _claim(port, claims) and is_free(LOOPBACK, port))
 

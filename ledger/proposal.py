@@ -1,4 +1,4 @@
-"""A call as Fabric carries it: a signed proposal, and then an envelope holding the endorsements."""
+"""Builds a call as Fabric carries it: a signed proposal, and then an envelope holding the endorsements."""
 
 import os
 from collections.abc import Iterable
@@ -16,6 +16,8 @@ from wire.clock import now_ms
 
 @dataclass(frozen=True)
 class Proposal:
+    """A signed call, with the parts that its transaction will repeat."""
+
     tx_id: str
     signed: proposal_pb2.SignedProposal
     header: common.Header
@@ -47,7 +49,7 @@ def propose(
 def new_header(
     creator: bytes, kind: int, channel: str, extension: bytes = b"", time_ms: int | None = None
 ) -> tuple[str, common.Header]:
-    """A header with a fresh nonce, and the transaction id that follows from it."""
+    """Returns a transaction id, and the header with the fresh nonce from which it follows."""
     author = common.SignatureHeader(creator=creator, nonce=os.urandom(24))
     tx_id = id_for(author)
     channel_header = common.ChannelHeader(type=kind, channel_id=channel, tx_id=tx_id, extension=extension)
@@ -59,7 +61,7 @@ def new_header(
 
 
 def assemble(proposal: Proposal, response_payload: bytes, endorsements: Iterable[Endorsement]) -> common.Envelope:
-    """The transaction, not yet signed by its creator."""
+    """Builds the transaction's envelope, not yet signed by its creator."""
     endorsed = transaction_pb2.ChaincodeEndorsedAction(
         proposal_response_payload=response_payload, endorsements=endorsements
     )

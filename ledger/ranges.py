@@ -1,4 +1,4 @@
-"""Range reads as Fabric records them: every key and version, or a Merkle summary if there are many."""
+"""Records and checks range reads as Fabric does: every key and version, or a Merkle summary if there are many."""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -25,7 +25,7 @@ def record_scan(prefix: str, found: Found) -> RangeQueryInfo:
 
 
 def still_holds(query: RangeQueryInfo, namespace: str, state: WorldState) -> bool:
-    """Whether the range would give the same keys at the same versions now."""
+    """Says whether the range would give the same keys at the same versions now."""
     # A reader that stopped early records the last key it saw as the end, so that key is inside the range.
     end = query.end_key.encode() + (b"" if query.itr_exhausted else b"\0") if query.end_key else b"\xff"
     found = state.versions_between(namespace, query.start_key.encode(), end)
@@ -50,7 +50,7 @@ def _reads(found: Found) -> QueryReads:
 
 
 def _summary(found: Found, degree: int) -> QueryReadsMerkleSummary:
-    """A node has up to `degree` + 1 children. A last hash with no sibling moves up a level as it is."""
+    """Builds Fabric's Merkle summary: a node has up to `degree` + 1 children, and a lone hash moves up as it is."""
     width = degree + 1
     level = 1
     hashes = [

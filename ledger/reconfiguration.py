@@ -1,7 +1,7 @@
-"""Whether a new configuration follows from the one before it.
+"""Checks that a channel's new configuration follows from the one before it.
 
-The orderer announces the new configuration together with the signed update that led to it. Nothing in the
-announcement is believed: the update is authorised under the old policies, applied, and the results compared.
+The orderer announces the new configuration together with the signed update that led to it. Nothing in the announcement
+is trusted: the update is authorised under the old policies, applied, and the results compared.
 """
 
 from typing import Any
@@ -85,7 +85,7 @@ def _assemble(elements: Elements, path: tuple[str, ...]) -> ConfigGroup:
 
 
 def _governor(place: Place, mod_policy: str) -> str:
-    """A relative name is looked up in the group itself, or in the group that holds a value or a policy."""
+    """Returns the full path of the policy that governs an element. A relative name starts from its group."""
     kind, path = place
     if mod_policy.startswith("/"):
         return mod_policy

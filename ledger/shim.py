@@ -1,7 +1,7 @@
-"""A contract served to a Fabric peer as an external chaincode, over mutual TLS.
+"""Serves a contract to a Fabric peer as an external chaincode, over mutual TLS.
 
-The peer has checked each caller's signature and membership. Calls run side by side on one stream. Every call
-is answered, whatever the contract does, and no argument or value is logged.
+The peer has checked each caller's signature and membership. Calls run side by side on one stream. Every call is
+answered, whatever the contract does, and no argument or value is logged.
 """
 
 import logging
@@ -64,6 +64,8 @@ def serve(contract: Contract, package_id: str, address: str, tls: Identity, clie
 
 
 class Chaincode(ChaincodeServicer):
+    """The gRPC service that a peer connects to."""
+
     def __init__(self, contract: Contract, package_id: str) -> None:
         self._contract = contract
         self._package_id = package_id
@@ -76,6 +78,8 @@ class Chaincode(ChaincodeServicer):
 
 
 class _Stream:
+    """One peer's connection, which hands each of its messages to the call that it is for."""
+
     def __init__(self, contract: Contract) -> None:
         self.outbox: SimpleQueue[Message | None] = SimpleQueue()
         self.limits = ChaincodeAdditionalParams()
@@ -191,7 +195,7 @@ class _State:
         self._writes[_checked(key)] = None
 
     def check(self) -> None:
-        """A call on which the peer failed is a failure, even if the contract caught the error."""
+        """Raises if the peer failed during this call, even if the contract caught the error."""
         if self._failure is not None:
             raise PeerError(self._failure)
 
@@ -239,7 +243,7 @@ def _about(call: Message, kind: int, payload: bytes) -> Message:
 
 
 def _checked(key: str) -> str:
-    """Fabric keeps NUL for its composite keys, and a scan ends before the last character."""
+    """Refuses a key with NUL, which Fabric keeps for composite keys, or with the character that ends a scan."""
     if not key or "\0" in key or LAST_CHARACTER in key:
         raise ValueError(f"{key!r} cannot be a key")
     return key

@@ -39,11 +39,13 @@ Entry = tuple[bytes, Version]  # a value and its version
 
 
 def scan_end(prefix: str) -> str:
-    """Where a scan stops on Fabric, and so where it must stop in a replay."""
+    """Returns the key at which a scan stops on Fabric, and so must stop in a replay."""
     return prefix + LAST_CHARACTER
 
 
 class WorldState:
+    """A ledger's keys and values with their versions, and the headers of the blocks that led to them."""
+
     def __init__(self, path: Path | str) -> None:
         self._path = path
         self._lock = threading.RLock()
@@ -72,7 +74,7 @@ class WorldState:
 
     @property
     def head_hash(self) -> bytes:
-        """Empty before the first block, as is that block's previous hash."""
+        """Returns the newest header's hash: empty before the first block, as is that block's previous hash."""
         return self._value("SELECT hash FROM headers ORDER BY number DESC LIMIT 1") or b""
 
     @property
@@ -81,7 +83,7 @@ class WorldState:
 
     @property
     def configuration(self) -> bytes:
-        """The newest configuration's envelope, for `Channel.from_envelope`. Empty before the first block."""
+        """Returns the newest configuration's envelope, which is empty before the first block."""
         return self._value("SELECT envelope FROM configurations ORDER BY block DESC LIMIT 1") or b""
 
     def hash_at(self, number: int) -> bytes | None:
@@ -92,7 +94,7 @@ class WorldState:
         return bool(self._value(query, header_hash))
 
     def has_transaction(self, tx_id: str) -> bool:
-        """Valid or not: Fabric lets an id be used once."""
+        """Says whether the id has been used, validly or not: Fabric lets an id be used once."""
         return bool(self._value("SELECT 1 FROM transactions WHERE id = ? LIMIT 1", tx_id))
 
     def kept_blocks(self, start: int, limit: int) -> list[bytes]:
@@ -121,7 +123,7 @@ class WorldState:
         return [(key.decode(), value, (block, place)) for key, value, block, place in rows]
 
     def origin(self, key: str) -> tuple[int, str] | None:
-        """The block and the transaction that gave `key` its present value."""
+        """Returns the block and the transaction that gave `key` its present value."""
         query = "SELECT block, id FROM entries JOIN transactions USING (block, place) "
         rows = self._rows(query + "WHERE namespace = ? AND key = ?", CHAINCODE, key.encode())
         return rows[0] if rows else None
@@ -173,7 +175,7 @@ class WorldState:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Shuts out every other writer. When nested, a failure undoes the inner one alone."""
+        """Opens a transaction that shuts out every other writer. When nested, a failure undoes the inner one alone."""
         with self._lock:
             nested = self._db.in_transaction
             self._rows("SAVEPOINT nested" if nested else "BEGIN IMMEDIATE")
@@ -189,7 +191,7 @@ class WorldState:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Reads inside it all see the same height, and hold up no writer that has its own `WorldState`."""
+        """Holds reads at one height, without holding up a writer that has its own `WorldState`."""
         with self._lock:
             self._rows("SAVEPOINT snapshot")
             try:
@@ -224,7 +226,7 @@ class WorldState:
 
 @contextmanager
 def _opening_alone(path: Path | str) -> Iterator[None]:
-    """SQLite does not wait for a rival that is also turning a new file's log on, so openers take turns."""
+    """Makes openers take turns, since SQLite does not wait for a rival that is also turning a new file's log on."""
     if path == ":memory:":
         yield
         return

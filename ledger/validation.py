@@ -1,8 +1,8 @@
-"""Replaying a chain from its genesis block, taking nothing on trust but that block's hash.
+"""Validates a chain from its genesis block, taking nothing on trust but that block's hash.
 
-No signature covers a block's validation flags, so each is worked out again as a Fabric peer would and then
-compared. The state only ever holds whole blocks that passed every check. That the chain is complete is
-beyond any block's power to show: the caller compares `WorldState.hash_at` with a head it got elsewhere.
+No signature covers a block's validation flags, so each is worked out again as a Fabric peer would and then compared.
+The state only ever holds whole blocks that passed every check. That the chain is complete is beyond any block's power
+to show: the caller compares `WorldState.hash_at` with a head it got elsewhere.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -38,6 +38,8 @@ _NO_VALUE = (b"", sha256().digest())  # a private write with either hash is a de
 
 
 class BadBlock(Failed):
+    """A block failed one of the named checks."""
+
     def __init__(self, block: int, check: str, reason: str) -> None:
         super().__init__(block, check, reason)
         self.block, self.check, self.reason = block, check, reason
@@ -48,6 +50,8 @@ class BadBlock(Failed):
 
 @dataclass(frozen=True)
 class _Invalid:
+    """Why a peer must flag a transaction as invalid."""
+
     reason: str
     # None for bytes that are no transaction. Which of its codes Fabric gives those depends on its parser.
     code: int | None = None
@@ -62,8 +66,10 @@ class _Endorsed:
 
 
 class Replay:
+    """Validates blocks in order, as a committing peer does, and applies them to a world state."""
+
     def __init__(self, world_state: WorldState, genesis_hash: bytes, endorsers: Endorsers | None = None) -> None:
-        """`endorsers` gives the organisations that our chaincode needs; if it gives none, the whole channel."""
+        """Starts at the state's height. `endorsers` gives those that our chaincode needs; if none, all must sign."""
         self._endorsers = endorsers or (lambda state: ())
         self._state = world_state
         self._genesis_hash = genesis_hash
@@ -73,7 +79,7 @@ class Replay:
 
     @property
     def channel(self) -> Channel:
-        """As configured after the last block applied."""
+        """Returns the channel as configured after the last block applied."""
         envelope = self._state.configuration
         if not envelope:
             raise Unavailable("The channel is not known until its genesis block has been read.")
@@ -97,7 +103,7 @@ class Replay:
             raise failure
 
     def apply(self, block: common.Block, on_valid: OnValid | None = None) -> None:
-        """`on_valid` sees each valid call of our chaincode, with the state as it stood just before it."""
+        """Validates and applies a block. `on_valid` sees each valid call of our chaincode, and the state before it."""
         with self._state.writing():
             number = self._check_place(block)
             if number == 0:
@@ -170,7 +176,7 @@ class Replay:
             self._state.add_transaction(tx_id, (number, place))
 
     def _judge(self, opened: Opened | None, channel: Channel, taken: set[str]) -> _Endorsed | _Invalid | None:
-        """Everything but read conflicts. None stands for a configuration, which has checks of its own."""
+        """Validates a transaction, read conflicts aside. Returns None for a configuration, which has its own checks."""
         if opened is None or opened.header.epoch:
             return _Invalid("its header is not a transaction's")
         try:
@@ -243,7 +249,7 @@ def _checking(number: int, check: str, subject: str = "") -> Iterator[None]:
 
 
 def _check_envelopes(block: common.Block) -> None:
-    """The data hash runs the envelopes together, and only their one canonical form fixes where each ends."""
+    """Checks the data hash, and that each envelope is canonical: only that fixes where each one ends."""
     if not block.data.data or blocks.data_hash(block.data.data) != block.header.data_hash:
         raise Failed("its transactions are not those that its header names")
     for place, encoded in enumerate(block.data.data):
@@ -263,7 +269,7 @@ def _check_flag(flag: int, outcome: _Endorsed | _Invalid | None) -> None:
 
 
 def _check_our_rules(endorsed: _Endorsed, needed: Collection[str]) -> None:
-    """What the federation promises beyond Fabric, whatever policy the chaincode was defined with."""
+    """Checks that only our chaincode writes our records, endorsed by all, whatever policy it was defined with."""
     transaction = endorsed.transaction
     if transaction.chaincode != CHAINCODE:
         if transaction.writes:
@@ -288,7 +294,7 @@ def _opened(envelope: bytes) -> Opened | None:
 
 
 def _indexed_id(opened: Opened | None) -> str:
-    """The id that a peer files an envelope under, valid or not, and that no later transaction may use."""
+    """Returns the id that a peer files an envelope under, valid or not, and that no later transaction may use."""
     if opened is None:
         return ""
     try:

@@ -1,4 +1,4 @@
-"""What an organisation's administrator can ask of its own peer, and change about itself on the channel."""
+"""Acts as an organisation's administrator: queries its peer, and updates its part of the channel's configuration."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -23,14 +23,14 @@ TIMEOUT_S = 20
 
 
 class Administrator:
-    """Every method raises `Unavailable` for what cannot be done yet, and may then be called again."""
+    """Calls one organisation's peer as its administrator. A call that raises `Unavailable` may be repeated."""
 
     def __init__(self, consortium: Consortium, organisation: str) -> None:
         self.consortium, self.organisation = consortium, organisation
         self._identity = consortium.identity(organisation, "admin")
 
     def ask(self, chaincode: str, function: str, argument: bytes, *, on_channel: bool = False) -> Response:
-        """A call to one of the peer's system chaincodes."""
+        """Calls one of the peer's system chaincodes, and returns its response whatever the status."""
         channel = self.consortium.channel if on_channel else ""
         proposal = propose(self._identity, function, argument, chaincode=chaincode, channel=channel)
         with closing(Peer(self.consortium, self.organisation)) as peer:
@@ -46,7 +46,7 @@ class Administrator:
         return response.payload
 
     def submit(self, endorsers: Sequence[str], function: str, argument: Message) -> None:
-        """A transaction of the chaincode lifecycle."""
+        """Submits a transaction of the chaincode lifecycle."""
         with closing(self.ledger(chaincode=LIFECYCLE, endorsers=endorsers)) as ledger:
             ledger.submit(function, argument.SerializeToString())
 
@@ -62,7 +62,7 @@ class Administrator:
         return application.groups[channel.groups[self.organisation]].values[key].value
 
     def change_own_value(self, key: str, old: bytes, new: bytes) -> None:
-        """Only asks. The change has been made once `own_value` shows it."""
+        """Sends a configuration update of one value. It has taken effect once `own_value` shows it."""
         channel = Channel.from_block(self.configuration_block())
         update = ConfigUpdate(channel_id=channel.name)
         current, read, written = channel.config.channel_group, update.read_set, update.write_set

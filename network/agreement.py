@@ -1,4 +1,4 @@
-"""An organisation's part in founding the federation, once its administrator has agreed to the charter.
+"""Takes an organisation's part in founding the federation, once its administrator has agreed to the charter.
 
 The others may join days later, so this runs in the background until it is done. Its arguments are the id of the
 organisation's chaincode package and its folder.
@@ -36,7 +36,7 @@ _POLL_S = 0.25
 
 
 def pursue(consortium: Consortium, package_ids: Mapping[str, str], processes: Processes) -> str:
-    """Returns when it is done, or with what it waits for. It carries on in either case."""
+    """Starts the background process, and returns what it still waits for: nothing, once the founding is done."""
     (package,) = package_ids.values()
     if processes.version(NAME) != package:
         processes.stop([NAME])
@@ -62,7 +62,7 @@ def waiting_for(folder: Path) -> str:
 
 
 def _absent(consortium: Consortium) -> str:
-    """Those who are plainly not there yet, and so not worth waiting for in the foreground."""
+    """Names the organisations that are plainly not there yet, and so not worth waiting for in the foreground."""
     others = [name for name in consortium.organisations if name not in consortium.own]
     if consortium.existing:
         with suppress(Unavailable):
@@ -86,7 +86,7 @@ def _reason(folder: Path) -> Path:
 
 
 def _reach_orderers(consortium: Consortium) -> None:
-    """Submitting to too few of them would only fill the peer's log."""
+    """Raises unless a quorum of orderers answers, since submitting to fewer would only fill the peer's log."""
     orderers = consortium.serving("orderer")
     silent = [orderer.address for orderer in orderers if not _answers(orderer.host, orderer.port)]
     if orderers and len(orderers) - len(silent) < quorum_of(len(orderers)):

@@ -1,4 +1,4 @@
-"""Revoking an auditor: its certificate goes on the organisation's revocation list, in the channel's configuration."""
+"""Revokes an auditor: its certificate goes on the organisation's revocation list, in the channel's configuration."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,6 +20,8 @@ _PATIENCE_S = 30
 
 @dataclass(frozen=True)
 class Invited:
+    """An auditor that one of this folder's organisations invited."""
+
     id: str
     organisation: str
     certificate: bytes

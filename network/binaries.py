@@ -1,4 +1,4 @@
-"""Where `peer` and `orderer` come from: an option, the PATH, the user's cache, or Fabric's release.
+"""Finds Fabric's `peer` and `orderer`: by an option, on the PATH, in the user's cache, or by downloading the release.
 
 Nothing from a download is unpacked before the whole archive has matched its pinned digest.
 """
@@ -41,18 +41,22 @@ _ADVICE = (
 
 @dataclass(frozen=True)
 class Binaries:
+    """The paths of Fabric's two programs."""
+
     peer: Path
     orderer: Path
 
 
 @dataclass(frozen=True)
 class Release:
+    """An archive of Fabric's programs, with its pinned digest."""
+
     url: str
     sha256: str
 
 
 def find(option: Path | None = None) -> Binaries | None:
-    """Never downloads. An option that names no usable Fabric is an error, not a reason to look elsewhere."""
+    """Returns the installed programs, if any. An option that names no usable Fabric is an error."""
     if option is None:
         return _on(None) or _on(_cache())
     found = _on(option) or _on(option / "bin")
@@ -93,7 +97,7 @@ def _cache() -> Path:
 
 
 def _on(folder: Path | None) -> Binaries | None:
-    """Both programs from `folder`, or from the PATH."""
+    """Returns both programs from `folder`, or from the PATH, if they are recent enough."""
     peer, orderer = (shutil.which(name if folder is None else folder.absolute() / name) for name in _PROGRAMS)
     if peer and orderer and _is_recent(peer) and _is_recent(orderer):
         return Binaries(Path(peer).absolute(), Path(orderer).absolute())

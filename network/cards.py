@@ -1,4 +1,4 @@
-"""`fl-org init`: an organisation's keys, made in its own folder, and the card that tells the others of them."""
+"""Makes an organisation's keys in its own folder, and the card that tells the others of them (`fl-org init`)."""
 
 import re
 import shutil
@@ -36,6 +36,8 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9.-]{0,39}")
 
 @dataclass(frozen=True)
 class Wishes:
+    """The options of `fl-org init`."""
+
     name: str
     public_name: str
     operator: bool = False
@@ -45,7 +47,7 @@ class Wishes:
 
 
 def init(folder: Path, wishes: Wishes) -> Card:
-    """Repeating it gives the same card."""
+    """Makes the organisation's keys and returns its card. Repeating it gives the same card."""
     host = host_named(wishes.public_name)
     _require_name(wishes.name)
     if wishes.existing and wishes.orderers:
@@ -94,7 +96,7 @@ def ports_to_open(folder: Path, card: Card) -> list[str]:
 
 
 def check_together(cards: Sequence[Card]) -> None:
-    """That these, the operator's first, could make a federation."""
+    """Raises unless these cards, the operator's first, could make a federation."""
     for card in cards:
         _check(card)
     names = [member.name.lower() for card in cards for member in (card.member, card.ordering) if member.name]
@@ -180,7 +182,8 @@ def _draft(folder: Path, wishes: Wishes, host: str, numbers: Iterator[int]) -> C
         card.member.CopyFrom(adopt(folder, wishes.existing, chaincode, operator=wishes.operator))
     else:
         card.member.CopyFrom(make_member(home, ports.member_endpoints(name, host, numbers), operator=wishes.operator))
-        if count := int(wishes.operator) if wishes.orderers is None else wishes.orderers:
+        usual = 1 if wishes.operator else 0
+        if count := usual if wishes.orderers is None else wishes.orderers:
             endpoints = ports.ordering_endpoints(f"{name}Ordering", count, host, numbers)
             card.ordering.CopyFrom(make_ordering(home_in(folder, f"{name}Ordering"), endpoints))
     card.key = public(create_key(key_in(home)))

@@ -1,4 +1,4 @@
-"""One organisation's chaincode server. `fabric-up` gives it the arguments PACKAGE, ADDRESS, FOLDER and ORGANISATION."""
+"""Runs one organisation's chaincode server. Its arguments are PACKAGE, ADDRESS, FOLDER and ORGANISATION."""
 
 import logging
 import os

@@ -1,7 +1,7 @@
-"""From running servers to a working channel: join it, then install, approve and commit the chaincode.
+"""Makes a working channel from running servers: joins it, then installs, approves and commits the chaincode.
 
-Each step looks first at what has been done, so all may be repeated after a failure or a restart. One that
-cannot be done yet raises `Unavailable`.
+Each step looks first at what has been done, so all may be repeated after a failure or a restart. One that cannot be
+done yet raises `Unavailable`.
 """
 
 import http.client
@@ -33,7 +33,7 @@ Step = Callable[[], None]
 
 
 def own_steps(consortium: Consortium, packages: Mapping[str, bytes]) -> list[Step]:
-    """Those that need only this folder's servers. `packages` has one for each of its organisations."""
+    """Returns the steps that need only this folder's servers. `packages` has one for each of its organisations."""
     orderers = [admin for admin in consortium.serving("orderer-admin") if consortium.holds(admin.organisation)]
     admins = [Administrator(consortium, name) for name in packages]
     return [
@@ -44,7 +44,7 @@ def own_steps(consortium: Consortium, packages: Mapping[str, bytes]) -> list[Ste
 
 
 def shared_steps(consortium: Consortium, package_ids: Mapping[str, str]) -> list[Step]:
-    """Those that need the ordering service, and then every organisation."""
+    """Returns the steps that need the ordering service, and then every organisation."""
     admins = [Administrator(consortium, name) for name in package_ids]
     return [
         *(partial(_announce_peer, admin) for admin in admins if not consortium.existing),
@@ -114,7 +114,7 @@ def _install(admin: Administrator, package: bytes) -> None:
 
 
 def _announce_peer(admin: Administrator) -> None:
-    """A peer that listens somewhere new is no longer where the channel tells the others to look."""
+    """Updates the organisation's anchor peer on the channel, if its peer now listens somewhere else."""
     peer = gossip_endpoint(admin.consortium, admin.consortium.endpoint(admin.organisation, "peer"))
     wanted = AnchorPeers(anchor_peers=[{"host": peer.host, "port": peer.port}]).SerializeToString()
     if (announced := admin.own_value("AnchorPeers")) != wanted:
@@ -140,6 +140,6 @@ def _commit(admin: Administrator) -> None:
 
 
 def _reach_every_endorser(admin: Administrator) -> None:
-    """The shim refuses a call with no name, so a refusal shows that every chaincode server is connected."""
+    """Checks that every chaincode server is connected, by a call with no name that each must refuse."""
     with closing(admin.ledger()) as ledger, suppress(Refused):
         ledger.endorse("", b"")

@@ -1,4 +1,4 @@
-"""`fabric-up` and `fabric-down`."""
+"""The commands `fabric-up` and `fabric-down`."""
 
 import signal
 from pathlib import Path
@@ -22,7 +22,7 @@ runtime_option = click.option(
 
 
 def stop_on_signals() -> None:
-    """As with Ctrl-C, what has been started is stopped."""
+    """Makes SIGTERM and SIGHUP act as Ctrl-C does, which stops what has been started."""
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) == signal.SIG_DFL:
             signal.signal(ending, signal.default_int_handler)

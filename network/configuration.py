@@ -1,7 +1,7 @@
-"""The files that a peer and an orderer start from, in either runtime. Nothing here starts anything.
+"""Writes the files that a peer and an orderer start from, in either runtime. Nothing here starts anything.
 
-Each server gets one folder in its organisation's home, which holds its settings, its keys and its ledger.
-Paths in the settings are relative to that folder, and every address is one of the consortium's endpoints.
+Each server gets one folder in its organisation's home, which holds its settings, its keys and its ledger. Paths in the
+settings are relative to that folder, and every address is one of the consortium's endpoints.
 """
 
 import hashlib
@@ -40,7 +40,7 @@ def server_folder(consortium: Consortium, endpoint: Endpoint) -> Path:
 
 
 def gossip_endpoint(consortium: Consortium, peer: Endpoint) -> Endpoint:
-    """Where the other peers find this one."""
+    """Returns the endpoint at which the other peers find this one."""
     return consortium.nearby(peer) if consortium.single_party else peer
 
 
@@ -167,7 +167,7 @@ def _orderer_settings(orderer: Endpoint, admin: Endpoint) -> dict[str, Any]:
 
 
 def _keys(consortium: Consortium, server: Endpoint) -> dict[str, bytes]:
-    """The server's own keys, laid out as Fabric reads them."""
+    """Returns the server's own keys by path, laid out as Fabric reads them."""
     identity = consortium.identity(server.organisation, server.name)
     tls = Identity.load(consortium.tls_folder(server), server.organisation)
     units = {

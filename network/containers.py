@@ -69,6 +69,8 @@ def _connect() -> Any:
 
 
 class Containers(Supervisor):
+    """Supervises one folder's Docker containers."""
+
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.engine = _connect()
@@ -99,7 +101,7 @@ class Containers(Supervisor):
 
     @_reporting()
     def remove_all(self) -> list[str]:
-        """Returns the servers that were running."""
+        """Removes the folder's containers, and returns the names of the servers that were running."""
         running = self.running()
         self.stop(each.labels[_NAME] for each in self._all())
         return [name for name in running if name != _HOLDER]
@@ -140,6 +142,8 @@ class Containers(Supervisor):
 
 
 class DockerRuntime:
+    """Runs peers and orderers in containers."""
+
     listen: str | None = "0.0.0.0"  # inside the containers, where Docker brings what it publishes
 
     def __init__(self, folder: Path) -> None:
@@ -164,7 +168,7 @@ class DockerRuntime:
             containers.start(Program(_HOLDER, ["sleep", str(2**31 - 1)], version=version))
 
     def require_ports(self, endpoints: Sequence[Endpoint]) -> None:
-        """Docker holds them already."""
+        """Checks nothing, since Docker holds the ports already."""
 
     def program(self, name: str, service: str, folder: Path, version: str) -> Program:
         environment = {"FABRIC_CFG_PATH": _HOME, **LOGGING}
@@ -172,7 +176,7 @@ class DockerRuntime:
 
     @_reporting()
     def chaincode(self, consortium: Consortium, server: Endpoint) -> tuple[Endpoint, Endpoint]:
-        """A container reaches this machine at its bridge. An engine in a virtual machine forwards to loopback."""
+        """Puts the chaincode server on Docker's bridge, or on loopback if the engine is in a virtual machine."""
         called = replace(server, host=DOCKER_HOST)
         holder = self._containers.inspect(_HOLDER)
         bridge = holder["NetworkSettings"]["Networks"]["bridge"]["Gateway"]
@@ -192,5 +196,5 @@ class DockerRuntime:
 
 
 def _address_of(host: str) -> str:
-    """Docker publishes on an address, never on a name."""
+    """Resolves a host, since Docker publishes on an address and never on a name."""
     return host if ":" in host else socket.gethostbyname(host)

@@ -1,4 +1,4 @@
-"""A Fabric network that somebody else made: taking in its MSP folders, and checking that its channel will do."""
+"""Adopts a Fabric network that somebody else made: takes in its MSP folders, and checks that its channel will do."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -29,6 +29,8 @@ _LARGEST_FILE = 1 << 20
 
 @dataclass(frozen=True)
 class Existing:
+    """The channel, peer and identities of a Fabric network that somebody else runs."""
+
     channel: str
     peer: str  # HOST:PORT
     msps: Sequence[Path]
@@ -75,7 +77,7 @@ def adopt(folder: Path, existing: Existing, chaincode: Endpoint, *, operator: bo
 
 
 def identities_in(msps: Sequence[Path], organisation: str) -> dict[str, Identity]:
-    """By the role that each certificate gives."""
+    """Loads the identities of the MSP folders, keyed by the role that each certificate gives."""
     found: dict[str, Identity] = {}
     for msp in msps:
         certificate, key = _pair(msp / "signcerts", msp / "keystore")
@@ -103,7 +105,7 @@ def require_members(channel: Channel, identities: Sequence[Identity]) -> None:
 
 
 def channel_blocks(folder: Path, card: Card) -> tuple[Block, Block]:
-    """The genesis block and the newest configuration, from the organisation's own peer."""
+    """Fetches the genesis block and the newest configuration block from the organisation's own peer."""
     name, (peer, _) = card.member.name, endpoints_of(card.member)
     alone = Consortium(folder, "fabric", (name,), (peer,), {name: card.member.tls_root}, card.channel, False, True)
     admin = Administrator(alone, name)
@@ -117,7 +119,7 @@ def channel_blocks(folder: Path, card: Card) -> tuple[Block, Block]:
 
 
 def tls_roots_on(channel: Channel, cards: Sequence[Card]) -> dict[str, bytes]:
-    """Refuses a channel that the federation could not run on."""
+    """Returns each organisation's TLS roots, and refuses a channel that the federation could not run on."""
     if sorted(card.member.name for card in cards) != list(channel.organisations):
         raise BadInput(
             f"every organisation on the channel must take part, and no other: {channel.name} has "
@@ -131,7 +133,7 @@ def tls_roots_on(channel: Channel, cards: Sequence[Card]) -> dict[str, bytes]:
 
 
 def _pair(certificates: Path, keys: Path) -> tuple[bytes, PrivateKey]:
-    """Files go by many names there, and a keystore keeps the keys of earlier enrolments."""
+    """Finds a certificate and its key by their contents, since file names vary and a keystore keeps old keys."""
     private = []
     for pem in _files(keys):
         try:

@@ -1,4 +1,4 @@
-"""What `--listen` and `--public-name` mean for Fabric: the peers follow the gateway, for auditors to reach."""
+"""Applies `--listen` and `--public-name` to Fabric: the peers follow the gateway, for auditors to reach."""
 
 import ipaddress
 import re
@@ -16,7 +16,7 @@ _NAME = re.compile(rf"({_LABEL}\.)*(?=[a-z0-9-]*[a-z]){_LABEL}")
 
 
 def host_named(given: str) -> str:
-    """As a certificate spells it."""
+    """Returns a host's name or address as a certificate spells it, and refuses anything else."""
     host = given.strip().lower().removesuffix(".")
     with suppress(ValueError):
         if not (address := ipaddress.ip_address(host.strip("[]"))).is_unspecified and "%" not in host:
@@ -27,7 +27,7 @@ def host_named(given: str) -> str:
 
 
 def own_host(consortium: Consortium) -> str:
-    """The name that a separate organisation gave the others."""
+    """Returns the host name that a separate organisation gave the others."""
     return consortium.endpoint(consortium.own[0], "chaincode" if consortium.existing else "peer").host
 
 

@@ -1,4 +1,4 @@
-"""Bringing up a folder's part of Fabric: each orderer, peer and chaincode server that is not running as it should."""
+"""Starts a folder's part of Fabric: each orderer, peer and chaincode server that is not running as it should."""
 
 import hashlib
 import shutil
@@ -34,9 +34,9 @@ def process_name(endpoint: Endpoint) -> str:
 def start_fabric(
     consortium: Consortium, runtime: Runtime, processes: Processes, chaincode: Sequence[str] = CHAINCODE_SERVER
 ) -> dict[str, str]:
-    """Returns the id of each own organisation's package, once that is installed.
+    """Starts the folder's servers, installs the chaincode, and returns each own organisation's package id.
 
-    A single party's channel is then ready. Separate organisations have `channel.shared_steps` still to take.
+    A single party's channel is then ready. Separate organisations have the channel's shared steps still to take.
     """
     own = [each for each in consortium.endpoints if consortium.holds(each.organisation)]
     fabric = [each for each in own if each.service != "chaincode" and not consortium.existing]
@@ -108,7 +108,7 @@ def _make_way(runtime: Runtime, endpoints: Sequence[Endpoint], folder: Path) -> 
 
 
 def _certify_hosts(consortium: Consortium, server: Endpoint) -> None:
-    """Earlier names stay, for auditors who were invited under them."""
+    """Adds the server's hosts to its TLS certificate. Earlier names stay, for auditors who were given them."""
     named = hosts_of(x509.load_pem_x509_certificate(_tls_certificate(consortium, server)))
     hosts = list(dict.fromkeys([*named, server.host, consortium.nearby(server).host]))
     if hosts != named:

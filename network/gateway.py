@@ -1,4 +1,4 @@
-"""The gateway as a process. It remembers its own settings, and writes a file when it is serving."""
+"""Starts the gateway as a process. It remembers its own settings, and writes a file when it is serving."""
 
 import hashlib
 import json
@@ -22,6 +22,8 @@ _POLL_S = 0.02
 
 @dataclass(frozen=True)
 class Serving:
+    """What a gateway reports once it is ready."""
+
     address: str
     name: str  # the federation's
     genesis: str
@@ -30,7 +32,7 @@ class Serving:
 def start_gateway(
     consortium: Consortium, options: Sequence[str], processes: Processes, command: Sequence[str] = GATEWAY
 ) -> Serving:
-    """One that is running is restarted only for new options, a new certificate or a peer that has moved."""
+    """Starts the gateway and waits for it. One that runs is restarted for new options, certificate or peer."""
     folder, operator = consortium.folder, consortium.operator
     ready = folder / "run" / "gateway.json"
     peer = consortium.nearby(consortium.endpoint(operator, "peer"))

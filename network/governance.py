@@ -1,4 +1,4 @@
-"""What an organisation's administrator decides after the founding: changes of rules, and revocations."""
+"""Proposes and countersigns what administrators decide after the founding: changes of rules, and revocations."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -24,6 +24,8 @@ _SHORTEST_PREFIX = 8
 
 @dataclass(frozen=True)
 class Proposal:
+    """A decision that some organisations have agreed to, with the call by which another agrees."""
+
     text: str
     function: str
     argument: Message
@@ -32,13 +34,13 @@ class Proposal:
 
 @contextmanager
 def mirror_of(consortium: Consortium, organisation: str) -> Iterator[tuple[Ledger, Mirror]]:
-    """The ledger as that organisation's own peer has it, under its administrator."""
+    """Connects to the organisation's own peer as its administrator, and yields the ledger with a copy of its state."""
     with closing(_connect(consortium, organisation)) as ledger, closing(Mirror(ledger, follow=False)) as mirror:
         yield ledger, mirror
 
 
 def proposals(records: Records) -> list[Proposal]:
-    """Those that some organisation has yet to agree to."""
+    """Returns the proposals that some organisation has yet to agree to."""
     federation = records.federation
     wanted = {each.name: records.amendments.get(each.name) for each in federation.charter.organisations}
     amendments = {encode(rules): rules for rules in wanted.values() if rules and rules != federation.rules}
@@ -94,7 +96,7 @@ def countersign(consortium: Consortium, agrees: Callable[[str], bool]) -> list[s
 
 
 def revoke_participant(consortium: Consortium, prefix: str, confirm: Confirm) -> tuple[str, bool]:
-    """Its id, and whether it is now revoked or waits for a second organisation."""
+    """Votes to revoke a participant, and returns its id and whether that was enough to revoke it."""
     with mirror_of(consortium, consortium.own[0]) as (_, mirror):
         with mirror.reading() as records:
             who = _participant(records, prefix.strip().lower())

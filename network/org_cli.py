@@ -1,4 +1,4 @@
-"""fl-org."""
+"""The command `fl-org`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -108,9 +108,9 @@ def join(
 @json_option
 def status(folder: Path, as_json: bool) -> None:
     """Show the founding, participants, auditors, open proposals and certificates."""
-    from network.standing import render, standing_of
+    from network.standing import render, status_of
 
-    found = standing_of(folder)
+    found = status_of(folder)
     show(found, render(found), as_json)
 
 

@@ -1,4 +1,4 @@
-"""What the `fl-org` commands do with their files. Each returns what to print, which ends with the next command."""
+"""Carries out the `fl-org` commands. Each function returns the lines to print, which end with the next command."""
 
 import shlex
 from collections.abc import Callable, Sequence
@@ -118,9 +118,9 @@ def _write_invite(output: Path, invite: Invite | AuditorInvite) -> list[str]:
             f"Wrote {output}, for auditor {auditor_id(invite.certificate)}. Send it privately. There:",
             f"  audit join --invite {_name(output)}",
         ]
-    local = is_loopback(invite.address.rpartition(":")[0].strip("[]"))
+    caveat = ", which is loopback" if is_loopback(invite.address.rpartition(":")[0].strip("[]")) else ""
     return [
-        f"Wrote {output}, for one site, to {invite.address}{', which is loopback' * local}. Send it privately. There:",
+        f"Wrote {output}, for one site, to {invite.address}{caveat}. Send it privately. There:",
         f"  fl-node start --invite {_name(output)} --data PATH",
     ]
 
@@ -168,7 +168,7 @@ def _separate(folder: Path) -> Consortium:
 
 
 def _save(output: Path, message: Message) -> None:
-    """A command that is repeated may find its own file there."""
+    """Writes a new file, or accepts one with the same message, which a repeated command finds there."""
     with suppress(BadInput, FileNotFoundError):
         if armour.load(output, type(message)) == message:
             return

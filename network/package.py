@@ -1,4 +1,4 @@
-"""An organisation's chaincode package, as Fabric's own builder for chaincode as a service reads it.
+"""Makes an organisation's chaincode package, as Fabric's own builder for chaincode as a service reads it.
 
 It holds no code: only where the chaincode server is, and the TLS key with which the peer calls it.
 """
@@ -18,7 +18,7 @@ from ledger.organisation import CHAINCODE_CLIENT
 
 
 def chaincode_package(consortium: Consortium, server: Endpoint) -> bytes:
-    """`server` is the chaincode's endpoint as its peer reaches it."""
+    """Returns the package that points a peer to `server`, the chaincode's endpoint as that peer reaches it."""
     home = consortium.home(server.organisation)
     client = Identity.load(home / "tls" / CHAINCODE_CLIENT, server.organisation)
     connection = {

@@ -1,4 +1,4 @@
-"""Picking a network's ports. They are picked once, because the genesis block names them."""
+"""Picks a network's ports. They are picked once, because the genesis block names them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,7 @@
-"""Servers as processes that outlive the command that started them.
+"""Runs servers as processes that outlive the command that started them.
 
-A server is remembered in `run/` by its pid and its start time, so a pid that has been reused is never
-signalled. The caller holds the folder's lock.
+A server is remembered in `run/` by its pid and its start time, so a pid that has been reused is never signalled. The
+caller holds the folder's lock.
 """
 
 import json
@@ -22,6 +22,8 @@ PROBLEMS = {problem.exit_status: problem for problem in (Failed, BadInput, Unava
 
 
 class Processes(Supervisor):
+    """Supervises one folder's processes."""
+
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self._records = folder / "run"
@@ -74,11 +76,11 @@ class Processes(Supervisor):
             self._record(name).unlink(missing_ok=True)
 
     def exit_status(self, name: str) -> int | None:
-        """None while it runs, or if another command started it."""
+        """Returns a server's exit status; None while it runs, or if another command started it."""
         return self._started[name].poll() if name in self._started else None
 
     def pass_on_error(self, name: str) -> None:
-        """For one of our own programs that has ended: raises what it reported."""
+        """Raises the error with which one of our own programs ended."""
         _, reported, message = f"\n{self.output(name)}".rpartition("\nerror: ")
         status = self.exit_status(name)
         if reported and status in PROBLEMS:

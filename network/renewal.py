@@ -1,4 +1,4 @@
-"""`fl-org renew`: new certificates for this folder's organisations, and a restart of whatever uses them."""
+"""Renews the certificates of this folder's organisations, and restarts whatever uses them (`fl-org renew`)."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ from wire.errors import BadInput
 
 
 def renew(folder: Path, msps: Sequence[Path]) -> list[str]:
-    """Returns what to tell the administrator. `msps` hold identities that another authority has renewed."""
+    """Renews the certificates and returns the lines to print. `msps` hold identities that another authority renewed."""
     consortium = lifecycle.load_own(folder)
     with FileLock(folder / lifecycle.LOCK):
         said = _take_in(consortium, msps) if msps else []

@@ -1,4 +1,4 @@
-"""What `fabric-up` and `fabric-down` tell their user."""
+"""Words what `fabric-up` and `fabric-down` tell their user."""
 
 import shlex
 from dataclasses import asdict
@@ -56,4 +56,6 @@ def render_down(folder: Path, stopped: list[str], *, deleted: bool, may_use_s3: 
         said.append(f"Deleted the federation; {folder} stays, since it holds other files.")
     else:
         said.append(f"Deleted {folder}.")
-    return " ".join(said + ["Any files in S3 are still there."] * (deleted and may_use_s3))
+    if deleted and may_use_s3:
+        said.append("Any files in S3 are still there.")
+    return " ".join(said)

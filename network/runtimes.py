@@ -1,4 +1,4 @@
-"""Where peers and orderers run: as processes, or in Docker. Chaincode servers and the gateway are always processes."""
+"""Chooses whether peers and orderers run as processes or in Docker. Our own servers are always processes."""
 
 import json
 import os
@@ -22,11 +22,13 @@ ARGUMENTS = {"peer": ("node", "start"), "orderer": ("start",)}
 
 
 class Runtime(Protocol):
+    """A way to run peers and orderers."""
+
     servers: Supervisor
     listen: str | None  # where its servers must listen, if not where the consortium says
 
     def prepare(self, consortium: Consortium, endpoints: Sequence[Endpoint]) -> None:
-        """Called before the servers that have these endpoints are started."""
+        """Makes ready for the servers that have these endpoints, before they are started."""
         ...
 
     def require_ports(self, endpoints: Sequence[Endpoint]) -> None: ...
@@ -34,15 +36,17 @@ class Runtime(Protocol):
     def program(self, name: str, service: str, folder: Path, version: str) -> Program: ...
 
     def chaincode(self, consortium: Consortium, server: Endpoint) -> tuple[Endpoint, Endpoint]:
-        """Where a chaincode server listens, and where its peer calls it."""
+        """Returns where a chaincode server listens, and where its peer calls it."""
         ...
 
 
 class ProcessRuntime:
+    """Runs peers and orderers as processes."""
+
     listen: str | None = None
 
     def __init__(self, folder: Path, programs: binaries.Binaries | None) -> None:
-        """An existing network needs no `programs`."""
+        """Takes no `programs` for an existing network, where nothing of Fabric's is started."""
         self.servers: Supervisor = Processes(folder)
         self._programs = programs
 
@@ -65,6 +69,8 @@ class ProcessRuntime:
 
 @dataclass(frozen=True)
 class Choice:
+    """A user's choice of runtime, which the folder remembers."""
+
     runtime: str | None = None  # "docker" or "process"
     fabric_bin: Path | None = None
 
@@ -81,7 +87,7 @@ class Choice:
 
 
 def choose(folder: Path, given: Choice) -> Choice:
-    """As told; or as last time; or Docker, where it answers and Fabric is not installed."""
+    """Picks the runtime: as told; or as last time; or Docker, where it answers and Fabric is not installed."""
     if given.fabric_bin and given.runtime == "docker":
         raise BadInput("--fabric-bin is for --runtime process; Docker takes Fabric from its images")
     last = Choice.remembered(folder)
@@ -94,7 +100,7 @@ def choose(folder: Path, given: Choice) -> Choice:
 
 
 def open_runtime(folder: Path, choice: Choice) -> Runtime:
-    """Fetches Fabric if need be, and starts nothing."""
+    """Returns the chosen runtime, fetching Fabric if need be. It starts nothing."""
     if choice.runtime == "docker":
         from network.containers import DockerRuntime
 
@@ -103,7 +109,7 @@ def open_runtime(folder: Path, choice: Choice) -> Runtime:
 
 
 def stop_servers(folder: Path) -> list[str]:
-    """Every process and container of the folder. Returns the names of those that were running."""
+    """Stops every process and container of the folder, and returns the names of those that were running."""
     processes = Processes(folder)
     running = processes.running()
     processes.stop(running)

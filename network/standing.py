@@ -1,4 +1,4 @@
-"""`fl-org status`: what an organisation's own folder and its own peer say."""
+"""Reports what an organisation's own folder and its own peer say (`fl-org status`)."""
 
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ from network.wording import fingerprint
 from wire.clock import stamp
 from wire.records_pb2 import Participant
 
+_NOT_FOUNDED = "It has not been founded yet. That goes on by itself while `fabric-up` has the servers running."
 
-def standing_of(folder: Path) -> dict[str, Any]:
+
+def status_of(folder: Path) -> dict[str, Any]:
     consortium = lifecycle.load_own(folder)
     founding = None if consortium.single_party else founding_in(folder)
     charter = founding.charter if founding else charter_in(folder)
@@ -47,17 +49,14 @@ def render(found: dict[str, Any]) -> str:
         f"Genesis hash, as nodes show it: {found['genesis']}",
         *(f"Organisation {name}: fingerprint {each}" for name, each in found["fingerprints"].items()),
         f"This folder's certificates last until {found['certificates_until']}.",
-        *(
-            ["It has not been founded yet. That goes on by itself while `fabric-up` has the servers running."]
-            * (not found["founded"])
-        ),
-        *([f"Waiting for {found['waiting_for']}"] * bool(found["waiting_for"])),
+        "" if found["founded"] else _NOT_FOUNDED,
+        f"Waiting for {found['waiting_for']}" if found["waiting_for"] else "",
         *(f"Participant {who}: {state}" for who, state in found.get("participants", {}).items()),
         *(f"Auditor {who}: {state}" for who, state in found.get("auditors", {}).items()),
         *(f"Proposed: {each}" for each in found.get("proposals", ())),
         *(f"warning: {each}" for each in found["warnings"]),
     ]
-    return "\n".join(lines)
+    return "\n".join(filter(None, lines))
 
 
 def _state(participant: Participant) -> str:

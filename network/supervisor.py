@@ -1,4 +1,4 @@
-"""What the two runtimes share: starting a server unless it runs as wanted, its log, and undoing a failed start."""
+"""Holds what the two runtimes share: starting a server, keeping its log, and undoing a failed start."""
 
 import signal
 import threading
@@ -16,6 +16,8 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 @dataclass(frozen=True)
 class Program:
+    """A server to run, with a version that changes whenever it must be restarted."""
+
     name: str
     command: Sequence[str | Path]
     folder: Path | None = None
@@ -39,6 +41,8 @@ def uninterrupted() -> Iterator[None]:
 
 
 class Supervisor(ABC):
+    """Starts, finds and stops one folder's servers by name."""
+
     def __init__(self, folder: Path) -> None:
         self._logs = folder / "logs"
         self._log_starts: dict[str, int] = {}
@@ -49,7 +53,7 @@ class Supervisor(ABC):
 
     @abstractmethod
     def version(self, name: str) -> str | None:
-        """None unless it is running."""
+        """Returns the version that a running server was started with, or None if it is not running."""
 
     @abstractmethod
     def stop(self, names: Iterable[str]) -> None: ...
@@ -59,7 +63,7 @@ class Supervisor(ABC):
 
     @uninterrupted()
     def start(self, program: Program, *, replacing: bool = False) -> None:
-        """One that is `replacing` a server which was running is not stopped by a later failure."""
+        """Starts a server. One that is `replacing` a running server is not stopped by a later failure."""
         self._logs.mkdir(exist_ok=True)
         self.log(program.name).touch(mode=0o600)
         self._log_starts[program.name] = self.log(program.name).stat().st_size
@@ -89,7 +93,7 @@ class Supervisor(ABC):
         return self._logs / f"{name}.log"
 
     def output(self, name: str) -> str:
-        """What it has written since this command started it."""
+        """Returns what a server has logged since this command started it."""
         if name not in self._log_starts:
             return ""
         with self.log(name).open("rb") as log:

@@ -1,4 +1,4 @@
-"""A charter and its rules as an administrator is shown them before agreeing. Others wrote what is shown."""
+"""Words a charter and its rules for an administrator who is to agree. Others wrote them, so all is made printable."""
 
 import hashlib
 from typing import Any
@@ -24,7 +24,7 @@ def rule_changes(old: Rules, new: Rules) -> str:
 
 
 def terms(definition: Definition, rules: Rules) -> list[str]:
-    """Every rule, and all that the definition sets, so that a field added later is shown too."""
+    """Lists every rule and every field that the definition sets, so that a field added later is shown too."""
     shown = {field.name: _value(field, value) for field, value in definition.ListFields()}
     shown |= {"model": printable(definition.model) or "each site's own code"} | _spelt(rules)
     return [f"{key}: {value}" for key, value in shown.items() if key not in ("salt", "tensors")]
