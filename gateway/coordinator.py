@@ -31,7 +31,8 @@ from wire.definition import layout_in, read_definition
 from wire.errors import Failed, Unavailable
 from wire.federation import Settings
 from wire.signing import decode, encode, load_key, pseudonym, sign, verify
-from wire.store import Writer, open_store
+from wire.store import Writer, configure_store, open_store
+from wire.store_owner import known_to, own_files
 
 
 class Coordinator:
@@ -43,6 +44,7 @@ class Coordinator:
         seed: int | None = None,
         connect: Connect | None = None,
         clock: Clock = now_ms,
+        store_url: str | None = None,
     ) -> None:
         self.home, self.clock = Home(consortium.folder), clock
         self.store = open_store(consortium.folder)
@@ -50,6 +52,8 @@ class Coordinator:
         self.ledger = connect(consortium.operator, "gateway")
         self.mirror = Mirror(self.ledger)
         try:
+            if store_url is not None:
+                configure_store(consortium.folder, store_url, on_ledger=self._is_on_ledger)
             establish(consortium, connect, self.mirror, self.store, settings, seed)
         except BaseException:
             self.close()
@@ -82,6 +86,10 @@ class Coordinator:
         self.mirror.wait_for(max((block for block, _ in versions), default=0))
         with self.mirror.reading() as records:
             return api.Endorsed(envelope=envelope, waiting_for=plan.waiting_for(records))
+
+    def _is_on_ledger(self, digest: bytes) -> bool:
+        with self.mirror.reading() as records:
+            return records.files.get(digest) is not None
 
     # ---- Enrolment
 
@@ -118,9 +126,7 @@ class Coordinator:
         try:
             yield
         except Failed:
-            with self.mirror.reading() as records:
-                recorded = records.files.get(statement.update)
-            if not recorded:
+            if not self._is_on_ledger(statement.update):
                 self.store.delete(statement.update)
             raise
         finally:
@@ -186,7 +192,7 @@ class Coordinator:
         """Also those that never reached the ledger, such as the model of a round that the request cut short."""
         if self._arriving:  # no round is open, so these end soon, and no more begin
             raise Unavailable("the deletion waits for an upload to end")
-        stored = set(self.store.digests())
+        stored = set(own_files(self.store, known_to(self.home.federation, self._is_on_ledger)))
         with self.mirror.reading() as records:
             models, updates = unlearning.condemned(records, records.requests[request])
             strays = [] if records.open_round else [digest for digest in stored if not records.files.get(digest)]

@@ -16,10 +16,12 @@ from wire.files import write_private
 from wire.records_pb2 import Definition
 from wire.signing import encode
 from wire.store import Store
+from wire.store_owner import known_to, require_unclaimed
 
 
 def store_initial(folder: Path, store: Store, settings: Settings, seed: int | None) -> tuple[bytes, bytes]:
     """The digests of the definition and of the initial model. `folder` is the federation's."""
+    require_unclaimed(store, known_to(folder))
     from fl_nodes import models  # PyTorch takes seconds to load, and a restart does not need it
 
     build = models.build_own if settings.code else models.build

@@ -29,7 +29,6 @@ from wire import audit_pb2_grpc, node_pb2_grpc, stopping
 from wire.errors import BadInput, Unavailable
 from wire.federation import Settings
 from wire.files import write_private
-from wire.store import configure_store
 from wire.transport import CHUNK_BYTES
 
 log = logging.getLogger(__name__)
@@ -77,9 +76,7 @@ def serve(
     except Timeout:
         raise BadInput(f"a gateway is already running in {folder}") from None
     try:
-        if store is not None:
-            configure_store(folder, store)
-        with closing(Coordinator(consortium, settings)) as coordinator:
+        with closing(Coordinator(consortium, settings, store_url=store)) as coordinator:
 
             async def run() -> None:
                 async with monitoring(*listeners) as monitor:

@@ -64,7 +64,7 @@ def propose(
         if own.channel and is_committed(Administrator(consortium, consortium.operator)):
             raise BadInput(f"the channel {own.channel} already has a federation's chaincode; use another channel")
         url = (store or "").strip().rstrip("/")
-        with tried_store(url) as trial:
+        with tried_store(folder, url) as trial:
             confirm("\n".join([*_parties(cards), "Are these the fingerprints that they gave you?"]))
             adopt_store(trial, folder)
         write_private(folder / GENESIS, genesis.SerializeToString())
@@ -96,7 +96,7 @@ def accept(folder: Path, file: Path, listen: str | None, confirm: Confirm) -> Fo
         newest = _check_channel(folder, own, founding)
         _check_charter(founding, newest)
         consortium = _consortium(folder, founding.cards, newest, listen)
-        with tried_store(founding.store, founding.charter.definition) as trial:
+        with tried_store(folder, founding.store, founding.charter.definition) as trial:
             confirm("\n".join([*_offer(founding, trial), f"Found this federation as {own.member.name}?"]))
             adopt_store(trial, folder)
         write_private(folder / GENESIS, founding.genesis_block)

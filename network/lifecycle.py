@@ -22,11 +22,13 @@ from network.processes import Processes
 from network.runtimes import Choice, ProcessRuntime, Runtime
 from network.shared_store import adopt_store, tried_store
 from wire.errors import BadInput, Problem, Unavailable
+from wire.store_owner import WRITTEN_FILE
 
 LOCK = "network.lock"
 CARD_FILE = "organisation.card"
 # What a federation adds to its consortium's files.
-_WORKING_FILES = ("store", "store.json", "store.lock", "gateway", GATEWAY_FILE, "audit", "logs", "run")
+_STORE_FILES = ("store", "store.json", "store.lock", WRITTEN_FILE)
+_WORKING_FILES = (*_STORE_FILES, "gateway", GATEWAY_FILE, "audit", "logs", "run")
 _CEREMONY_FILES = (FOUNDING_FILE, CARD_FILE)
 
 
@@ -195,7 +197,7 @@ def _change_credentials(consortium: Consortium, store: str | None) -> None:
     if store and store.strip().rstrip("/") != agreed:
         raise BadInput(f"every organisation uses the store {agreed}, so one of them cannot move it")
     if store:
-        with tried_store(agreed, founding_in(consortium.folder).charter.definition) as trial:
+        with tried_store(consortium.folder, agreed, founding_in(consortium.folder).charter.definition) as trial:
             adopt_store(trial, consortium.folder)
 
 

@@ -9,15 +9,16 @@ from wire.errors import BadInput
 from wire.files import write_private
 from wire.store import configure_store, open_store
 from wire.store_choice import FILE
+from wire.store_owner import known_to
 
 
 @contextmanager
-def tried_store(url: str, expected: bytes | None = None) -> Iterator[Path]:
+def tried_store(folder: Path, url: str, expected: bytes | None = None) -> Iterator[Path]:
     """A passing folder that uses `url`, with this organisation's own credentials. The store must hold `expected`."""
     if not url.startswith("s3://"):
         raise BadInput("separate organisations need a store that all of them reach: give --store s3://BUCKET/PREFIX")
     with tempfile.TemporaryDirectory() as name:
-        configure_store(Path(name), url)
+        configure_store(Path(name), url, on_ledger=known_to(folder, lambda digest: digest == expected))
         if expected and not open_store(Path(name)).has(expected):
             raise BadInput(f"{url} lacks the federation's files; is AWS_ENDPOINT_URL the one that the operator uses?")
         yield Path(name)

@@ -22,7 +22,7 @@ from obstore.store import S3Store as Client
 
 from wire.bucket import Bucket
 from wire.errors import Unavailable
-from wire.store import DIGEST_SIZE, Bytes, DraftWriter, MissingFile, Writer, WrongFile, digests_among, mapped
+from wire.store import DIGEST_SIZE, Bytes, DraftWriter, MissingFile, Note, Writer, WrongFile, digests_among, mapped
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -36,10 +36,13 @@ _SECONDS_A_PIECE = 30
 
 
 class S3Store:
-    def __init__(self, bucket: Bucket, scratch: Path) -> None:
-        self.bucket, self._scratch = bucket, scratch
+    def __init__(self, bucket: Bucket, scratch: Path, note: Note = lambda digest: None) -> None:
+        self.bucket, self._scratch, self._note = bucket, scratch, note
         self._client = self._connect(_SECONDS_A_PIECE)
         self._marking = threading.Lock()  # some servers make simultaneous writers of one name wait a second each
+
+    def __str__(self) -> str:
+        return str(self.bucket)
 
     def prepare(self) -> None:
         """Shows that the bucket can be written to, and that what is written could be deleted again."""
@@ -108,6 +111,7 @@ class S3Store:
 
     def _upload(self, digest: bytes, data: Bytes) -> None:
         self.prepare()
+        self._note(digest)
         pieces = len(data) // _PIECE_BYTES
         client = self._connect((pieces + 1) * _SECONDS_A_PIECE) if pieces else self._client
         with self._reaching():

@@ -21,6 +21,8 @@ from wire.files import sync_folder
 
 DIGEST_SIZE = 32
 Bytes = bytes | bytearray | memoryview
+IsOurs = Callable[[bytes], bool]  # says, from its digest, whether a file is this federation's
+Note = Callable[[bytes], None]  # is told the digest of each file that is about to be stored
 
 _DRAFT_PREFIX = ".draft-"
 _FILE_NAME = re.compile(r"[0-9a-f]{64}")
@@ -95,14 +97,17 @@ def open_store(federation: Path) -> Store:
     return cast(Store, ChosenStore(federation))
 
 
-def configure_store(federation: Path, url: str, environment: Mapping[str, str] = os.environ) -> None:
+def configure_store(
+    federation: Path, url: str, environment: Mapping[str, str] = os.environ, on_ledger: IsOurs | None = None
+) -> None:
     """Makes the folder use `url`, which is s3://BUCKET/PREFIX or "folder", and moves its files there.
 
-    The endpoint and credentials are the AWS_* entries of `environment`. No gateway may be running on the folder.
+    The endpoint and credentials are the AWS_* entries of `environment`. `on_ledger` knows the federation's files from
+    another's. No gateway may be running on the folder.
     """
     from wire.store_choice import choose
 
-    choose(federation, url, environment)
+    choose(federation, url, environment, on_ledger)
 
 
 def mapped(file: IO[bytes] | io.FileIO) -> memoryview:
@@ -117,8 +122,11 @@ def digests_among(names: Iterable[str]) -> list[bytes]:
 class FolderStore:
     """The folder is made by the first write, so a reader needs no right to write."""
 
-    def __init__(self, folder: Path | str) -> None:
-        self.folder = Path(folder)
+    def __init__(self, folder: Path | str, note: Note = lambda digest: None) -> None:
+        self.folder, self._note = Path(folder), note
+
+    def __str__(self) -> str:
+        return str(self.folder.resolve())
 
     def put(self, data: Bytes) -> bytes:
         with self.writer() as writer:
@@ -192,6 +200,7 @@ class FolderStore:
                     path.unlink()
 
     def _publish(self, draft: IO[bytes], name: str, digest: bytes) -> None:
+        self._note(digest)
         os.fsync(draft.fileno())
         os.replace(name, self._path(digest))
         draft.close()

@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,8 @@ from wire.bucket import Bucket, bucket_at
 from wire.errors import BadInput, Unavailable
 from wire.files import write_private
 from wire.progress import progress
-from wire.store import FolderStore, Store
+from wire.store import FolderStore, IsOurs, Store
+from wire.store_owner import known_to, note_written, own_files, require_unclaimed
 from wire.transport import CHUNK_BYTES
 
 FILE = "store.json"
@@ -33,28 +34,35 @@ class ChosenStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
+    def __str__(self) -> str:
+        return str(self._current())
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        return getattr(self._current(), name)
+
+    def _current(self) -> Store:
         place, *left = _places(self._folder)
         if left:
             raise _half_moved(left[0], place)
-        return getattr(_store_at(self._folder, place), name)
+        return _store_at(self._folder, place)
 
 
-def choose(folder: Path, url: str, environment: Mapping[str, str]) -> None:
+def choose(folder: Path, url: str, environment: Mapping[str, str], on_ledger: IsOurs | None) -> None:
     wanted = None if url == FOLDER else bucket_at(url, environment, _places(folder)[0])
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "store.lock"):
-        places = _places(folder)
+        places, is_ours = _places(folder), known_to(folder, on_ledger)
         if wanted:
             _prepare(folder, wanted)
+        require_unclaimed(_store_at(folder, wanted), is_ours)
         others = [place for place in places if not _is_same(folder, place, wanted)]
         if len(others) > 1:
             raise _half_moved(places[1], places[0])
         if others:
             _save(folder, [wanted, *others])
-            _move(_store_at(folder, others[0]), _store_at(folder, wanted))
+            _move(_store_at(folder, others[0]), _store_at(folder, wanted), is_ours)
         _save(folder, [wanted])
 
 
@@ -76,10 +84,10 @@ def _save(folder: Path, places: list[Place]) -> None:
 @lru_cache(maxsize=16)
 def _store_at(folder: Path, place: Place) -> Store:
     if place is None:
-        return FolderStore(folder / "store")
+        return FolderStore(folder / "store", partial(note_written, folder))
     from wire.s3 import S3Store
 
-    return S3Store(place, folder)
+    return S3Store(place, folder, partial(note_written, folder))
 
 
 def _prepare(folder: Path, bucket: Bucket) -> None:
@@ -104,8 +112,8 @@ def _is_same(folder: Path, old: Place, new: Place) -> bool:
         store.delete(token)
 
 
-def _move(old: Store, new: Store) -> None:
-    digests = old.digests()
+def _move(old: Store, new: Store, is_ours: IsOurs) -> None:
+    digests = own_files(old, is_ours)
     with progress("moving the store's files") as report:
         for done, digest in enumerate(digests):
             with old.stream(digest) as file, new.writer() as writer:
