@@ -1,7 +1,7 @@
-"""The door that every call passes: it holds each caller to its limits, and counts what happens.
+"""Intercepts every gRPC call, holds its caller to the limits, and counts what happens.
 
-Every method is served as a stream in both directions, which is the same on the wire. So a call is admitted before
-its request is read into memory, and a caller that stops sending or reading is noticed.
+Every method is served as a stream in both directions, which is the same on the wire. So a call is admitted before its
+request is read into memory, and a caller that stops sending or reading is noticed.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ _PREDICT = f"{_NODES_SERVICE}Predict"
 
 
 @dataclass
-class _Open:
+class _OpenCalls:
     """One caller's calls. Their first messages are read one at a time, since gRPC makes several copies of each."""
 
     count: int = 0
@@ -38,9 +38,11 @@ class _Open:
 
 
 class Admission(grpc.aio.ServerInterceptor):
+    """The interceptor that admits or refuses each call."""
+
     def __init__(self, callers: Callers, metrics: Metrics) -> None:
         self._callers, self._metrics = callers, metrics
-        self._open: dict[Hashable, _Open] = {}
+        self._open: dict[Hashable, _OpenCalls] = {}
         self._calls = limits.calls()
 
     async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
@@ -76,7 +78,7 @@ class Admission(grpc.aio.ServerInterceptor):
     async def _answer(self, handler: Any, request: Any, context: Context) -> None:
         async def send(response: Any) -> None:
             encoded = handler.response_serializer(response)
-            await _patiently(context.write(encoded))
+            await _with_timeout(context.write(encoded))
             self._metrics.sent.inc(len(encoded))
 
         if handler.response_streaming:
@@ -88,7 +90,7 @@ class Admission(grpc.aio.ServerInterceptor):
 
     async def _read(self, method: str, handler: Any, context: Context) -> Any:
         # Not by gRPC's iterator, which holds its last message until the next garbage collection.
-        encoded = await _patiently(context.read())
+        encoded = await _with_timeout(context.read())
         if not isinstance(encoded, bytes):
             return None
         self._metrics.received.inc(len(encoded))
@@ -100,11 +102,11 @@ class Admission(grpc.aio.ServerInterceptor):
             raise Failed("the request cannot be decoded") from None
 
     @contextmanager
-    def _admitted(self, method: str, context: Context) -> Iterator[_Open]:
+    def _admitted(self, method: str, context: Context) -> Iterator[_OpenCalls]:
         caller = self._caller(context)
         if method.startswith(_NODES_SERVICE):  # an auditor fetches files as fast as it can check them
             self._calls.spend(caller)
-        calls = self._open.setdefault(caller, _Open())
+        calls = self._open.setdefault(caller, _OpenCalls())
         if calls.count >= limits.OPEN_CALLS:
             raise limits.Busy(f"the limit is {limits.OPEN_CALLS} open calls from one caller; try again")
         calls.count += 1
@@ -117,7 +119,8 @@ class Admission(grpc.aio.ServerInterceptor):
                 del self._open[caller]
 
     def _caller(self, context: Context) -> Hashable:
-        """A participant is one caller however many certificates it has had issued."""
+        """Returns the key under which a caller's limits are counted: one for a participant, however many certificates
+        it has."""
         name = self._callers.name(context)
         if name == SHARED:
             return name, source_of(context)
@@ -125,7 +128,7 @@ class Admission(grpc.aio.ServerInterceptor):
 
 
 def source_of(context: Context) -> str:
-    """The caller's IPv4 address or IPv6 /64, since one host may hold every address in that."""
+    """Returns the caller's IPv4 address or IPv6 /64, since one host may hold every address in that."""
     host = unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
     address = ipaddress.ip_address(host)
     return str(address if address.version == 4 else ipaddress.ip_network((int(address), 64), strict=False))
@@ -137,7 +140,7 @@ async def _stream(message: T | None, read: Callable[[], Awaitable[T | None]]) ->
         message = await read()
 
 
-async def _patiently(waiting: Awaitable[T]) -> T:
+async def _with_timeout(waiting: Awaitable[T]) -> T:
     try:
         async with asyncio.timeout(limits.PATIENCE_SECONDS):
             return await waiting

@@ -1,4 +1,4 @@
-"""Organisations' signatures on the terms of an invite."""
+"""Makes and verifies organisations' signatures on the terms of an invite."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -16,7 +16,7 @@ Terms = TypeVar("Terms", pb.Ticket, UpdateAccess)
 
 
 def approve(consortium: Consortium, terms: pb.Ticket | UpdateAccess) -> list[pb.Approval]:
-    """For each organisation whose keys this folder holds."""
+    """Signs the terms for each organisation whose keys this folder holds."""
     return [
         pb.Approval(organisation=name, ticket=sign(load_key(organisation_key(consortium, name)), terms))
         for name in consortium.own
@@ -24,7 +24,7 @@ def approve(consortium: Consortium, terms: pb.Ticket | UpdateAccess) -> list[pb.
 
 
 def approved_terms(charter: pb.Charter, approvals: Sequence[pb.Approval], kind: type[Terms]) -> Terms:
-    """What they all signed, each for another organisation. The caller counts them."""
+    """Verifies that different organisations signed the same terms, and returns those. The caller counts them."""
     keys = {organisation.name: organisation.key for organisation in charter.organisations}
     signers = [approval.organisation for approval in approvals]
     terms = decode(kind, approvals[0].ticket.body) if approvals else kind()

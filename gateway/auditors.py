@@ -1,4 +1,4 @@
-"""Inviting an auditor. Any organisation can, from its own folder; the gateway and the ledger need not hear of it.
+"""Invites an auditor. Any organisation can, from its own folder; the gateway and the ledger need not hear of it.
 
 Update files can reveal training data, so the gateway gives those only where two organisations have signed for it.
 """
@@ -32,19 +32,19 @@ def auditor_id(certificate: bytes) -> str:
 
 
 def invited_by(consortium: Consortium, organisation: str) -> Path:
-    """Where the certificates are kept, so that they can be revoked."""
+    """Returns the folder that keeps an organisation's auditors' certificates, so that they can be revoked."""
     return consortium.home(organisation) / "auditors"
 
 
 def auditor_invite(consortium: Consortium, organisation: str, updates: bool, days: float) -> AuditorInvite:
-    """The auditor's certificate lasts `days`."""
+    """Makes an invite that needs no other folder's signature, with a certificate that lasts `days`."""
     if updates and not consortium.single_party:
         raise BadInput("here --updates needs a second organisation's signature; make the invite with `fl-org invite`")
     return draft_invite(consortium, organisation, updates, days)
 
 
 def draft_invite(consortium: Consortium, organisation: str, updates: bool, days: float) -> AuditorInvite:
-    """With `updates`, it has only this folder's approvals."""
+    """Makes an auditor's invite. With `updates`, it has only this folder's approvals so far."""
     folder = consortium.folder
     if not (consortium.home(organisation) / "ca").is_dir():
         raise BadInput(f"{folder} does not hold the keys of an organisation named {organisation!r}")

@@ -1,4 +1,4 @@
-"""Who is calling, by the client's certificate, and how a problem is put to them."""
+"""Identifies callers by their certificates, and turns problems into gRPC status codes."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -25,7 +25,7 @@ async def deny(context: Context) -> NoReturn:
 
 
 class Callers:
-    """Organisations' certificates pass the handshake too, for auditors, so a name counts only if it is ours."""
+    """Reads a caller's name from its certificate, if the gateway issued that: organisations' pass the handshake too."""
 
     def __init__(self, authority: bytes) -> None:
         self._authority = x509.load_pem_x509_certificate(authority)

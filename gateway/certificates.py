@@ -16,6 +16,8 @@ SHARED = "any participant"  # may only ask for predictions; every other name is 
 
 
 class Certificates:
+    """Issues the certificates of the gateway and its clients."""
+
     def __init__(self, home: Home) -> None:
         if not (home.shared_identity / CERTIFICATE_FILE).exists():
             self.authority = Authority.create("fedwitness gateway")
@@ -26,11 +28,12 @@ class Certificates:
         self._shared = home.shared_identity
 
     def public_file(self, address: Address) -> bytes:
-        """gateway.json: all that it takes to find the gateway and to know it."""
+        """Returns gateway.json: all that it takes to find the gateway and to know it."""
         return json.dumps({"address": address.public, "authority": self.authority.certificate.decode()}).encode()
 
     def for_server(self, public_name: str) -> tuple[bytes, bytes]:
-        """A key and its certificate. Loopback is named too, for invites made before the gateway went public."""
+        """Returns a new key and its certificate. Loopback is named too, for invites made before the gateway went
+        public."""
         key = new_key()
         hosts = list(dict.fromkeys([public_name, "127.0.0.1"]))
         return key_pem(key), self.authority.issue(key.public_key(), "gateway", hosts=hosts)

@@ -1,4 +1,4 @@
-"""A federation's charter: drafting it, and the copies that an organisation's folder keeps."""
+"""Drafts a federation's charter, and reads the copies that an organisation's folder keeps."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +18,7 @@ FOUNDING_FILE = "founding.agreed"  # only where the organisations are separate
 def draft_charter(
     consortium: Consortium, keys: Mapping[str, bytes], files: tuple[bytes, bytes], rules: pb.Rules
 ) -> pb.Charter:
-    """`keys` are the organisations' public ones, and `files` the definition's and the initial model's digests."""
+    """Builds a charter from the organisations' public `keys` and the digests of the definition and initial model."""
     return pb.Charter(
         format=FORMAT,
         genesis=header_hash(consortium.genesis().header),
@@ -36,7 +36,7 @@ def is_founded(folder: Path) -> bool:
 
 
 def charter_in(folder: Path) -> pb.Charter:
-    """As the ledger has it."""
+    """Returns the folder's copy of the charter that is on the ledger."""
     if not is_founded(folder):
         raise BadInput(f"the federation in {folder} has not been founded yet; `fabric-up` says what it waits for")
     return decode(pb.Charter, Home(folder).charter.read_bytes())
@@ -50,6 +50,6 @@ def founding_in(folder: Path) -> Founding:
 
 
 def pinned_block(consortium: Consortium) -> bytes:
-    """The configuration that nodes trust."""
+    """Returns the configuration block that nodes trust."""
     later = founding_in(consortium.folder).configuration_block if consortium.existing else b""
     return later or consortium.genesis().SerializeToString()

@@ -1,4 +1,4 @@
-"""fl-gateway."""
+"""The `fl-gateway` command."""
 
 import json
 from pathlib import Path

@@ -1,7 +1,7 @@
-"""The gateway's dealings with the ledger and the store, with no network. The service and simulations share it.
+"""Does the gateway's work on the ledger and the store, with no network. The service and simulations share it.
 
-Whatever a node sends is checked here with the contract's own code first, because a transaction's arguments
-stay in its block for ever.
+Whatever a node sends is checked here with the contract's own code first, because a transaction's arguments stay in its
+block for ever.
 """
 
 from collections.abc import Iterator, Sequence, Set
@@ -36,6 +36,8 @@ from wire.store_owner import known_to, own_files
 
 
 class Coordinator:
+    """Checks what nodes send, submits it to the ledger, and takes the gateway's own steps."""
+
     def __init__(
         self,
         consortium: Consortium,
@@ -94,7 +96,7 @@ class Coordinator:
     # ---- Enrolment
 
     def check_enrolment(self, request: api.EnrolRequest) -> tuple[api.Credentials, bool]:
-        """The credentials to hand over once the enrolment is recorded, and whether it already is."""
+        """Checks an enrolment, and returns the credentials that it earns and whether it is recorded already."""
         with self.mirror.reading() as records:
             claim = check_enrolment(records, decode(pb.Enrolment, encode(request.enrolment)), self.clock())
             recorded = records.claims.get(claim.invite_key) is not None
@@ -169,7 +171,7 @@ class Coordinator:
     # ---- Erasure
 
     def file(self, filing: pb.Filing) -> None:
-        """A repeat succeeds without a second transaction."""
+        """Records a filing. A repeat succeeds without a second transaction."""
         with self.mirror.rehearsing() as state:
             requests.rehearse(Records(state), filing, self.clock())
         if state.wrote:
@@ -189,7 +191,8 @@ class Coordinator:
         self.submit(step.function, step.argument)
 
     def _delete_files(self, request: bytes) -> None:
-        """Also those that never reached the ledger, such as the model of a round that the request cut short."""
+        """Deletes a request's files, and any that never reached the ledger, such as the model of a round that it cut
+        short."""
         if self._arriving:  # no round is open, so these end soon, and no more begin
             raise Unavailable("the deletion waits for an upload to end")
         stored = set(own_files(self.store, known_to(self.home.federation, self._is_on_ledger)))

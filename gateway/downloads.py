@@ -1,4 +1,4 @@
-"""Sending a stored file, to a node or an auditor, without holding up the event loop."""
+"""Sends a stored file, to a node or an auditor, without holding up the event loop."""
 
 import asyncio
 from collections.abc import AsyncGenerator

@@ -30,12 +30,16 @@ RETRY_SECONDS = 1
 
 @dataclass(frozen=True)
 class Arrival(Generic[T]):
+    """Something that a node sent, waiting for its transaction."""
+
     item: T
     at: float = field(default_factory=time.monotonic)
     committed: Future[None] = field(default_factory=Future)
 
 
 class Driver:
+    """Batches what arrives into transactions, and between them takes the gateway's next step."""
+
     def __init__(self, coordinator: Coordinator, online: Callable[[], Set[bytes]]) -> None:
         self._coordinator, self._online = coordinator, online
         self._enrolments: list[Arrival[api.EnrolRequest]] = []
@@ -74,7 +78,7 @@ class Driver:
                 self._wake.wait(RETRY_SECONDS)
                 continue
             if not busy:
-                self._wake.wait(self._seconds_to_spare())
+                self._wake.wait(self._seconds_to_sleep())
 
     def _queue(self, queue: list[Arrival[T]], item: T) -> Future[None]:
         arrival = Arrival(item)
@@ -89,7 +93,7 @@ class Driver:
             _settle([arrival], partial(coordinator.file, arrival.item))
         if self._enrolments:
             _commit(_take(self._enrolments), coordinator.enrol)
-        if self._statements and (self._lingered() >= LINGER_SECONDS or coordinator.seals(len(self._statements))):
+        if self._statements and (self._oldest_waited() >= LINGER_SECONDS or coordinator.seals(len(self._statements))):
             _commit(_take(self._statements), self._record)
         step = coordinator.next_step(self._online())
         if step is None or (step.function in ("record", "abandon") and self._statements):
@@ -97,7 +101,7 @@ class Driver:
         try:
             coordinator.take(step)
         except Refused:
-            if not self._give_up_on_files(step):
+            if not self._abandon_unreadable_round(step):
                 raise
         facts = {"step": step.function, "round": getattr(step.argument, "round", None)}
         log.info("%s: %s", step.function, _subject(step), extra=facts)
@@ -107,8 +111,8 @@ class Driver:
         if fresh := [signed for signed in statements if not self._coordinator.is_recorded(signed)]:
             self._coordinator.record(fresh)
 
-    def _give_up_on_files(self, step: Step) -> bool:
-        """A round whose files the endorsers cannot read waits one more term past its deadline."""
+    def _abandon_unreadable_round(self, step: Step) -> bool:
+        """Abandons a round whose files the endorsers cannot read, one more term past its deadline; True if it did."""
         with self._coordinator.mirror.reading() as records:
             round_, term_ms = records.open_round, 1000 * records.federation.rules.round_seconds
         if step.function != "close" or round_ is None or self._coordinator.clock() < round_.deadline_ms + term_ms:
@@ -116,11 +120,11 @@ class Driver:
         self._coordinator.submit("abandon", pb.RoundNumber(round=round_.number))
         return True
 
-    def _lingered(self) -> float:
+    def _oldest_waited(self) -> float:
         return time.monotonic() - self._statements[0].at
 
-    def _seconds_to_spare(self) -> float | None:
-        waits = [max(LINGER_SECONDS - self._lingered(), 0)] if self._statements else []
+    def _seconds_to_sleep(self) -> float | None:
+        waits = [max(LINGER_SECONDS - self._oldest_waited(), 0)] if self._statements else []
         with self._coordinator.mirror.reading() as records:
             round_ = records.open_round
         if round_:
@@ -136,7 +140,7 @@ def _take(queue: list[Arrival[T]]) -> list[Arrival[T]]:
 
 
 def _commit(batch: Sequence[Arrival[T]], submit: Callable[[Sequence[T]], None]) -> None:
-    """One transaction for all. If the contract refuses it, each half is tried, so one bad item harms no other."""
+    """Submits a batch as one transaction. If it is refused, each half is tried, so one bad item harms no other."""
     try:
         _settle(batch, partial(submit, [arrival.item for arrival in batch]), pass_on_refusal=len(batch) > 1)
     except Refused:

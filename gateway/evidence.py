@@ -1,4 +1,4 @@
-"""The gateway's service to auditors on hosts of their own. It gives them nothing that they need believe."""
+"""Serves auditors on hosts of their own. They need take nothing that it gives them on trust."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -21,6 +21,8 @@ from wire.node_pb2 import Chunk
 
 
 class Evidence(audit_pb2_grpc.EvidenceServicer):
+    """The auditors' gRPC service."""
+
     def __init__(self, coordinator: Coordinator, consortium: Consortium) -> None:
         self._coordinator, self._consortium = coordinator, consortium
 
@@ -48,7 +50,7 @@ class Evidence(audit_pb2_grpc.EvidenceServicer):
                 yield Chunk(data=block.SerializeToString())
 
     async def Record(self, request: Entry, context: Context) -> Recorded:
-        """Under the identity that this folder keeps for auditors of the caller's organisation."""
+        """Submits an auditor's entry, under the identity that this folder keeps for its organisation's auditors."""
         async with answering(context):
             auditor, store = await self._auditor(context), self._coordinator.store
             self._require_embedded()

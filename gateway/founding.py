@@ -1,4 +1,4 @@
-"""Putting federation.yaml on the ledger, in the name of each organisation whose keys this folder holds."""
+"""Puts federation.yaml on the ledger, in the name of each organisation whose keys this folder holds."""
 
 from collections.abc import Callable
 from contextlib import closing

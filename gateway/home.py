@@ -1,4 +1,4 @@
-"""The gateway's files in the federation's folder: its keys, its address, and copies kept for quick commands."""
+"""Locates the gateway's files in the federation's folder: its keys, its address, and copies for quick commands."""
 
 import json
 from dataclasses import asdict, dataclass, replace
@@ -15,6 +15,8 @@ from wire.transport import is_loopback
 
 @dataclass(frozen=True)
 class Address:
+    """Where a server listens, and the name by which others reach it."""
+
     listen: str = "127.0.0.1"
     public_name: str = "127.0.0.1"
     port: int = 0
@@ -32,7 +34,7 @@ class Address:
 
 
 def choose_address(address: Address, listen: str | None, public_name: str | None) -> Address:
-    """`listen` is a host, or host:port. What is not given stays as it was."""
+    """Applies --listen, a host or host:port, and --public-name to an address. What is not given stays as it was."""
     if listen:
         host, colon, port = listen.rpartition(":")
         if not colon or (":" in host and not host.endswith("]")):
@@ -48,6 +50,8 @@ def choose_address(address: Address, listen: str | None, public_name: str | None
 
 
 class Home:
+    """The gateway's part of a federation's folder."""
+
     def __init__(self, federation: Path) -> None:
         self.federation = federation
         self.folder = federation / "gateway"

@@ -1,4 +1,4 @@
-"""The federation's definition and its first model, made once at the founding.
+"""Makes the federation's definition and its first model, once, at the founding.
 
 Where the model is the operator's own, the place of its code stays in the gateway's folder and in nothing it sends.
 """
@@ -20,7 +20,7 @@ from wire.store_owner import known_to, require_unclaimed
 
 
 def store_initial(folder: Path, store: Store, settings: Settings, seed: int | None) -> tuple[bytes, bytes]:
-    """The digests of the definition and of the initial model. `folder` is the federation's."""
+    """Stores the definition and the initial model, and returns their digests. `folder` is the federation's."""
     require_unclaimed(store, known_to(folder))
     from fl_nodes import models  # PyTorch takes seconds to load, and a restart does not need it
 
@@ -30,24 +30,24 @@ def store_initial(folder: Path, store: Store, settings: Settings, seed: int | No
     definition.salt = os.urandom(32)
     definition.tensors.extend(models.tensors_of(module))
     tensors.require_within_limits(layout_in(definition))
-    write_private(_note(folder), os.fsencode(settings.code))
+    write_private(_code_file(folder), os.fsencode(settings.code))
     return store.put(encode(definition)), store.put(tensors.encode(models.weights_of(module), os.urandom(32)))
 
 
 def own_model(folder: Path) -> str:
-    """The operator's file.py:function, or nothing for a built-in model."""
-    return os.fsdecode(_note(folder).read_bytes()) if _note(folder).exists() else ""
+    """Returns the operator's file.py:function, or nothing for a built-in model."""
+    return os.fsdecode(_code_file(folder).read_bytes()) if _code_file(folder).exists() else ""
 
 
 def follow_own_model(folder: Path, definition: Definition, settings: Settings | None) -> None:
-    """The code may move between starts, if it still makes the federation's tensors."""
+    """Notes a new place for the model's code, if the code still makes the federation's tensors."""
     if definition.model:
         return
     if settings and settings.code != own_model(folder):
         from fl_nodes.learner import Network
 
         Network(definition, "cpu", settings.code)
-        write_private(_note(folder), os.fsencode(settings.code))
+        write_private(_code_file(folder), os.fsencode(settings.code))
     code = own_model(folder)
     if not code or not parts_of(code)[0].is_file():
         raise BadInput(
@@ -56,5 +56,5 @@ def follow_own_model(folder: Path, definition: Definition, settings: Settings | 
         )
 
 
-def _note(folder: Path) -> Path:
+def _code_file(folder: Path) -> Path:
     return Home(folder).folder / "model-code"

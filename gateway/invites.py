@@ -1,4 +1,4 @@
-"""Single-use invites. Making one touches no ledger, and only the organisation that makes it ever has its secret."""
+"""Makes single-use invites. That touches no ledger, and only the organisation that makes one ever has its secret."""
 
 import json
 import shutil
@@ -26,7 +26,7 @@ FORMAT = 1
 
 
 def make_invites(consortium: Consortium, count: int, days: float) -> list[api.Invite]:
-    """Where one folder holds every organisation's keys."""
+    """Makes sites' invites in a folder that holds every organisation's keys."""
     if not consortium.single_party:
         raise BadInput("here an invite needs a second organisation's signature; make it with `fl-org invite`")
 
@@ -38,7 +38,7 @@ def make_invites(consortium: Consortium, count: int, days: float) -> list[api.In
 
 
 def begin_invite(consortium: Consortium, days: float) -> InviteTicket:
-    """The secrets wait in this folder until the ticket comes back."""
+    """Returns the ticket for a site's invite, whose secrets wait in this folder until it comes back."""
     ticket, secret, tls_key = _begin(consortium, days)
     waiting = _waiting(consortium, check_ticket(consortium, ticket))
     write_private(waiting / "secret", secret.private_bytes_raw())
@@ -47,7 +47,7 @@ def begin_invite(consortium: Consortium, days: float) -> InviteTicket:
 
 
 def begin_auditor_invite(consortium: Consortium, days: float) -> InviteTicket:
-    """For one who is to see updates. The invite, with its key, waits in this folder until the ticket comes back."""
+    """Returns the ticket for an auditor who is to see updates. The invite waits in this folder meanwhile."""
     invite = draft_invite(consortium, consortium.own[0], True, days)
     ticket = InviteTicket(approvals=invite.approvals, for_auditor=True)
     write_private(_waiting(consortium, check_ticket(consortium, ticket)) / "invite", encode(invite))

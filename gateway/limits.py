@@ -1,4 +1,4 @@
-"""What one caller may ask of the gateway. Each limit is far above what an honest node does."""
+"""Limits what one caller may ask of the gateway. Each limit is far above what an honest node does."""
 
 import math
 import time
@@ -24,7 +24,7 @@ class Busy(Unavailable):
 
 
 class Allowance:
-    """`rate` a second for each caller, who may save up to `burst`. For one thread."""
+    """A rate limit: `rate` a second for each caller, who may save up to `burst`. For one thread."""
 
     def __init__(self, what: str, rate: float, burst: int, clock: Callable[[], float] = time.monotonic) -> None:
         self._what, self._rate, self._burst, self._clock = what, rate, burst, clock
@@ -51,17 +51,17 @@ def costly_calls() -> Allowance:
 
 
 def predictions() -> Allowance:
-    """By address, because a query does not say whose it is."""
+    """Returns the limit on predictions, which goes by address because a query does not say whose it is."""
     return Allowance("inputs to the prediction service from one address", 200, 10_000)
 
 
 def message_bytes(definition: pb.Definition) -> int:
-    """A query is the longest message that the gateway receives, and holds at least one input."""
+    """Returns the size of the longest message that the gateway receives: a query, which holds at least one input."""
     return max(QUERY_BYTES, 4 * math.prod(definition.input_shape)) + (1 << 20)
 
 
 def check_new_filing(records: Records, filing: pb.Filing, time_ms: int) -> None:
-    """Each request rolls the training back, and only a partial one can be repeated. A full one always passes."""
+    """Refuses a participant's partial requests past the day's limit, since each rolls the training back."""
     if not filing.HasField("request"):
         return
     asked = decode(pb.ErasureRequest, filing.request.body)

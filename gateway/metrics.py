@@ -15,6 +15,8 @@ _SECONDS = (0.01, 0.05, 0.25, 1, 5, 30, 120, 600)
 
 
 class Metrics:
+    """The gateway's counters and gauges, in a registry of their own."""
+
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)

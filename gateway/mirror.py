@@ -21,7 +21,7 @@ _RECONNECT_SECONDS = 0.5
 
 
 class Rehearsal:
-    """The mirror as a contract's state. It only notes that a write was made."""
+    """The mirror as a contract's state, for a dry run: it keeps no write, and only notes that one was made."""
 
     def __init__(self, folders: dict[str, dict[str, bytes]]) -> None:
         self._folders = folders
@@ -44,6 +44,8 @@ class Rehearsal:
 
 
 class Mirror:
+    """Applies the peer's blocks to a state in memory, and tells its listeners of each."""
+
     channel: Channel  # as last configured
 
     def __init__(self, ledger: Ledger, *, follow: bool = True) -> None:
@@ -62,7 +64,7 @@ class Mirror:
 
     @contextmanager
     def reading(self) -> Iterator[Records]:
-        """Holds the state still. The records are shared, so change none of them."""
+        """Yields the state, and holds it still meanwhile. The records are shared, so change none of them."""
         with self._changed:
             yield self._records
 
@@ -72,12 +74,12 @@ class Mirror:
             yield Rehearsal(self._folders)
 
     def updates_in(self, round_: int) -> int:
-        """Without reading them, as it is asked at every arrival."""
+        """Counts a round's updates without parsing them, as it is asked at every arrival."""
         with self.reading() as records:
             return len(self._folders.get(records.updates.key(round_) + "/", ()))
 
     def catch_up(self) -> None:
-        """To all that the peer has committed by now, which following it may take a moment longer to bring."""
+        """Applies every block that the peer has committed by now, without waiting for the follower to bring it."""
         for block in self._ledger.blocks(self._height):
             self._apply(block)
 

@@ -1,4 +1,4 @@
-"""The two listeners for monitoring. Neither asks who is calling, so each is off unless given a port."""
+"""Runs the health and metrics listeners. Neither asks who is calling, so each is off unless given a port."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -17,6 +17,8 @@ ALIVE, READY = "", "fedwitness.v1.Gateway"
 
 
 class Monitor:
+    """Keeps the metrics and the health service in step with the gateway's status."""
+
     def __init__(self) -> None:
         self.metrics = Metrics()
         self.health = health.aio.HealthServicer()
@@ -25,13 +27,14 @@ class Monitor:
 
     async def follow(self, status: dict[str, Any], online: int) -> None:
         self.metrics.follow(status, online)
-        if self._ready != (ready := not status["trouble"]):
+        ready = not status["trouble"]
+        if ready != self._ready:
             self._ready = ready
             await self.health.set(READY, Health.SERVING if ready else Health.NOT_SERVING)
 
 
 def listener(option: str, given: str | None) -> Address | None:
-    """From a port, which means loopback, or from an address and a port."""
+    """Parses a listener's option: a port, which means loopback, or an address and a port."""
     if not given:
         return None
     host, _, port = given.rpartition(":")

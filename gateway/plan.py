@@ -1,4 +1,4 @@
-"""What an honest gateway does next. It looks only at the ledger's state, so a restart loses nothing."""
+"""Decides what an honest gateway does next. It looks only at the ledger's state, so a restart loses nothing."""
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ LAST_CALL_MS = 86_400_000
 
 @dataclass(frozen=True)
 class Step:
+    """A call of the contract that the gateway is to make."""
+
     function: str
     argument: Message
 

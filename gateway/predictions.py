@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class Predictions:
+    """Answers queries with a published model."""
+
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
         self._lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""Running the gateway until it is told to stop."""
+"""Runs the gateway until it is told to stop."""
 
 import asyncio
 import json

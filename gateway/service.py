@@ -27,6 +27,8 @@ from wire.transport import HEARTBEAT_SECONDS
 
 
 class Service(node_pb2_grpc.GatewayServicer):
+    """The nodes' gRPC service."""
+
     def __init__(self, coordinator: Coordinator, callers: Callers) -> None:
         self._coordinator, self._callers = coordinator, callers
         self._predictions = Predictions(coordinator)

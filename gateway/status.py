@@ -1,4 +1,4 @@
-"""What `fl-gateway status` shows. The running gateway keeps a copy on disk, so the command needs no ledger."""
+"""Renders `fl-gateway status`. The running gateway keeps a copy on disk, so the command needs no ledger."""
 
 import json
 import sys
@@ -9,7 +9,7 @@ from typing import Any
 
 from gateway.home import Home
 
-_GLANCE_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 def render(status: dict[str, Any]) -> str:
@@ -17,7 +17,7 @@ def render(status: dict[str, Any]) -> str:
 
 
 def follow(home: Home, as_json: bool) -> None:
-    """Until Ctrl-C. Into a pipe it prints the whole status at each change."""
+    """Shows the status until Ctrl-C. Into a pipe it prints the whole status at each change."""
     with suppress(KeyboardInterrupt):
         if sys.stdout.isatty() and not as_json:
             _show_live(home)
@@ -28,6 +28,7 @@ def follow(home: Home, as_json: bool) -> None:
 
 def _rows(status: dict[str, Any]) -> list[tuple[str, str]]:
     running, extra = status["running"], max(status["trained"] - status["rounds"], 0)  # as when reopened for marking
+    training = f"{status['trained'] - extra} of {status['rounds']} rounds"
     rows = [
         ("federation", f"{status['name']} ({status['ledger']} ledger)"),
         ("gateway", f"serving at {status['address']}" if running else "not running; this is how it last stood"),
@@ -35,7 +36,7 @@ def _rows(status: dict[str, Any]) -> list[tuple[str, str]]:
         ("metrics", running and status.get("metrics")),
         ("genesis", status["genesis"]),
         ("participants", f"{status['enrolled']} enrolled"),
-        ("training", f"{status['trained'] - extra} of {status['rounds']} rounds" + f", and {extra} more" * bool(extra)),
+        ("training", f"{training}, and {extra} more" if extra else training),
         ("model", f"{status['model']} (round {status['model_round']})"),
         ("waiting for", status["waiting_for"]),
         ("held up by", status["trouble"]),
@@ -47,9 +48,11 @@ def _rows(status: dict[str, Any]) -> list[tuple[str, str]]:
 def _changes(home: Home) -> Iterator[dict[str, Any]]:
     shown = None
     while True:
-        if (status := home.last_status()) != shown:
-            yield (shown := status)
-        time.sleep(_GLANCE_SECONDS)
+        status = home.last_status()
+        if status != shown:
+            shown = status
+            yield status
+        time.sleep(_POLL_SECONDS)
 
 
 def _show_live(home: Home) -> None:

@@ -1,4 +1,4 @@
-"""How a running gateway's federation stands, for its status file and its metrics."""
+"""Summarises a running gateway's federation, for its status file and its metrics."""
 
 from typing import Any
 
@@ -13,10 +13,12 @@ from wire.clock import stamp
 
 
 class Summary:
+    """Builds the gateway's status from the mirror."""
+
     def __init__(self, coordinator: Coordinator, ledger: str, address: Address) -> None:
         self._coordinator = coordinator
         self._fixed = {"name": coordinator.definition.name, "ledger": ledger, "address": address.public}
-        self._grounds: object = None
+        self._cache_key: object = None
         self._verdicts: list[dict[str, str]] = []
 
     def now(self) -> dict[str, Any]:
@@ -35,11 +37,11 @@ class Summary:
             }
 
     def _requests(self, records: Records) -> list[dict[str, str]]:
-        """A verdict walks its model's whole line. It changes only with the request, the model or a deadline."""
+        """Returns each request's verdict, worked out again only when a request, the model or a deadline has moved."""
         requests, time_ms = records.requests.all(), self._coordinator.clock()
-        grounds = requests, records.head.model_round, [time_ms > request.deadline_ms for request in requests]
-        if grounds != self._grounds:
-            self._grounds = grounds
+        cache_key = requests, records.head.model_round, [time_ms > request.deadline_ms for request in requests]
+        if cache_key != self._cache_key:
+            self._cache_key = cache_key
             self._verdicts = [
                 {
                     "id": request.id.hex(),

@@ -1,4 +1,4 @@
-"""Taking in updates, so that no participant holds more than a few updates' worth of the disk, or holds it long."""
+"""Takes in updates, so that no participant holds more than a few updates' worth of the disk, or holds it long."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -20,6 +20,8 @@ Until = Callable[[Callable[[Records], bool]], Awaitable[None]]  # returns once t
 
 
 class Uploads:
+    """Receives, stores and records the updates that nodes send."""
+
     def __init__(self, coordinator: Coordinator, driver: Driver, until: Until) -> None:
         self._coordinator, self._driver, self._until = coordinator, driver, until
         self._uploading: set[bytes] = set()
@@ -29,7 +31,7 @@ class Uploads:
         self._finishing: set[asyncio.Task[None]] = set()
 
     async def take(self, signed: pb.Signed, parts: AsyncIterator[api.UploadPart]) -> None:
-        """Returns once the statement has committed."""
+        """Stores and records one update, and returns once its statement has committed."""
         await self._sweep()
         statement = self._coordinator.check_statement(signed)
         async with AsyncExitStack() as stack:

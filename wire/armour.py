@@ -1,4 +1,4 @@
-"""Messages as small text files that survive e-mail and editors: invites, filings and probes."""
+"""Saves and loads messages as small text files that survive e-mail and editors: invites, filings and probes."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""Where an S3 store is and how to get in, as the user gives it and as a federation's folder keeps it."""
+"""Reads an S3 store's address and credentials from a URL and the AWS_* variables."""
 
 import re
 from collections.abc import Mapping
@@ -16,6 +16,8 @@ _NEEDED = ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 
 @dataclass(frozen=True)
 class Bucket:
+    """An S3 store's address and credentials, as store.json keeps them."""
+
     endpoint: str
     name: str
     prefix: str
@@ -34,7 +36,10 @@ class Bucket:
 
 
 def bucket_at(url: str, environment: Mapping[str, str], known: Bucket | None) -> Bucket:
-    """Nothing has a default that leads to Amazon or to a cloud's metadata address: what is not given is refused."""
+    """Returns the bucket that `url` and the environment name, or `known` if no credentials are given for it.
+
+    Nothing has a default that leads to Amazon or to a cloud's metadata address: what is not given is refused.
+    """
     found = _URL.fullmatch(url.strip())
     if not found:
         raise BadInput("--store takes s3://BUCKET/PREFIX, in letters, digits and . _ - = /, or the word folder")

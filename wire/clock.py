@@ -1,4 +1,4 @@
-"""Time as the ledger counts it: milliseconds since 1970, UTC."""
+"""Converts and prints time as the ledger counts it: milliseconds since 1970, UTC."""
 
 import calendar
 import time
@@ -16,7 +16,7 @@ def now_ms() -> int:
 
 
 def one_month_after(time_ms: int) -> int:
-    """The same time on the same day of the next month, or on its last day if it is shorter."""
+    """Returns the same time on the same day of the next month, or on its last day if that month is shorter."""
     start = moment(time_ms)
     year, month = start.year + start.month // 12, start.month % 12 + 1
     day = min(start.day, calendar.monthrange(year, month)[1])

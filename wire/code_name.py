@@ -1,4 +1,4 @@
-"""How a user names code of their own, as file.py:function. Such a name never leaves the user's machine."""
+"""Parses the file.py:function by which a user names their own code. Such a name never leaves the user's machine."""
 
 import os
 from pathlib import Path
@@ -18,6 +18,6 @@ def parts_of(name: str) -> tuple[Path, str]:
 
 
 def anchored(name: str, folder: Path) -> str:
-    """The same name from any working directory."""
+    """Returns the name with an absolute path, so that it holds in any working directory."""
     file, function = parts_of(name)
     return f"{(folder / os.path.expanduser(file)).resolve()}:{function}"

@@ -1,4 +1,4 @@
-"""What every command line shares: its options, and exits without tracebacks.
+"""Gives every command line its shared options, and exits without tracebacks.
 
 Commands import their work inside the callback, so that `--help` loads little more than click.
 """
@@ -16,6 +16,8 @@ _TORCH_EXTRA = ("torch", "torchvision", "PIL", "soundfile", "matplotlib")
 
 
 class Command(click.Command):
+    """A command that prints a Problem as one line and exits with its status."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -32,6 +34,8 @@ class Command(click.Command):
 
 
 class Group(click.Group):
+    """A group whose commands are each a Command."""
+
     command_class = Command
 
 

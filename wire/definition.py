@@ -1,4 +1,4 @@
-"""The federation's definition file: what is trained, on which classes, and how."""
+"""Reads the federation's definition file, which says what is trained, on which classes, and how."""
 
 from typing import cast
 

@@ -2,6 +2,8 @@
 
 
 class Problem(Exception):
+    """An error to show to the user without a traceback."""
+
     exit_status = 1
 
 

@@ -1,4 +1,4 @@
-"""federation.yaml: its keys, their defaults and limits. A mistake is refused by key."""
+"""Parses federation.yaml: its keys, their defaults and limits. A mistake is refused by key."""
 
 import difflib
 import math
@@ -24,7 +24,7 @@ _CURLY_QUOTES = "“”„‘’"
 
 
 def _whole(value: Any) -> Any:
-    """Pydantic would read 100.000 as 100, where half the world means 100000."""
+    """Reads a whole number with separators, and refuses 100.000, which half the world means as 100000."""
     if isinstance(value, str) and re.fullmatch(r"\d{1,3}(\.\d{3})+", value):
         raise ValueError(f"{value} can be read in two ways; write a whole number without a point")
     if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}([,'’\s]\d{3})+", value):
@@ -77,6 +77,8 @@ def _class_names(value: Any) -> Any:
 
 
 class Settings(BaseModel):
+    """The keys of federation.yaml, checked."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
 
     name: Annotated[str, Field(min_length=1, max_length=200)] = "federation"
@@ -186,7 +188,8 @@ class Settings(BaseModel):
         )
 
     def definition(self) -> Definition:
-        """Without the salt and the tensors, which come from the model. It never names the operator's code."""
+        """Returns the fixed keys as a Definition, less the model's salt and tensors. It never names the operator's
+        code."""
         unused = {"model"} if self.code else set()
         if self.watermark != "a2e":
             unused |= {"watermark", *_A2E_KEYS}
@@ -280,7 +283,7 @@ def _explain(error: ErrorDetails) -> str:
 
 
 def _allowed(schema: dict[str, Any]) -> str:
-    """From the key's own schema, so that the message cannot drift from the check."""
+    """Describes the values that a key allows, from its own schema, so that the message cannot drift from the check."""
     schema = schema.get("anyOf", [schema])[0]
     if choices := schema.get("enum") or ("const" in schema and [schema["const"]]):
         return "one of " + ", ".join(choices)

@@ -1,4 +1,4 @@
-"""Writing a file so that a crash leaves the old contents or the new, readable by its owner alone."""
+"""Writes a file so that a crash leaves the old contents or the new, readable by its owner alone."""
 
 import os
 import tempfile

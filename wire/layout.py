@@ -1,4 +1,4 @@
-"""The tensors of a federation's model: their names, types and shapes, and which are buffers."""
+"""Describes the tensors of a federation's model: their names, types and shapes, and which are buffers."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +9,8 @@ Role = Literal["parameter", "buffer", "variance"]
 
 @dataclass(frozen=True)
 class TensorSpec:
+    """One tensor of the model, without its values."""
+
     name: str
     dtype: str  # as safetensors spells it: F32, BF16, I64
     shape: tuple[int, ...]

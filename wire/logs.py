@@ -1,4 +1,4 @@
-"""Logs of the long-running programs: lines for people on standard error, or JSON lines on standard output."""
+"""Sets up the logs of long-running programs: lines for people on standard error, or JSON on standard output."""
 
 import json
 import logging
@@ -11,7 +11,7 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 class _Json(logging.Formatter):
-    """Whatever a record was given as `extra` becomes a field."""
+    """Formats a record as one JSON object, in which whatever it was given as `extra` becomes a field."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = {
@@ -27,7 +27,7 @@ class _Json(logging.Formatter):
 
 
 def start_logging(log_format: str, program: str, echo: Callable[[str], Any] = logging.info) -> Callable[[str], Any]:
-    """Returns the way to tell the user something: `echo`, or with JSON a record like any other."""
+    """Configures logging, and returns the function that tells the user something: `echo`, or with JSON a logger."""
     if log_format != "json":
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         return echo

@@ -1,4 +1,4 @@
-"""Progress on long work: a bar on a terminal, an occasional line in a log, and nothing for quick work."""
+"""Shows progress on long work: a bar on a terminal, an occasional line in a log, and nothing for quick work."""
 
 import sys
 import time

@@ -1,7 +1,7 @@
-"""The HTTP proxy that the environment names, as gRPC options.
+"""Turns the HTTP proxy that the environment names into gRPC options.
 
-Left to itself gRPC overlooks HTTPS_PROXY in capitals, goes direct when the scheme is left out, and sends even
-loopback to the proxy.
+Left to itself gRPC overlooks HTTPS_PROXY in capitals, goes direct when the scheme is left out, and sends even loopback
+to the proxy.
 """
 
 from urllib.parse import urlsplit
@@ -12,7 +12,7 @@ from wire.transport import is_loopback
 
 
 def proxy_for(address: str) -> str:
-    """The proxy's URL, or nothing if `address`, a host and port, is reached directly."""
+    """Returns the proxy's URL, or nothing if `address`, a host and port, is reached directly."""
     proxy = getproxies_environment().get("https", "").strip()
     if not proxy or is_loopback(address.rpartition(":")[0].strip("[]")) or proxy_bypass_environment(address):
         return ""
@@ -32,6 +32,6 @@ def proxy_options(address: str) -> list[tuple[str, str | int]]:
 
 
 def route_to(address: str) -> str:
-    """For messages, so without the proxy's password."""
+    """Describes the way to `address` for a message, leaving out the proxy's password."""
     proxy = proxy_for(address).removeprefix("http://").rpartition("@")[2]
     return f"{address} (through the proxy {proxy})" if proxy else address

@@ -1,4 +1,4 @@
-"""Inputs to the prediction service as bytes. A probe's digest is taken over exactly these."""
+"""Packs the inputs to the prediction service as bytes. A probe's digest is taken over exactly these."""
 
 import math
 from collections.abc import Sequence

@@ -36,6 +36,8 @@ _SECONDS_A_PIECE = 30
 
 
 class S3Store:
+    """A Store under one prefix of a bucket."""
+
     def __init__(self, bucket: Bucket, scratch: Path, note: Note = lambda digest: None) -> None:
         self.bucket, self._scratch, self._note = bucket, scratch, note
         self._client = self._connect(_SECONDS_A_PIECE)
@@ -45,7 +47,7 @@ class S3Store:
         return str(self.bucket)
 
     def prepare(self) -> None:
-        """Shows that the bucket can be written to, and that what is written could be deleted again."""
+        """Checks that the bucket can be written to, and that what is written could be deleted again."""
         with self._marking, self._reaching():
             self._require_unversioned(self._client.put(_MARKER, b"fedwitness\n")["version"])
 
@@ -103,7 +105,7 @@ class S3Store:
             return digests_among(found["path"] for found in self._client.list_with_delimiter()["objects"])
 
     def discard_drafts(self) -> None:
-        """None outlives its writer."""
+        """Does nothing, since no draft outlives its writer."""
 
     def piece(self, digest: bytes, start: int, length: int) -> memoryview:
         with self._finding(digest):
@@ -187,6 +189,8 @@ class S3Store:
 
 
 class _Ranges(io.RawIOBase):
+    """A stored file, read by ranged requests."""
+
     def __init__(self, store: S3Store, digest: bytes) -> None:
         self._store, self._digest = store, digest
         self._size, self._position = store.size(digest), 0

@@ -1,4 +1,4 @@
-"""Signed statements. A signature binds the message's type, so one kind can never pass for another."""
+"""Signs and verifies messages. A signature binds the message's type, so one kind can never pass for another."""
 
 import hashlib
 from pathlib import Path
@@ -26,7 +26,8 @@ def encode(message: Message) -> bytes:
 
 
 def decode(kind: type[M], data: bytes) -> M:
-    """Accepts only what `encode` writes: unknown or repeated fields could smuggle text onto the ledger."""
+    """Parses a message, and accepts only what `encode` writes: unknown or repeated fields could smuggle text onto the
+    ledger."""
     try:
         message = kind.FromString(data)
     except DecodeError:
@@ -38,7 +39,7 @@ def decode(kind: type[M], data: bytes) -> M:
 
 
 def create_key(path: Path) -> SigningKey:
-    """Makes the key unless it is there already."""
+    """Returns the key at `path`, making it first unless it is there already."""
     if not path.exists():
         write_private(path, SigningKey.generate().private_bytes_raw())
     return load_key(path)

@@ -1,4 +1,4 @@
-"""Ending on SIGTERM or Ctrl-C. Every program here survives a kill, so stopping is a courtesy with a time limit."""
+"""Ends a program on SIGTERM or Ctrl-C. Each survives a kill, so stopping is a courtesy with a time limit."""
 
 import logging
 import os
@@ -13,11 +13,11 @@ LIMIT_SECONDS = 7  # fabric-down kills after 8, and Docker after 10
 
 
 class _Stopped(BaseException):
-    """Not an Exception, so that no retry loop takes it for a failure."""
+    """Unwinds the main thread at a signal. It is no Exception, so that no retry loop takes it for a failure."""
 
 
 def end_within_limit() -> None:
-    """A thread that waits for a dead peer or store would otherwise keep the process alive."""
+    """Ends the process after LIMIT_SECONDS, even if a thread still waits for a dead peer or store."""
 
     def end() -> None:
         logging.getLogger(__name__).warning("stopped without waiting any longer for work under way")
@@ -30,7 +30,7 @@ def end_within_limit() -> None:
 
 @contextmanager
 def until_stopped() -> Iterator[threading.Event]:
-    """A signal unwinds the block and sets the event. For the main thread."""
+    """Runs a block in the main thread until a signal, which unwinds it and sets the event."""
     stopped = threading.Event()
 
     def stop(*_: object) -> None:

@@ -29,6 +29,8 @@ _FILE_NAME = re.compile(r"[0-9a-f]{64}")
 
 
 class MissingFile(Unavailable):
+    """The store has no file with this digest."""
+
     def __init__(self, digest: bytes) -> None:
         super().__init__(digest)
         self.digest = digest
@@ -38,6 +40,8 @@ class MissingFile(Unavailable):
 
 
 class WrongFile(Failed):
+    """A file's contents do not match its digest."""
+
     def __init__(self, digest: bytes) -> None:
         super().__init__(digest)
         self.digest = digest
@@ -47,6 +51,8 @@ class WrongFile(Failed):
 
 
 class Writer(Protocol):
+    """A file that is being written, in chunks."""
+
     def write(self, chunk: Bytes) -> None: ...
 
     def commit(self, expected: bytes | None = None) -> bytes:
@@ -55,24 +61,24 @@ class Writer(Protocol):
 
 
 class Store(Protocol):
-    """Whatever needs a file's contents or size raises MissingFile when there is no such file."""
+    """Keeps files by digest. Whatever needs a file's contents or size raises MissingFile when there is no such file."""
 
     def put(self, data: Bytes) -> bytes: ...
 
     def writer(self) -> AbstractContextManager[Writer]:
-        """Leaves nothing behind unless committed."""
+        """Begins a file, which leaves nothing behind unless it is committed."""
         ...
 
     def open(self, digest: bytes) -> AbstractContextManager[memoryview]:
-        """The file, mapped and NOT checked. The mapping lasts as long as anything refers to it."""
+        """Maps the file into memory, NOT checked. The mapping lasts as long as anything refers to it."""
         ...
 
     def stream(self, digest: bytes) -> AbstractContextManager[io.RawIOBase]:
-        """The file, seekable and NOT checked. Unlike a mapping, what was read cannot change afterwards."""
+        """Opens the file, seekable and NOT checked. Unlike a mapping, what was read cannot change afterwards."""
         ...
 
     def read(self, digest: bytes) -> bytes:
-        """The contents, checked against the digest."""
+        """Returns the contents, checked against the digest."""
         ...
 
     def has(self, digest: bytes) -> bool: ...
@@ -80,7 +86,7 @@ class Store(Protocol):
     def size(self, digest: bytes) -> int: ...
 
     def delete(self, digest: bytes) -> None:
-        """Does nothing if the file is already gone."""
+        """Deletes the file, unless it is already gone."""
         ...
 
     def digests(self) -> list[bytes]: ...
@@ -120,7 +126,7 @@ def digests_among(names: Iterable[str]) -> list[bytes]:
 
 
 class FolderStore:
-    """The folder is made by the first write, so a reader needs no right to write."""
+    """A Store in a folder. The first write makes the folder, so a reader needs no right to write."""
 
     def __init__(self, folder: Path | str, note: Note = lambda digest: None) -> None:
         self.folder, self._note = Path(folder), note
@@ -212,6 +218,8 @@ class FolderStore:
 
 
 class DraftWriter:
+    """A Writer that hashes what it writes to a draft, and publishes the draft under that digest."""
+
     def __init__(self, draft: IO[bytes], publish: Callable[[bytes], None]) -> None:
         self._draft = draft
         self._publish = publish

@@ -1,7 +1,7 @@
-"""Which store a folder uses, and moving its files to another.
+"""Remembers which store a folder uses, and moves its files to another.
 
-A file is deleted from the old store only once the new one holds it. Until the last has moved, the folder has no
-usable store, so that no erasure can miss a copy. A move that was cut short is finished, or undone, by asking again.
+A file is deleted from the old store only once the new one holds it. Until the last has moved, the folder has no usable
+store, so that no erasure can miss a copy. A move that was cut short is finished, or undone, by asking again.
 """
 
 import json
@@ -29,7 +29,7 @@ Place = Bucket | None  # None is the folder's own store
 
 
 class ChosenStore:
-    """Looks at the choice on every call, so a running process follows a move or new credentials."""
+    """The store that a folder's store.json names at each call, so a running process follows a move or new keys."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -67,7 +67,7 @@ def choose(folder: Path, url: str, environment: Mapping[str, str], on_ledger: Is
 
 
 def _places(folder: Path) -> list[Place]:
-    """The store, and after it the one whose files are still being moved there."""
+    """Returns the folder's store, and after it any whose files are still being moved there."""
     try:
         first, *rest = json.loads((folder / FILE).read_bytes())
         return [None if place is None else Bucket(**place) for place in (first, *rest)]
@@ -97,7 +97,7 @@ def _prepare(folder: Path, bucket: Bucket) -> None:
 
 
 def _is_same(folder: Path, old: Place, new: Place) -> bool:
-    """Two addresses can lead to one bucket, and emptying the old one would then destroy every file."""
+    """Says whether two addresses lead to one store, where emptying the old one would destroy every file."""
     if old is None or new is None or old.place == new.place:
         return (old is None) == (new is None)
     store = _store_at(folder, new)

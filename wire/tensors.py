@@ -57,18 +57,22 @@ class MalformedTensors(Failed):
 
 @dataclass(frozen=True)
 class TensorFile:
+    """A decoded model or update."""
+
     salt: bytes
     tensors: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Header:
+    """What a checked file's header says."""
+
     salt: bytes
     offsets: Mapping[str, int]  # where each tensor starts, counted from the end of the header
 
 
 class FileFormat:
-    """What a layout fixes about its files. Worth keeping when many files share the layout."""
+    """The header and offsets that a layout fixes for its files. Worth keeping when many files share the layout."""
 
     def __init__(self, specs: Iterable[TensorSpec]) -> None:
         # Widest first, so that every tensor is aligned.
@@ -93,7 +97,7 @@ class FileFormat:
         return self._header[:_SALT_AT] + salt.hex().encode() + self._header[_SALT_END:]
 
     def header_size(self, opening: Bytes, file_size: int) -> int:
-        """The size of all that precedes the data, from the file's first LENGTH_SIZE bytes."""
+        """Returns the size of all that precedes the data, from the file's first LENGTH_SIZE bytes."""
         size = LENGTH_SIZE + int.from_bytes(opening, "little")
         if size > file_size:
             raise MalformedTensors("the file ends inside its header: it is cut short or is not safetensors")
@@ -146,7 +150,7 @@ def encode(tensors: Mapping[str, np.ndarray], salt: bytes) -> bytes:
 
 
 def decode(buffer: Bytes, layout: Layout) -> TensorFile:
-    """The tensors are views of `buffer`, in the layout's order, and writable only if it is."""
+    """Parses a file into tensors that are views of `buffer`, in the layout's order, and writable only if it is."""
     form, view = file_format(layout), memoryview(buffer)
     start = form.header_size(view[:LENGTH_SIZE], len(view))
     header = form.parse(bytes(view[:start]), len(view))
@@ -168,7 +172,7 @@ def check(file: io.RawIOBase, layout: Layout) -> None:
 
 
 def require_within_limits(layout: Layout) -> None:
-    """Goes by an update, which is never smaller than its model."""
+    """Refuses a model whose update, which is never the smaller of the two, would be too large."""
     if len(layout) > MAX_TENSORS:
         raise BadInput(f"the model has {len(layout):,} tensors; the limit is {MAX_TENSORS:,}")
     form = file_format(update_layout(layout))
@@ -181,21 +185,22 @@ def require_within_limits(layout: Layout) -> None:
 
 
 def max_file_size(layout: Layout) -> int:
-    """No longer file decodes. For an update, pass `update_layout(layout)`."""
+    """Returns the size of the longest file that decodes. For an update, pass `update_layout(layout)`."""
     form = file_format(layout)
     return form.max_header_size + form.data_size
 
 
 @lru_cache(maxsize=16)
 def update_layout(layout: Layout) -> Layout:
-    """Narrow floats widen so that small steps survive, and integers so that a step can be negative."""
+    """Returns the layout of an update: narrow floats widen so that small steps survive, and integers so that a step can
+    be negative."""
     return tuple(replace(spec, dtype=_update_dtype(spec.dtype)) for spec in layout)
 
 
 def difference(
     trained: Mapping[str, np.ndarray], base: Mapping[str, np.ndarray], layout: Layout
 ) -> dict[str, np.ndarray]:
-    """Trained minus base, in `update_layout(layout)`."""
+    """Returns trained minus base, in `update_layout(layout)`."""
     for tensors in (trained, base):
         _require_names(tensors, [spec.name for spec in layout])
     update = {}
