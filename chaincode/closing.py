@@ -1,4 +1,4 @@
-"""Closing a sealed round: what each endorser must compute, and what the result does to the ledger."""
+"""Closes a sealed round: says what each endorser must compute, and records the result."""
 
 from chaincode import correction, replay, rounds, unlearning
 from chaincode.lineage import CORRECTIONS
@@ -9,7 +9,7 @@ from wire import records_pb2 as pb
 
 
 def job_of(records: Records, round_: pb.Round) -> pb.Job:
-    """Depends only on records that never change once the round is sealed, so an audit can ask again later."""
+    """Returns a round's job, from records that never change once it is sealed, so an audit can ask again later."""
     job = pb.Job(
         definition=records.federation.charter.definition,
         base_model=round_.base_model,

@@ -1,4 +1,4 @@
-"""Approximate unlearning: by how much of each stored update a model is corrected. All in fractions."""
+"""Works out, in exact fractions, by how much of each stored update approximate unlearning corrects a model."""
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
@@ -13,12 +13,12 @@ SHRINK_TO = Fraction(1, 64)
 
 
 def suits(method: pb.Unlearning, aggregations: Iterable[pb.Aggregation]) -> bool:
-    """Only in a mean has an update a share of its own, which can be scaled, taken out again or replayed."""
+    """Says whether a method can undo these rules: an update has a share to take out or replay only in a mean."""
     return method in EXACT or all(rule == pb.FEDAVG for rule in aggregations)
 
 
 def suits_model(records: Records, method: pb.Unlearning) -> bool:
-    """Goes by the rounds behind the current model, whatever the rules have since become."""
+    """Says whether a method can undo the rounds behind the current model, whatever the rules have since become."""
     rounds = line(records, records.head.model_round)
     # A calibrated update went in at lengths that are deleted, so nobody can tell its share any more.
     calibrated = records.head.replay or any(round_.task == pb.Round.CALIBRATE for round_ in rounds)
@@ -41,7 +41,7 @@ def terms(records: Records, correction: pb.Round) -> list[pb.Job.Input]:
 
 
 def _terms_of(records: Records, round_: pb.Round, corrections: Sequence[pb.Round]) -> list[tuple[bytes, Fraction]]:
-    """Replays earlier corrections, since they changed each update's share of the model."""
+    """Returns the last correction's change to each update of a round, given what earlier corrections left."""
     digests, shares = {}, {}
     for update in used_updates(records, round_):
         statement = statement_of(update)

@@ -1,8 +1,8 @@
-"""Retraining in fewer rounds than were retired: what each such round stands for, and what it may draw on.
+"""Retrains in fewer rounds than were retired, and says what each such round stands for and draws on.
 
-Rapid retraining draws only on models that its base descends from, so it adds nothing to a lineage. FedEraser
-(Liu, Ma, Yang, Wang and Liu, 2021) draws on retired rounds, and its rounds say so in `draws_on`. Whatever
-cannot be replayed is retrained in an ordinary round.
+Rapid retraining draws only on models that its base descends from, so it adds nothing to a lineage. FedEraser (Liu, Ma,
+Yang, Wang and Liu, 2021) draws on retired rounds, and its rounds say so in `draws_on`. Whatever cannot be replayed is
+retrained in an ordinary round.
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _FAILURES = (pb.Round.TOO_FEW_UPDATES, pb.Round.FILE_UNAVAILABLE, pb.Round.NO_US
 
 
 def extend(records: Records, retired: Sequence[pb.Round]) -> None:
-    """A replay that is under way keeps its rounds, whose files are still there. The caller saves the head."""
+    """Adds retired rounds to FedEraser's replay, beside any that it still holds. The caller saves the head."""
     head = records.head
     rounds = [*(records.rounds[number] for number in head.replay), *retired]
     by_depth = {round_.depth: round_.number for round_ in rounds if round_.task in ORDINARY}
@@ -34,7 +34,7 @@ def is_under_way(records: Records) -> bool:
     return bool(head.replay and head.enrolled) and records.rounds[head.replay[-1]].depth > head.depth
 
 
-def hasten(records: Records, round_: pb.Round) -> None:
+def make_rapid(records: Records, round_: pb.Round) -> None:
     """Makes a round of retraining a rapid one."""
     head = records.head
     round_.task, round_.stands_for = pb.Round.RAPID_RETRAIN, min(STRIDE, head.retrain_to - head.depth)
@@ -42,8 +42,8 @@ def hasten(records: Records, round_: pb.Round) -> None:
     round_.snapshots.extend(each.model for each in takewhile(lambda r: not retired_under(records, r.number), earlier))
 
 
-def stretch(records: Records, round_: pb.Round) -> list[pb.Round]:
-    """The retired rounds that a new round of retraining would replay."""
+def rounds_to_replay(records: Records, round_: pb.Round) -> list[pb.Round]:
+    """Returns the retired rounds that a new round of retraining would replay."""
     head = records.head
     if not head.replay or round_.aggregation != pb.FEDAVG:
         return []
@@ -58,7 +58,7 @@ def stretch(records: Records, round_: pb.Round) -> list[pb.Round]:
 def stored_updates(
     records: Records, rounds: Sequence[pb.Round], participants: Sequence[pb.Participant]
 ) -> dict[bytes, int]:
-    """The first of the rounds in which each participant has an update that was used and that no request covers."""
+    """Finds, for each participant, the first of the rounds with a used update of its that no request covers."""
     covered_through = {each.id: records.requests[each.requests[-1]].through for each in participants if each.requests}
     remaining, found = {each.id for each in participants}, dict[bytes, int]()
     for round_ in rounds:

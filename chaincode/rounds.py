@@ -1,4 +1,4 @@
-"""A round's life: it opens, records updates, is sealed, and then closes or is abandoned."""
+"""Takes a round through its life: it opens, records updates, is sealed, and then closes or is abandoned."""
 
 import bisect
 import hashlib
@@ -13,7 +13,7 @@ from wire.signing import decode, verify
 
 
 def next_task(federation: pb.Federation, head: pb.Head) -> pb.Round.Task | None:
-    """What a new round would be for, if there is any call for one."""
+    """Returns the purpose of the next round, or None if no round is due."""
     if head.enrolled < (1 if head.last_round else federation.rules.min_participants):
         return None
     if head.depth < head.retrain_to:
@@ -24,7 +24,7 @@ def next_task(federation: pb.Federation, head: pb.Head) -> pb.Round.Task | None:
 
 
 def select(federation: bytes, number: int, base_model: bytes, candidates: Iterable[bytes], count: int) -> list[bytes]:
-    """The `count` lowest tickets in a draw that nobody knows before the base model exists."""
+    """Draws `count` candidates, by tickets that nobody knows before the base model exists."""
     seed = b"fedwitness selection\0" + federation + number.to_bytes(4) + base_model
     return sorted(heapq.nsmallest(count, candidates, key=lambda who: hashlib.sha256(seed + who).digest()))
 
@@ -43,6 +43,7 @@ def is_selected(round_: pb.Round, participant: bytes) -> bool:
 
 
 def begin(records: Records, call: Call, task: pb.Round.Task) -> pb.Round:
+    """Returns a new round on the current model, and marks it open. The caller stores it."""
     head = records.head
     if head.round_open:
         raise Refused(f"round {head.last_round} is still open")
@@ -78,7 +79,7 @@ def _draw(records: Records, round_: pb.Round, remaining: Sequence[pb.Participant
     """Selects the participants. In retraining that goes with the method, which may give the round another task."""
     federation, retraining = records.federation, round_.task == pb.Round.RETRAIN
     count = federation.rules.participants_per_round or len(remaining)
-    replayed = replay.stretch(records, round_) if retraining else []
+    replayed = replay.rounds_to_replay(records, round_) if retraining else []
     stored = replay.stored_updates(records, replayed, remaining)
     calibrates = bool(stored) and len(stored) >= min(federation.rules.min_updates, count, len(remaining))
     candidates = list(stored) if calibrates else [each.id for each in remaining]
@@ -86,11 +87,11 @@ def _draw(records: Records, round_: pb.Round, remaining: Sequence[pb.Participant
     if calibrates:
         replay.calibrate(records, round_, len(replayed), stored)
     elif retraining and records.head.rapid:
-        replay.hasten(records, round_)
+        replay.make_rapid(records, round_)
 
 
 def check_statement(records: Records, signed: pb.Signed) -> pb.Statement:
-    """Everything that a statement must satisfy to be recorded now."""
+    """Returns a signed statement's body if it may be recorded now, and refuses it otherwise."""
     statement = verify(pb.Statement, signed, records.participants[decode(pb.Statement, signed.body).participant].key)
     records.require_ours(statement.federation)
     round_ = records.open_round
@@ -141,7 +142,7 @@ def _seal(records: Records, call: Call) -> None:
 
 
 def abandon(records: Records, call: Call, which: pb.RoundNumber) -> None:
-    """Only past the deadline, so that the gateway cannot redraw a selection that it dislikes."""
+    """Abandons the open round, but only past its deadline, so that the gateway cannot redraw a selection at will."""
     round_ = records.open_round
     if round_ is None or round_.number != which.round:
         raise Refused(f"round {which.round} is not open")
@@ -154,7 +155,7 @@ def abandon(records: Records, call: Call, which: pb.RoundNumber) -> None:
 
 
 def withdraw(records: Records, call: Call, participant: bytes, reason: pb.Round.Abandoned) -> None:
-    """No update of the participant's, recorded or on its way, reaches a model after this. The caller saves the head."""
+    """Keeps any update of the participant's, recorded or on its way, out of later models. The caller saves the head."""
     round_ = records.open_round
     if round_ and is_selected(round_, participant):
         give_up(records, call, round_, reason)
@@ -164,7 +165,7 @@ def withdraw(records: Records, call: Call, participant: bytes, reason: pb.Round.
 
 
 def end_replay(records: Records, call: Call) -> None:
-    """No stored update reaches a model after this. What is left to regain is retrained in ordinary rounds."""
+    """Ends FedEraser's replay, so that no stored update reaches a later model. Ordinary rounds retrain the rest."""
     if records.head.replay:
         round_ = records.open_round
         if round_ and round_.task == pb.Round.CALIBRATE:
@@ -186,11 +187,12 @@ def end(records: Records, call: Call, round_: pb.Round, status: pb.Round.Status)
 
 
 def used_updates(records: Records, round_: pb.Round) -> list[pb.Update]:
-    """The updates that made a closed round's model."""
+    """Returns the updates that made a closed round's model."""
     left_out = {entry.update for entry in round_.left_out}
     updates = records.updates.all(round_.number)
     return [update for update in updates if statement_of(update).update not in left_out] if left_out else updates
 
 
 def members(records: Records, round_: pb.Round) -> list[bytes]:
+    """Returns the digests in a closed round's accumulators."""
     return [statement_of(update).update for update in used_updates(records, round_)]

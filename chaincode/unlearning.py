@@ -1,7 +1,7 @@
-"""The gateway's side of an erasure: unlearn, delete, and declare it done.
+"""Carries out the gateway's side of an erasure: unlearn, delete, and declare it done.
 
-The contract, not the gateway, decides how far back to go and what is retired. Declaring a request done is
-only a claim; the verdict is drawn from the lineage of the model that it names.
+The contract, not the gateway, decides how far back to go and what is retired. Declaring a request done is only a claim;
+the verdict is drawn from the lineage of the model that it names.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from wire import records_pb2 as pb
 
 
 def unlearn(records: Records, call: Call, order: pb.Unlearn) -> None:
+    """Starts an attempt at each of the requests, by the method that the gateway names."""
     head = records.head
     if order.method not in (records.federation.rules.unlearning, pb.RETRAIN):
         raise Refused("the rules allow only the federation's own method of unlearning, or retraining")
@@ -56,6 +57,7 @@ def is_applied(request: pb.Request) -> bool:
 
 
 def _go_back(records: Records, line: Sequence[pb.Round], requests: Sequence[pb.Request], method: pb.Unlearning) -> None:
+    """Makes the newest model that owes the requests nothing the current one, to be retrained from."""
     head = records.head
     # FedEraser would only draw on the same retired rounds again.
     owed = lineage.holding if method == pb.FEDERASER else lineage.debts
@@ -73,12 +75,18 @@ def _go_back(records: Records, line: Sequence[pb.Round], requests: Sequence[pb.R
 
 
 def finish_correction(records: Records, correction: pb.Round) -> None:
+    """Retires what a correction round has just replaced."""
     waiting = [records.requests[which] for which in records.head.unfinished]
     _retire(records, [r for r in waiting if r.attempts and r.attempts[-1].to_round == correction.number])
 
 
 def _retire(records: Records, requests: Sequence[pb.Request]) -> None:
-    """Condemns the covered updates, every other model that owes them anything, and what was built on those."""
+    """Marks for deletion the covered updates, every other model that owes them anything, and what was built on it.
+
+    Each file is marked with the request that must delete it: the one that retired its round's model or base, unless
+    that request's deletion is over. Say that A is corrected for, so its models are deleted but the others' updates stay
+    on the line. If B then goes back past those rounds, their updates fall to B, since A deletes no more.
+    """
     head = records.head
     erased = {round_.number: pb.Erased() for round_ in records.rounds.all()}
     for number, known in zip(erased, records.erased.many([(number,) for number in erased]), strict=True):
@@ -98,8 +106,8 @@ def _retire(records: Records, requests: Sequence[pb.Request]) -> None:
     for number, entry in erased.items():
         if number not in on_line and not entry.all_updates:
             cause = entry.model or erased[records.rounds[number].base_round].model
-            # An earlier request left these on the line, and its deletion is over.
-            entry.all_updates = requests[0].id if cause and records.requests[cause].attempts[-1].deleted_ms else cause
+            deletion_is_over = cause and records.requests[cause].attempts[-1].deleted_ms
+            entry.all_updates = requests[0].id if deletion_is_over else cause
         if entry != (records.erased.get(number) or pb.Erased()):
             records.erased.put(entry, number)
     _rename_retired(records)
@@ -107,7 +115,7 @@ def _retire(records: Records, requests: Sequence[pb.Request]) -> None:
 
 
 def _rename_retired(records: Records) -> None:
-    """An earlier leaver who has yet to test needs a model that still exists."""
+    """Reopens each done but untested request whose judged model is now retired, so that it gets another."""
     for request in records.requests.all():
         attempt = request.attempts[-1] if request.attempts else pb.Attempt()
         untested = attempt.done_ms and request.HasField("mark") and not request.HasField("test")
@@ -124,7 +132,7 @@ def _rename_retired(records: Records) -> None:
 
 
 def condemned(records: Records, request: pb.Request) -> tuple[list[bytes], list[bytes]]:
-    """The models and the updates that must be gone for a request, whichever request first condemned them."""
+    """Returns the models and the updates that must be gone for a request, whichever request first marked them."""
     owing = [number for number in lineage.owing_models(records, request) if lineage.retired_under(records, number)]
     affected, covered, updates = set(owing), set(request.rounds), []
     rounds_ = records.rounds.all()
@@ -138,6 +146,7 @@ def condemned(records: Records, request: pb.Request) -> tuple[list[bytes], list[
 
 
 def record_deletion(records: Records, call: Call, which: pb.RequestId, work: Work) -> None:
+    """Records that a request's files are gone, once this endorser has seen that they are."""
     request = records.requests[which.request]
     if not is_applied(request) or request.attempts[-1].deleted_ms:
         raise Refused("no deletion is due for this request")
@@ -154,6 +163,7 @@ def record_deletion(records: Records, call: Call, which: pb.RequestId, work: Wor
 
 
 def declare_done(records: Records, call: Call, which: pb.RequestId) -> None:
+    """Records the gateway's claim that a request is done, and names the model to be judged."""
     request, head = records.requests[which.request], records.head
     # Otherwise the clean model that the replay began from could be judged, and the replay go on afterwards.
     if head.replay:
@@ -169,7 +179,7 @@ def declare_done(records: Records, call: Call, which: pb.RequestId) -> None:
 
 
 def _to_judge(records: Records, attempt: pb.Attempt) -> int:
-    """An approximate method is judged on its immediate output, before training can wear the mark away."""
+    """Picks the model to judge: for an approximate method its immediate output, before training wears the mark."""
     head = records.head
     if not attempt.applied or attempt.method in lineage.EXACT:
         outputs = []

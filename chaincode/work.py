@@ -1,4 +1,4 @@
-"""The contract's only contact with stored files, and the heavy part of closing a round."""
+"""Does the heavy part of closing a round. It is the contract's only contact with stored files."""
 
 import threading
 from collections.abc import Sequence
@@ -22,17 +22,20 @@ _PATIENCE_SECONDS_PER_INPUT = 0.0002
 
 
 class Work(Protocol):
+    """Does what the contract needs stored files for. An endorser computes; an auditor may answer from the ledger."""
+
     def result(self, job: pb.Job) -> pb.Result: ...
 
     def require_deleted(self, digests: Sequence[bytes], current_model: bytes) -> None: ...
 
 
 def files_of(job: pb.Job) -> list[bytes]:
-    """The updates that it names."""
+    """Returns the digests of the updates that a job names."""
     return [digest for entry in job.inputs for digest in (entry.update, entry.stored) if digest]
 
 
 def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
+    """Computes a job's model and accumulators. The model is stored only if `publish`."""
     from chaincode.aggregation import Contribution, aggregate, correct  # NumPy is slow to load
     from chaincode.aggregation.calibration import Pair, calibrate
 
@@ -96,7 +99,7 @@ class EndorserWork:
             raise Refused(f"{len(kept)} of the erased files are still in the store, such as {kept[0].hex()}")
 
     def _made_from(self, digests: set[bytes]) -> list[bytes]:
-        """A round that a request cut short may still be computing a model, which the ledger will never name."""
+        """Returns any model being made from these files by a round that was cut short: no record names it."""
         if (latest := self._latest) is None:
             return []
         job, future = latest

@@ -1,1 +1,1 @@
-"""The demo, simulations and experiments."""
+"""Runs the demo, simulations and experiments."""

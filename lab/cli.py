@@ -1,4 +1,4 @@
-"""fl-lab."""
+"""Defines the `fl-lab` command."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +13,7 @@ from wire.command import Group, config_option, dir_option, json_option, show
 
 
 def divides_data(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options that say how a data set is divided among sites."""
     options = [
         click.option(
             "--data",

@@ -1,4 +1,4 @@
-"""The data sets that experiments know by name. Each is read from the user's copy, as a node would read it.
+"""Lists the data sets that experiments know by name, and reads each from the user's copy as a node would.
 
 PyTorch is imported only by `load`.
 """
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Dataset:
+    """Describes a known data set, and the models that suit it."""
+
     title: str
     model: str  # one that is quick on a CPU
     paper_model: str  # in the A2E paper's Table I; the same, for a data set that it lacks
@@ -28,6 +30,8 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Loaded:
+    """Holds a data set's training and test parts, and the settings for a federation on it."""
+
     train: "Examples"
     test: "Examples"
     settings: dict[str, Any]  # keys of federation.yaml
@@ -62,7 +66,7 @@ KNOWN = {
 
 
 def load(name: str, path: Path) -> Loaded:
-    """The same source always gives the same two parts."""
+    """Reads a known data set. The same source always gives the same training and test parts."""
     from fl_nodes import data
     from wire.federation import Settings
     from wire.node_pb2 import Setup

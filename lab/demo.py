@@ -1,4 +1,4 @@
-"""The whole story on the shipped sample, told by running the real commands as separate processes."""
+"""Runs the demo on the shipped sample, with the real commands as separate processes."""
 
 import json
 import shlex
@@ -30,44 +30,44 @@ def tell(folder: Path, ledger: str, say: Callable[[str], None]) -> None:
     _clear(folder)
     (folder / "federation.yaml").write_text(SETTINGS)
     with ExitStack() as cleanup:
-        stage = _Stage(folder, say, cleanup)
+        shell = _Shell(folder, say, cleanup)
         say(f"The demo runs in {folder}, on a sample of Fashion-MNIST.\n\n== The operator starts a federation")
         if ledger == "fabric":
-            stage.run("fabric-up")
-            cleanup.callback(stage.run, "fabric-down")
+            shell.run("fabric-up")
+            cleanup.callback(shell.run, "fabric-down")
         else:
-            stage.wait_for(stage.start("gateway", "fl-gateway serve --embedded"), "Serving")
-        _train(stage, say)
-        _erase(stage, say)
+            shell.wait_for(shell.start("gateway", "fl-gateway serve --embedded"), "Serving")
+        _train(shell, say)
+        _erase(shell, say)
     say(f"\nOpen {folder / 'report.html'} or {folder / 'report.pdf'}.")
 
 
-def _train(stage: "_Stage", say: Callable[[str], None]) -> None:
+def _train(shell: "_Shell", say: Callable[[str], None]) -> None:
     say(f"\n== {SITES} sites join and train")
-    stage.run(f"fl-lab split --sites {SITES} -o data")
+    shell.run(f"fl-lab split --sites {SITES} -o data")
     for site in (f"site{number}" for number in range(1, SITES + 1)):
-        stage.run(f"fl-gateway invite -o {site}.invite", quietly=True)
-        stage.start(site, f"fl-node start --dir {site} --invite {site}.invite --data data/{site}")
-    stage.wait_for("site1", "training has finished")
+        shell.run(f"fl-gateway invite -o {site}.invite", quietly=True)
+        shell.start(site, f"fl-node start --dir {site} --invite {site}.invite --data data/{site}")
+    shell.wait_for("site1", "training has finished")
     say("\n== A site proves that its update is in the model, and an auditor recomputes the round")
-    stage.run("fl-node verify --dir site1 --round 3")
-    stage.run("audit verify --round 3")
+    shell.run("fl-node verify --dir site1 --round 3")
+    shell.run("audit verify --round 3")
 
 
-def _erase(stage: "_Stage", say: Callable[[str], None]) -> None:
+def _erase(shell: "_Shell", say: Callable[[str], None]) -> None:
     say("\n== The site watermarks the model and leaves; the others retrain without it")
-    stage.run("fl-node leave --dir site1 --yes")
-    (request,) = stage.ask("audit requests")
-    stage.wait_until(lambda: stage.ask("audit requests")[0]["done"])
+    shell.run("fl-node leave --dir site1 --yes")
+    (request,) = shell.ask("audit requests")
+    shell.wait_until(lambda: shell.ask("audit requests")[0]["done"])
     say("\n== The site checks that it was forgotten, and so does the auditor")
-    stage.run("fl-node verify-unlearning --dir site1", any_status=True)
-    stage.run(f"audit verify --request {request['request']}", any_status=True)
-    stage.run("audit requests --overdue")
+    shell.run("fl-node verify-unlearning --dir site1", any_status=True)
+    shell.run(f"audit verify --request {request['request']}", any_status=True)
+    shell.run("audit requests --overdue")
     say("\n== A regulator gets a signed report, and checks it with no network")
-    stage.run(f"audit report --request {request['request']} -o report.html -o report.pdf", last_lines=1)
-    stage.run("audit trust -o trust.json")
-    stage.run("audit export --with-files -o evidence.bundle")
-    stage.run("audit verify --report report.pdf --bundle evidence.bundle --trust trust.json", last_lines=3)
+    shell.run(f"audit report --request {request['request']} -o report.html -o report.pdf", last_lines=1)
+    shell.run("audit trust -o trust.json")
+    shell.run("audit export --with-files -o evidence.bundle")
+    shell.run("audit verify --report report.pdf --bundle evidence.bundle --trust trust.json", last_lines=3)
 
 
 def _clear(folder: Path) -> None:
@@ -82,7 +82,7 @@ def _clear(folder: Path) -> None:
 
 
 def _words(command: str) -> list[str]:
-    """Through this interpreter, since the commands need not be on the PATH."""
+    """Returns the arguments that run a command through this interpreter, since it need not be on the PATH."""
     name, *arguments = shlex.split(command)
     entry = distribution("fedwitness").entry_points[name]
     return [
@@ -94,7 +94,9 @@ def _words(command: str) -> list[str]:
     ]
 
 
-class _Stage:
+class _Shell:
+    """Runs the demo's commands in its folder, and shows them with their output."""
+
     def __init__(self, folder: Path, say: Callable[[str], None], cleanup: ExitStack) -> None:
         self._folder, self._say, self._cleanup = folder, say, cleanup
         self._running: dict[str, subprocess.Popen[bytes]] = {}

@@ -1,4 +1,4 @@
-"""A data set's training or test part as it is stored, ready to be copied in shares. No federation is needed."""
+"""Opens a data set's training or test part as it is stored, to be copied in shares. No federation is needed."""
 
 import csv
 import shutil
@@ -14,6 +14,8 @@ from wire.errors import BadInput
 
 @dataclass(frozen=True)
 class Stored:
+    """Holds a part's labels, and a function that copies some of its records."""
+
     labels: np.ndarray
     write: Callable[[Path, np.ndarray], None]  # these records, into a new folder
 

@@ -1,4 +1,4 @@
-"""A sample of Fashion-MNIST that ships with the package. Its credit and licence are in the folder."""
+"""Locates the sample of Fashion-MNIST that ships with the package. Its credit and licence are in the folder."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Dividing one data set among sites, evenly or with each class in Dirichlet proportions."""
+"""Divides one data set among sites, evenly or with each class in Dirichlet proportions."""
 
 import heapq
 import math
@@ -12,7 +12,7 @@ from wire.errors import BadInput
 
 
 def shares(labels: np.ndarray, sites: int, *, dirichlet: float | None, seed: int) -> list[np.ndarray]:
-    """Each site's indices, in random order. Every example goes to one site, and no site is empty."""
+    """Returns each site's indices, in random order. Every example goes to one site, and no site is empty."""
     labels = np.asarray(labels)
     if not 1 <= sites <= len(labels):
         raise BadInput(

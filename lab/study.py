@@ -1,4 +1,4 @@
-"""What `fl-lab simulate` does: train a federation on one data set, and optionally see some of its sites out."""
+"""Runs `fl-lab simulate`: trains a federation on one data set, and optionally has some of its sites leave."""
 
 import os
 import time
@@ -25,6 +25,8 @@ from wire.node_pb2 import Setup
 
 @dataclass(frozen=True)
 class Division:
+    """Says which data set is divided among how many sites, and how."""
+
     source: Path
     sites: int
     dirichlet: float | None
@@ -41,7 +43,7 @@ def simulate(
     workers: int | None,
     say: Callable[[str], None],
 ) -> dict[str, Any]:
-    """`leavers` are site numbers, from 1. Run again on the same folder, it carries on."""
+    """Trains, has `leavers` (site numbers, from 1) leave, and returns the figures. A second run carries on."""
     if any(not 1 <= site <= division.sites for site in leavers):
         raise BadInput(f"--leave takes a site's number, from 1 to {division.sites}")
     if division.sites < settings.rules().min_participants:
@@ -79,9 +81,9 @@ def simulate(
 
 
 def _usual_workers(sites_per_round: int) -> int:
-    """One to train on each core, and one whose scoring fills the gaps between rounds."""
+    """Returns the default number of workers: one to train on each core, and one to score between rounds."""
     cores = os.cpu_count() or 1
-    return min(cores, sites_per_round) + (cores > 1)
+    return min(cores, sites_per_round) + 1 if cores > 1 else 1
 
 
 class _Scores:
@@ -132,7 +134,7 @@ def render(result: dict[str, Any], folder: Path) -> str:
 
 
 def _claim(folder: Path, division: Division) -> None:
-    """So that a simulation never enrols its sites in a real federation, or swaps their data half-way."""
+    """Marks the folder as this simulation's, so that it never joins a real federation or swaps its data half-way."""
     record, wanted = folder / "sites" / "division", repr(asdict(division)).encode()
     if record.exists() and record.read_bytes() != wanted:
         raise BadInput(f"{folder} holds a simulation with other data, sites or seed; name a new folder with --dir")

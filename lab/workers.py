@@ -1,4 +1,4 @@
-"""Processes that train a simulation's sites side by side and score its models, each on one core.
+"""Trains a simulation's sites side by side and scores its models, in processes of one core each.
 
 They hold no state that matters and write no file, so they may be killed at any moment. None outlives its parent.
 """
@@ -30,7 +30,7 @@ _test: Examples  # in a worker
 
 
 class Workers:
-    """Start them before any ledger or store is open, since a forked process would share its locks.
+    """Runs the worker processes. Start it before any ledger or store is open, since a fork would share their locks.
 
     Each has a pipe of its own. ProcessPoolExecutor's share one, and it hangs if a worker is killed while answering.
     """
@@ -58,7 +58,7 @@ class Workers:
         return self._callers.submit(self._call, _train, network, examples, base)
 
     def score(self, network: Network, model: bytes) -> Future[float]:
-        """Its accuracy on the test data."""
+        """Has a worker find the model's accuracy on the test data."""
         return self._callers.submit(self._call, _score, network, model)
 
     def _call(self, task: Callable[..., T], network: Network, *arguments: object) -> T:

@@ -1,4 +1,4 @@
-"""A federation that can be copied, so that several futures share one past."""
+"""Keeps a simulated federation that can be copied, so that several futures share one past."""
 
 import shutil
 import tempfile
@@ -19,6 +19,8 @@ _ENDLESS = 1_000_000  # rounds, and seconds in each, so that neither ends a tria
 
 @dataclass(frozen=True)
 class Split:
+    """Says how a data set is divided among sites."""
+
     sites: int
     dirichlet: float | None  # None: i.i.d.
     max_examples: int | None  # at each site
@@ -26,6 +28,8 @@ class Split:
 
 @dataclass(frozen=True)
 class World:
+    """Holds all that it takes to open a simulated federation again, or to copy it."""
+
     folder: Path
     settings: Settings
     sites: Sequence[Examples]
@@ -43,19 +47,19 @@ class World:
 
     @contextmanager
     def copy(self, **rules: str) -> Iterator["World"]:
-        """Of a world that is not open. The organisations agree to any `rules` when the copy is opened."""
+        """Yields a temporary copy of a world that is not open. Any `rules` are agreed when the copy is opened."""
         with tempfile.TemporaryDirectory(dir=self.folder.parent) as folder:
             shutil.copytree(self.folder, folder, dirs_exist_ok=True)
             yield replace(self, folder=Path(folder), settings=self.settings.model_copy(update=rules))
 
     def train_to(self, depth: int) -> None:
-        """As a gateway that takes no notice of erasure requests."""
+        """Trains until the model is `depth` rounds deep, ignoring erasure requests."""
         with self.open() as simulation:
             simulation.run(lambda: simulation.records.head.depth >= depth, unlearn=False)
 
 
 def found(folder: Path, loaded: Loaded, split: Split, keys: Mapping[str, Any], seed: int) -> World:
-    """A federation that has yet to train. `keys` are those of federation.yaml."""
+    """Returns a federation that has yet to train. `keys` are those of federation.yaml."""
     divided = shares(loaded.train.labels.numpy(), split.sites, dirichlet=split.dirichlet, seed=seed)
     endless = {"rounds": _ENDLESS, "round_seconds": _ENDLESS, "min_participants": split.sites}
     sites = [loaded.train.subset(share[: split.max_examples]) for share in divided]

@@ -15,6 +15,7 @@ from fl_nodes.folder import NodeFolder
 from fl_nodes.learner import Learner
 from lab.simulation import Simulation
 from lab.workers import Workers
+from ledger.contract import Refused
 from wire.errors import BadInput
 from wire.federation import Settings
 from wire.node_pb2 import Credentials
@@ -45,6 +46,19 @@ def test_without_workers_a_simulation_starts_no_process(tmp_path):
     with simulated(tmp_path, size=32, rounds=1) as run:
         run.run()
         assert psutil.Process().children() == before
+
+
+def test_a_simulated_site_is_refused_what_the_service_would_refuse_it(tmp_path):
+    with simulated(tmp_path, size=32, rounds=1) as run:
+        run.run()
+        run.leave(0, now=True)
+        run.run()
+        left, staying = (node.member for node in run.nodes[:2])
+        assert staying.link.download(run.records.model, 1 << 30) == run.gateway.store.read(run.records.model)
+        with pytest.raises(Refused, match="has left"):
+            left.link.download(run.records.model, 1 << 30)
+        with pytest.raises(Refused, match="its own name"):
+            left.link.read(staying.ask())
 
 
 def test_a_simulation_that_was_stopped_as_its_sites_enrolled_carries_on(tmp_path, monkeypatch):

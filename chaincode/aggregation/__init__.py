@@ -1,8 +1,8 @@
-"""Making a model from stored updates, so that every endorser and auditor gets the same bytes.
+"""Makes a model from stored updates, so that every endorser and auditor gets the same bytes.
 
-The store is not trusted. Every byte that reaches a model, or a reason for leaving an update out, was hashed
-from the same private copy; a missing or wrong file raises MissingFile or WrongFile and decides nothing.
-Memory is one model and some megabytes for each core. docs/aggregation.md gives each rule's arithmetic.
+The store is not trusted. Every byte that reaches a model, or a reason for leaving an update out, was hashed from the
+same private copy; a missing or wrong file raises MissingFile or WrongFile and decides nothing. Memory is one model and
+some megabytes for each core. docs/aggregation.md gives each rule's arithmetic.
 """
 
 import hashlib
@@ -38,12 +38,16 @@ PASSED_OVER = "passed_over"
 
 @dataclass(frozen=True)
 class Contribution:
+    """Names one update of a round, with its weight."""
+
     digest: bytes
     weight: int
 
 
 @dataclass(frozen=True)
 class Aggregate:
+    """Holds a new model's digest, and says which updates went into it."""
+
     model: bytes  # its digest; empty if no update was usable
     used: tuple[bytes, ...]  # in ascending order
     left_out: dict[bytes, str]  # MALFORMED, NOT_FINITE or PASSED_OVER, in ascending order
@@ -62,7 +66,7 @@ def aggregate(
     clip_norm: float = 0.0,
     publish: bool = True,
 ) -> Aggregate:
-    """The base plus the rule's combination of the usable updates. Stored only if `publish`.
+    """Returns the base plus the rule's combination of the usable updates. The model is stored only if `publish`.
 
     The rule's parameters mean what they do in the ledger's Robustness, where 0 asks for the default.
     """
@@ -103,10 +107,10 @@ def correct(
     clip_norms: Mapping[bytes, float] | None = None,
     publish: bool = True,
 ) -> bytes:
-    """The digest of the base plus the sum of coefficient × update, over parameters. Buffers keep their bytes.
+    """Returns the digest of the base plus the sum of coefficient × update. Buffers keep their bytes.
 
-    Every term must be usable, since a correction that skipped one would not be the one on record.
-    An update in `clip_norms` is first clipped again, as it was in its own round.
+    Every term must be usable, since a correction that skipped one would not be the one on record. An update in
+    `clip_norms` is first clipped again, as it was in its own round.
     """
     for digest, coefficient in terms:
         if not abs(coefficient) < MAX_WEIGHT:
@@ -135,7 +139,7 @@ def _trim(outliers: int, rows: Rows, length: int) -> np.ndarray:
 
 
 def _tolerated(outliers: int, updates: int) -> int:
-    """No rule can tell outliers from the rest unless they are the minority."""
+    """Returns how many outliers to allow for: always a minority, or no rule could tell them from the rest."""
     return min(outliers or max(1, updates // 5), (updates - 1) // 2)
 
 

@@ -1,7 +1,7 @@
-"""FedEraser's calibration: the mean of new updates, each tensor of which is as long as in its site's stored update.
+"""Computes FedEraser's calibration: the mean of new updates, each tensor scaled to its norm in a stored update.
 
-Lengths are `geometry`'s exact ones, and the rest is single IEEE 754 operations in digest order, so every
-endorser gets the same bytes. Memory is about five models, however many updates there are.
+Norms are exact, and the rest is single IEEE 754 operations in digest order, so every endorser gets the same bytes.
+Memory is about five models, however many updates there are.
 """
 
 import hashlib
@@ -22,6 +22,8 @@ Tensors = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True, order=True)
 class Pair:
+    """Names a site's new update, and the stored one that gives it its norms."""
+
     update: bytes
     weight: int
     stored: bytes
@@ -38,7 +40,7 @@ def calibrate(
     clip_norm: float = 0.0,
     publish: bool = True,
 ) -> Aggregate:
-    """Buffers are statistics and have no direction, so they are averaged as they came."""
+    """Returns the base plus the mean of the calibrated updates. Buffers have no direction, and are not scaled."""
     steps = {spec.name: np.zeros(math.prod(spec.shape)) for spec in layout}
     used, salts, left_out = dict[bytes, int](), list[bytes](), dict[bytes, str]()
     with np.errstate(all="ignore"):  # overflow is expected, and saturates
@@ -69,7 +71,7 @@ def calibrate(
 def _factors(
     layout: Layout, update: Tensors, stored: Tensors, stored_clip_norm: float, clip_norm: float
 ) -> dict[str, float] | None:
-    """What each tensor of the update is multiplied by. None if it, or a length, is not finite."""
+    """Returns what each tensor of the update is multiplied by, or None if a value or a norm is not finite."""
     if not all(np.isfinite(values).all() for values in update.values()):
         return None
     squares, stored_squares = _squares(layout, update), _squares(layout, stored)
@@ -85,7 +87,7 @@ def _factors(
 
 
 def _squares(layout: Layout, tensors: Tensors) -> dict[str, float]:
-    """Without counts of batches, which no rule measures."""
+    """Returns each tensor's squared norm, leaving out counts of batches, which no rule measures."""
     measured = (spec for spec in layout if spec.role == "parameter" or spec.dtype in FLOAT_DTYPES or spec.shape)
     return {spec.name: _square(tensors[spec.name].reshape(-1)) for spec in measured}
 
@@ -96,7 +98,7 @@ def _square(values: np.ndarray) -> float:
 
 
 def _total(values: Iterable[float]) -> float:
-    """One by one, since how `sum` rounds depends on the version of Python."""
+    """Adds the values one by one, since how `sum` rounds depends on the version of Python."""
     total = 0.0
     for value in values:
         total += value

@@ -1,8 +1,8 @@
-"""The lengths of updates and the distances between them, which decide clipping and Krum (Blanchard et al., 2017).
+"""Measures the norms of updates and the distances between them, for clipping and Krum (Blanchard et al., 2017).
 
-Each block of an update is rounded to small whole numbers, so that every partial sum of their products is exact
-and no order of adding, BLAS's included, can change it. The blocks are then added one by one, in order. Each block
-of each update has its own scale: an enormous update cannot coarsen the distances between the others.
+Each block of an update is rounded to small whole numbers, so that every partial sum of their products is exact and no
+order of adding, BLAS's included, can change it. The blocks are then added one by one, in order. Each block of each
+update has its own scale: an enormous update cannot coarsen the distances between the others.
 """
 
 import math
@@ -18,7 +18,7 @@ _CACHED_VALUES = 1 << 17
 
 
 def squares(rows: Rows, length: int) -> np.ndarray:
-    """For each block, each update's product with itself."""
+    """Returns, for each block, each update's dot product with itself."""
     found = []
     for _, values in rows:
         whole, exponents = _rounded(values)
@@ -27,7 +27,7 @@ def squares(rows: Rows, length: int) -> np.ndarray:
 
 
 def products(rows: Rows, length: int) -> np.ndarray:
-    """For each block, each update's product with each."""
+    """Returns, for each block, the dot product of every pair of updates."""
     table, found = rows.table(), []
     width = math.ceil(_CACHED_VALUES / BLOCK / max(len(table), 1)) * BLOCK
     for start in range(0, length, width):
@@ -37,13 +37,13 @@ def products(rows: Rows, length: int) -> np.ndarray:
 
 
 def clip_factor(square: float, clip_norm: float) -> float:
-    """What brings an update down to the bound. One that is within it, such as all zeros, is left alone."""
+    """Returns the factor that brings an update's norm down to the bound: 1 if it is within it."""
     norm = math.sqrt(square)
     return clip_norm / norm if 0 < clip_norm < norm else 1.0
 
 
 def krum_order(pairs: np.ndarray, outliers: int) -> list[int]:
-    """Places in `pairs`, the summed `products`, from the best score to the worst. A tie goes to the earlier."""
+    """Ranks the updates by Krum's score, best first, from their summed `products`. A tie goes to the earlier."""
     own = pairs.diagonal()
     with np.errstate(all="ignore"):  # float64 updates can be infinitely far apart
         distances = np.add.outer(own, own) - 2 * pairs
@@ -58,7 +58,7 @@ def krum_order(pairs: np.ndarray, outliers: int) -> list[int]:
 
 
 def _rounded(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The last axis cut into blocks of whole numbers of at most 2**_BITS, and the power of two that is each's unit."""
+    """Cuts the last axis into blocks of whole numbers up to 2**_BITS; returns them and each block's exponent."""
     *rows, length = values.shape
     if length % BLOCK:
         values = np.pad(values, [(0, 0)] * len(rows) + [(0, -length % BLOCK)])

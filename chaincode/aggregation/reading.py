@@ -1,7 +1,7 @@
-"""Reading a tensor file from an untrusted store, piece by piece, hashing exactly what is handed out.
+"""Reads a tensor file from an untrusted store, piece by piece, and hashes exactly what it hands out.
 
-Files are copied out rather than mapped, since whoever runs the store could change a mapped file between its
-hashing and its use. No descriptor is held between pieces, so thousands of files can be under way at once.
+Files are copied out rather than mapped, since whoever runs the store could change a mapped file between its hashing and
+its use. No descriptor is held between pieces, so thousands of files can be under way at once.
 """
 
 import hashlib
@@ -20,8 +20,10 @@ _CHUNK_SIZE = 1 << 20
 
 
 class Source(Protocol):
+    """Hands out one file's tensors, piece by piece."""
+
     def read_into(self, buffer: memoryview) -> None:
-        """The next bytes of the tensors, in canonical order. Sound only once the last has been read."""
+        """Fills the buffer with the next bytes, in canonical order. They are sound once the last has been read."""
         ...
 
 
@@ -37,7 +39,7 @@ class Reader(ExitStack):
         self._spool_lock = threading.Lock()
 
     def open(self, digest: bytes) -> tuple[bytes, Source]:
-        """The file's salt and tensors. MalformedTensors is raised only for a file that matches its digest."""
+        """Returns the file's salt and tensors. MalformedTensors is raised only for a file that matches its digest."""
         source = _Hashed(self._store, digest)
         with self._store.stream(digest) as file:
             try:
@@ -53,7 +55,7 @@ class Reader(ExitStack):
         return self._reordered(digest)
 
     def _reordered(self, digest: bytes) -> tuple[bytes, Source]:
-        """Hashing must follow the file's order and summing ours, so this one goes through a nameless file."""
+        """Puts a file's tensors in canonical order, in a temporary file: it must be hashed in its own order."""
         decoded = decode(self._store.read(digest), self._layout)
         canonical = memoryview(encode(decoded.tensors, decoded.salt))
         with self._spool_lock:
@@ -65,7 +67,7 @@ class Reader(ExitStack):
 
 
 class _Hashed:
-    """Raises WrongFile on reaching the end of a file that does not match its digest."""
+    """Reads a stored file, and raises WrongFile at its end if it does not match its digest."""
 
     def __init__(self, store: Store, digest: bytes) -> None:
         self.size = store.size(digest)
@@ -98,6 +100,8 @@ class _Hashed:
 
 
 class _Spooled:
+    """Reads tensors that were already checked and put in order in a temporary file."""
+
     def __init__(self, descriptor: int, position: int) -> None:
         self._descriptor = descriptor
         self._position = position

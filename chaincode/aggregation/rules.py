@@ -1,4 +1,4 @@
-"""How updates combine into one step, and how a step moves a model.
+"""Sums updates into one step, and adds a step to a model.
 
 Only single IEEE 754 operations in a stated order are used, one NumPy call each: no BLAS and no floating-point
 reduction, whose order would depend on the processor. Each weight's result depends on no other weight.
@@ -24,7 +24,7 @@ Weighted = Iterable[tuple[float, np.ndarray]]
 
 @dataclass(frozen=True)
 class Rows:
-    """One stretch of each update, in digest order. The values are finite, and can be read once, in either way."""
+    """Gives one stripe of each update, in digest order. The values are finite, and can be read only once."""
 
     count: int
     length: int
@@ -32,11 +32,12 @@ class Rows:
     fill: Callable[[Iterable[np.ndarray]], Iterator[tuple[float, np.ndarray]]]
 
     def __iter__(self) -> Iterator[tuple[float, np.ndarray]]:
-        """With their weights. Each row's values are overwritten by the next row's."""
+        """Yields each row with its weight. Each row's values are overwritten by the next row's."""
         return self.fill([np.empty(self.length, self.dtype)] * self.count)
 
     def table(self) -> np.ndarray:
         # Rows that are a power of two apart would compete for the same lines of the cache.
+        """Returns all the rows side by side, without their weights."""
         table = np.empty((self.count, self.length + 16), self.dtype)[:, : self.length]
         return table[: sum(1 for _ in self.fill(table))]
 

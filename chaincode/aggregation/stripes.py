@@ -1,8 +1,8 @@
-"""One pass over a round's files, on all cores.
+"""Makes one pass over a round's files, on all cores.
 
-The model is cut into stripes small enough to stay in a core's cache. A thread takes a stripe through every
-update in order, reading, hashing and combining it, and hands each update on to the next stripe's thread.
-So each file is hashed from start to end and each weight is summed in digest order, however it is cut.
+The model is cut into stripes small enough to stay in a core's cache. A thread takes a stripe through every update in
+order, reading, hashing and combining it, and hands each update on to the next stripe's thread. So each file is hashed
+from start to end and each weight is summed in digest order, however it is cut.
 """
 
 import math
@@ -39,6 +39,8 @@ T = TypeVar("T")
 
 
 class Term(NamedTuple):
+    """Names an update to be summed, with its weight and the factor that clips it."""
+
     digest: bytes
     weight: float = 1.0
     clip_factor: float = 1.0
@@ -46,7 +48,7 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Draft:
-    """A model that lacks its salt. Worthless if any update was NOT_FINITE, since part of it may be in."""
+    """Holds a model that lacks its salt. It is worthless if any update was NOT_FINITE, since part of that may be in."""
 
     layout: Layout
     file: memoryview
@@ -62,6 +64,8 @@ class Draft:
 
 @dataclass(frozen=True)
 class Survey:
+    """Holds the measurements of a round's updates, and the faults of those that cannot be used."""
+
     salts: dict[bytes, bytes]  # by the digests of the usable updates, in order
     sums: np.ndarray  # of `geometry.squares` or `geometry.products`, for the same updates
     faults: dict[bytes, str]
@@ -69,6 +73,8 @@ class Survey:
 
 @dataclass(frozen=True)
 class _Update:
+    """Holds an update whose file is open."""
+
     term: Term
     salt: bytes
     source: Source
@@ -76,6 +82,8 @@ class _Update:
 
 @dataclass(frozen=True)
 class _Piece:
+    """Locates the part of one tensor that lies in a stripe."""
+
     spec: TensorSpec
     in_tensor: slice  # flattened
     in_stripe: slice
@@ -83,6 +91,8 @@ class _Piece:
 
 @dataclass(frozen=True)
 class _Stripe:
+    """Describes a run of the model's weights, all of one type, that one thread works on."""
+
     dtype: np.dtype  # in an update
     length: int
     pieces: list[_Piece]
@@ -101,6 +111,7 @@ def sweep(
     side_by_side: bool = False,
     parameters_only: bool = False,
 ) -> Draft:
+    """Returns the base, moved by the step that `rule` makes of each stripe of the updates."""
     base_salt, file = _copy_of(store, layout, base)
     tensors, faults = decode(file, layout).tensors, dict[bytes, str]()
 
@@ -119,14 +130,14 @@ def sweep(
 
 
 def survey(store: Store, layout: Layout, digests: Iterable[bytes], *, pairs: bool) -> Survey:
-    """Measures each update, or with `pairs` each against each."""
+    """Measures each update's squared norm, or with `pairs` the dot product of every pair."""
     faults: dict[bytes, str] = {}
     measure = geometry.products if pairs else geometry.squares
     # The stripes already keep every core busy.
     with threadpool_limits(1, "blas"), Reader(store, update_layout(layout)) as reader:
         updates = list(_well_formed(reader, map(Term, digests), faults))
         stripes = list(_stripes(layout, len(updates) if pairs else 1, geometry.BLOCK))
-        sums = np.zeros((len(updates),) * (1 + pairs))
+        sums = np.zeros((len(updates), len(updates)) if pairs else len(updates))
         for blocks in _through(stripes, updates, partial(_without_counters, measure), faults):
             with np.errstate(all="ignore"):
                 for block in blocks:
@@ -137,7 +148,7 @@ def survey(store: Store, layout: Layout, digests: Iterable[bytes], *, pairs: boo
 
 
 def _without_counters(measure: Rule, stripe: _Stripe, rows: Rows) -> np.ndarray:
-    """A count of batches tells the size of a site, and would outweigh all that it learnt."""
+    """Measures a stripe with its counts of batches zeroed: a site's size would outweigh all that it learnt."""
     counters = [
         piece.in_stripe
         for piece in stripe.pieces
@@ -197,7 +208,7 @@ def _stripes(layout: Layout, rows_held: int, multiple: int = 1) -> Iterator[_Str
 def _through(
     stripes: Sequence[_Stripe], updates: Sequence[_Update], work: Callable[[_Stripe, Rows], T], faults: dict[bytes, str]
 ) -> Iterator[T]:
-    """What `work` makes of each stripe, in order. It must read all its rows, so that every file is hashed."""
+    """Yields `work`'s result for each stripe, in order. `work` must read all its rows, so that every file is hashed."""
 
     def run(stripe: _Stripe, inbox: _Queue, outbox: _Queue) -> T:
         with np.errstate(all="ignore"):  # overflow is expected, and saturates

@@ -1,7 +1,7 @@
-"""The trimmed mean of each weight (Yin et al., 2018), and the median, which trims all but the middle.
+"""Computes the trimmed mean of each weight (Yin et al., 2018), and the median, which trims all but the middle.
 
-Sorting only compares, so its result does not depend on how it is done. Zeros of either sign may change
-places, but a sum that starts from +0 is the same either way.
+Sorting only compares, so its result does not depend on how it is done. Zeros of either sign may change places, but a
+sum that starts from +0 is the same either way.
 """
 
 import math
@@ -18,7 +18,7 @@ _CACHED_VALUES = 1 << 20
 
 
 def trimmed_mean(rows: Rows, length: int, *, cut: int) -> np.ndarray:
-    """Drops `cut` values from each end, which must leave some."""
+    """Returns each weight's mean after dropping `cut` values from each end, which must leave some."""
     table, step = rows.table(), np.zeros(length)
     if not rows.count:
         return step
@@ -30,7 +30,7 @@ def trimmed_mean(rows: Rows, length: int, *, cut: int) -> np.ndarray:
 
 
 def _ranked(table: np.ndarray) -> Sequence[np.ndarray]:
-    """Each column's lowest value, then its second lowest, and so on. Overwrites the table."""
+    """Sorts each column, and returns the rows from lowest to highest. Overwrites the table."""
     if len(table) > MAX_NETWORK:
         columns = np.ascontiguousarray(table.T)
         columns.sort()
@@ -49,7 +49,7 @@ def _network(count: int) -> list[tuple[int, int]]:
 
 
 def _merge_exchange(count: int) -> Iterator[tuple[int, int]]:
-    """Batcher's sorting network, as in Knuth's Algorithm 5.2.2M."""
+    """Yields the comparisons of Batcher's sorting network, as in Knuth's Algorithm 5.2.2M."""
     strides = [1 << power for power in reversed(range((count - 1).bit_length()))]
     for stride in strides:
         yield from ((low, low + stride) for low in range(count - stride) if not low & stride)

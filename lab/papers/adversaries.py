@@ -1,4 +1,4 @@
-"""What a server may do to a model before it answers from it. Each changes the module in place.
+"""Changes a model as a dishonest server might before it answers. Each function changes the module in place.
 
 The server is given examples from the remaining sites, which is more than a real one has.
 """
@@ -30,6 +30,8 @@ Step = Callable[[nn.Module, torch.Tensor, torch.Tensor], torch.Tensor]
 
 @dataclass(frozen=True)
 class Means:
+    """Holds what a dishonest server has to work with."""
+
     examples: Examples
     recipe: Recipe  # the federation's
     untrained: Weights
@@ -45,14 +47,14 @@ def fine_tune(module: nn.Module, means: Means) -> None:
 
 
 def prune(module: nn.Module, means: Means) -> None:
-    """Each layer loses its smallest weights."""
+    """Zeroes each layer's smallest weights."""
     for weights in (each.detach() for each in module.parameters() if each.ndim > 1):
         sizes = weights.abs()
         weights[sizes <= sizes.flatten().kthvalue(round(PRUNED * sizes.numel())).values] = 0
 
 
 def distil(module: nn.Module, means: Means) -> None:
-    """Into a student that starts from the untrained weights."""
+    """Distils the model into a student that starts from the untrained weights."""
     teacher = copy.deepcopy(module)
     load_weights(module, means.untrained)
 

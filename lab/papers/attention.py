@@ -1,4 +1,4 @@
-"""Where in an input a model finds its label: Grad-CAM (Selvaraju et al., 2017)."""
+"""Shows where in an input a model finds its label, by Grad-CAM (Selvaraju et al., 2017)."""
 
 import torch
 from torch import nn
@@ -9,7 +9,7 @@ from fl_nodes.watermark.marking import float_copy
 
 
 def heat_maps(module: nn.Module, inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """[count, height, width], each scaled to at most 1. Without a convolution, the size of the input's gradient."""
+    """Returns maps of [count, height, width], each scaled to at most 1. Without a convolution, the input's gradient."""
     model, device = float_copy(module), device_of(module)
     seen = [inputs.to(device).clone().requires_grad_()]
     convolutions = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
@@ -26,11 +26,11 @@ def heat_maps(module: nn.Module, inputs: torch.Tensor, labels: torch.Tensor) -> 
 
 
 def flattened(inputs: torch.Tensor) -> torch.Tensor:
-    """The mean over any channels."""
+    """Averages each input over any channels."""
     return inputs.reshape(len(inputs), -1, *inputs.shape[-2:]).mean(1)
 
 
 def likeness(first: torch.Tensor, second: torch.Tensor) -> float:
-    """The mean correlation of two models' maps."""
+    """Returns the mean correlation of two models' maps."""
     one, other = (maps.flatten(1) - maps.flatten(1).mean(1, keepdim=True) for maps in (first, second))
     return float(functional.cosine_similarity(one, other).mean())

@@ -1,4 +1,4 @@
-"""The A2E paper's three baselines, as watermarks for a simulated leaver. No real node has them."""
+"""Gives a simulated leaver the A2E paper's three baselines as watermarks. No real node has them."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _TRIGGER_SHARE = 1 / 6  # of each side
 
 
 class OwnData(AlgorithmOne):
-    """The leaver asks about its own records, and trains as it always did."""
+    """Asks about the leaver's own records, and trains as usual."""
 
     def probes(self, module: nn.Module, examples: Examples, *, seed: int) -> Probes:
         return Probes.all_marks(*map(to_array, examples.batch(slice(MAX_PAIRS))))
@@ -39,7 +39,7 @@ class OwnData(AlgorithmOne):
 
 
 class Backdoor(AlgorithmOne):
-    """Sommer et al. (2020): records with a bright corner are taught as another class."""
+    """Teaches records with a bright corner as another class (Sommer et al., 2020)."""
 
     def probes(self, module: nn.Module, examples: Examples, *, seed: int) -> Probes:
         generator = torch.Generator().manual_seed(seed)
@@ -59,7 +59,7 @@ class Backdoor(AlgorithmOne):
 
 
 class ErroneousMemory(AlgorithmOne):
-    """Gao et al. (2024): the records on which the global model's loss is highest are learnt by heart."""
+    """Learns by heart the records on which the global model's loss is highest (Gao et al., 2024)."""
 
     def probes(self, module: nn.Module, examples: Examples, *, seed: int) -> Probes:
         inputs, labels = examples.batch(slice(None))

@@ -1,4 +1,4 @@
-"""What one trial is, at which size it runs, and what it found."""
+"""Describes one trial, and holds what it found."""
 
 from typing import Any
 
@@ -13,11 +13,13 @@ ADVERSARIES = ("fine-tuning", "pruning", "distillation", "adversarial training",
 
 
 class Frozen(BaseModel):
+    """Refuses changes and unknown fields."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Case(Frozen):
-    """How a trial differs from the usual one."""
+    """Says how a trial differs from the usual one."""
 
     watermark: str
     marking: dict[str, Any] = {}  # Algorithm 1's keys of federation.yaml
@@ -36,20 +38,22 @@ class Case(Frozen):
 
 
 class Trace(BaseModel):
-    """Accuracy after each round, from the request on."""
+    """Holds the accuracy after each round, from the request on."""
 
     test: list[float] = []
     own: list[float] = []  # on the leaver's data
 
 
 class Attention(BaseModel):
+    """Holds the heat maps of several models on one probe."""
+
     probe: list[list[float]]
     maps: dict[str, list[list[float]]]  # on that probe, by model
     likeness: dict[str, float]  # to the marked model's maps: the mean correlation over the first marks
 
 
-class Left(BaseModel):
-    """One leaver's erasure."""
+class LeaverResult(BaseModel):
+    """Holds the figures of one leaver's erasure."""
 
     site: int
     marks_right: float | None  # the paper's P_a; None where it could not mark
@@ -69,6 +73,8 @@ class Left(BaseModel):
 
 
 class Trial(BaseModel):
-    leavers: list[Left]
+    """Holds the results of one trial."""
+
+    leavers: list[LeaverResult]
     training_seconds: float  # of the federation, before anyone left
     cpu_seconds: float

@@ -1,4 +1,4 @@
-"""The commands that reproduce the papers' tables and figures."""
+"""Defines the commands that reproduce the papers' tables and figures."""
 
 from pathlib import Path
 from typing import Any

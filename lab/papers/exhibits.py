@@ -1,4 +1,4 @@
-"""The A2E paper's Tables II to VIII and Figures 5 to 16: which trials make each row, and how they are read.
+"""Defines the A2E paper's Tables II to VIII and Figures 5 to 16: which trials make each row, and its measure.
 
 Exhibits share their trials where they can, so the second one to be run costs less.
 """
@@ -9,7 +9,7 @@ from typing import Any
 
 from lab.papers import printed, readings
 from lab.papers.cases import A2E, ADVERSARIES, BASELINES, BOOSTED, WATERMARKS, Case
-from lab.papers.readings import Reading, verified
+from lab.papers.readings import Measure, verified
 from lab.papers.scales import Scale
 
 _PAPERS = (A2E, BOOSTED)
@@ -20,9 +20,11 @@ _TP = "A cell is Pa: then P0, TP and the verdict after retraining / after scalin
 
 @dataclass(frozen=True)
 class Row:
+    """Names the trials of one row, and the function that makes a cell of them."""
+
     condition: str
     cases: Sequence[Case]
-    read: Reading = _BOTH
+    read: Measure = _BOTH
 
     @property
     def watermark(self) -> str:
@@ -31,6 +33,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Exhibit:
+    """Describes one table or figure of the paper."""
+
     title: str
     key: str  # how to read a cell
     claim: str  # what the paper reports
@@ -40,24 +44,24 @@ class Exhibit:
 
 
 def _usual(watermark: str, leaver: int = 0) -> Case:
-    """The first leaver's trial also serves the studies."""
+    """Returns the usual case of a watermark. The first leaver's trial also takes the extra measurements."""
     studied = watermark in WATERMARKS and not leaver
     return Case(watermark=watermark, leaver=leaver, costed=watermark in WATERMARKS, adversaries=studied, traced=studied)
 
 
-def _repeated(watermarks: Sequence[str], read: Reading) -> Callable[[Scale], list[Row]]:
+def _repeated(watermarks: Sequence[str], read: Measure) -> Callable[[Scale], list[Row]]:
     return lambda scale: [Row("", [_usual(each, n) for n in range(scale.leavers)], read) for each in watermarks]
 
 
-def _first(read: Reading, condition: str = "", watermarks: Sequence[str] = WATERMARKS) -> list[Row]:
+def _first(read: Measure, condition: str = "", watermarks: Sequence[str] = WATERMARKS) -> list[Row]:
     return [Row(condition, [_usual(each)], read) for each in watermarks]
 
 
-def _varied(condition: str, read: Reading = _BOTH, watermarks: Sequence[str] = WATERMARKS, **how: Any) -> list[Row]:
+def _varied(condition: str, read: Measure = _BOTH, watermarks: Sequence[str] = WATERMARKS, **how: Any) -> list[Row]:
     return [Row(condition, [Case(watermark=each, **how)], read) for each in watermarks]
 
 
-def _six(server: str, read: Reading) -> list[Row]:
+def _six(server: str, read: Measure) -> list[Row]:
     return _varied(server, read, in_a_row=6, servers=(server,))
 
 

@@ -1,7 +1,7 @@
-"""The MPFL paper's Figures 3 and 4: what a round's model, accumulator and proofs take, by the number of clients.
+"""Times a round's model, accumulator and proofs by the number of clients, as in the MPFL paper's Figures 3 and 4.
 
-The updates differ only in their salts, since no step's time depends on what was learnt.
-They are real files in a real store.
+The updates differ only in their salts, since no step's time depends on what was learnt. They are real files in a real
+store.
 """
 
 import hashlib
@@ -22,6 +22,8 @@ from wire.store import open_store
 
 @dataclass(frozen=True)
 class Task:
+    """Names the model that one figure is timed on."""
+
     title: str
     model: str
     input_shape: tuple[int, ...]
@@ -38,7 +40,7 @@ CLAIM = (
 
 
 def measure(task: Task, clients: int, repeats: int) -> dict[str, float]:
-    """The median seconds of each step."""
+    """Returns the median seconds of each step."""
     module = models.build(task.model, task.input_shape, 10, seed=0)
     layout, weights = models.layout_of(module), models.weights_of(module)
     moved = models.weights_of(models.build(task.model, task.input_shape, 10, seed=1))

@@ -1,4 +1,4 @@
-"""Membership inference by a threshold on confidence (Song and Mittal, 2021)."""
+"""Infers membership by a threshold on confidence (Song and Mittal, 2021)."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from fl_nodes.watermark.making import margins
 
 
 def alike(pool: Examples, members: Examples) -> Examples:
-    """Records with the members' mix of classes, so that the attack cannot tell them apart by class alone."""
+    """Picks records with the members' mix of classes, so that the attack cannot tell them apart by class alone."""
     labels, wanted = pool.labels.cpu(), members.labels.cpu().bincount().tolist()
     return pool.subset(torch.cat([(labels == label).nonzero()[:count, 0] for label, count in enumerate(wanted)]))
 
@@ -24,7 +24,7 @@ def confidences(module: nn.Module, examples: Examples) -> np.ndarray:
 
 
 def attack_accuracy(views: Sequence[tuple[np.ndarray, np.ndarray]], seed: int) -> float:
-    """Each view is one model's confidences on the members and on others. 0.5 is a guess.
+    """Returns the attack's accuracy, where 0.5 is a guess. A view is a model's confidences on members and others.
 
     The view and the threshold are chosen on half of the records and scored on the rest, each half in turn.
     """

@@ -1,4 +1,4 @@
-"""The folder in which an experiment keeps its trained federations and its trials, so that it can carry on.
+"""Keeps an experiment's trained federations and its trials in a folder, so that it can carry on.
 
 A seed fixes the split, the initial weights and the leavers. Nodes draw their own secrets, as real ones do.
 """
@@ -28,7 +28,7 @@ _DIRICHLET = 0.9
 
 @dataclass(frozen=True)
 class Notebook:
-    """Of one data set."""
+    """Runs and keeps the trials of one data set."""
 
     folder: Path
     dataset: str
@@ -45,7 +45,7 @@ class Notebook:
             raise BadInput(f"{path} is damaged; delete it, and that trial will be run again") from None
 
     def lacks(self, case: Case) -> bool:
-        """Whether it has yet to run, and can: a model for images takes no sound."""
+        """Says whether a case has yet to run, and can: a model for images takes no sound."""
         takes_images = case.keys.get("model") not in (None, "mlp", "lstm")
         return self.saved(case) is None and not (takes_images and len(datasets.KNOWN[self.dataset].input_shape) != 3)
 

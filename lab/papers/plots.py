@@ -1,4 +1,4 @@
-"""Each exhibit as a picture."""
+"""Draws each table or figure as a picture."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lab import datasets
-from lab.papers.cases import Left
+from lab.papers.cases import LeaverResult
 from lab.papers.sheet import Sheet, label_of
 
 
@@ -80,7 +80,7 @@ def _heat_maps(sheet: Sheet) -> Figure:
     return figure
 
 
-def _first_leavers(sheet: Sheet) -> list[tuple[int, int, str, Left]]:
+def _first_leavers(sheet: Sheet) -> list[tuple[int, int, str, LeaverResult]]:
     return [
         (at, column, f"{datasets.KNOWN[dataset].title}, {row.watermark}", trials[0].leavers[0])
         for column, (dataset, found) in enumerate(sheet.trials.items())

@@ -1,4 +1,4 @@
-"""The figures printed in the A2E paper (Gao et al., IEEE TDSC 23(1), 2026), in the layout of our cells.
+"""Lists the figures printed in the A2E paper (Gao et al., IEEE TDSC 23(1), 2026), in the layout of our cells.
 
 Each row holds one figure for each of its data sets, in the order of `DATASETS`.
 """

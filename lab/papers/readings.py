@@ -1,4 +1,4 @@
-"""From a cell's trials to its text and its numbers. TP is Theorem 1's confidence, as the A2E paper computes it."""
+"""Makes a cell's text and numbers from its trials. TP is Theorem 1's confidence, as the A2E paper computes it."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -7,7 +7,7 @@ from fractions import Fraction
 from statistics import fmean, pstdev
 
 from chaincode.statistics import confidence
-from lab.papers.cases import Left, Trial
+from lab.papers.cases import LeaverResult, Trial
 
 _N, _ALPHA = 20, Fraction(5, 100)
 VERDICTS = {
@@ -22,12 +22,14 @@ VERDICTS = {
 
 @dataclass(frozen=True)
 class Cell:
+    """Holds one cell's text, the numbers that are plotted, and those that only go to the CSV file."""
+
     text: str
     plotted: dict[str, float] = field(default_factory=dict)
     others: dict[str, float] = field(default_factory=dict)
 
 
-Reading = Callable[[Sequence[Trial]], Cell]
+Measure = Callable[[Sequence[Trial]], Cell]
 UNMARKED = Cell("could not mark")
 
 
@@ -35,8 +37,8 @@ def true_positive(before: float, after: float) -> float:
     return float(confidence(_N, Fraction(before).limit_denominator(), Fraction(after).limit_denominator(), _ALPHA))
 
 
-def verified(*servers: str) -> Reading:
-    """P_a, and for each server P_0, TP and the verdicts. Rates are means over the leavers who could mark."""
+def verified(*servers: str) -> Measure:
+    """Makes cells of P_a, and for each server P_0, TP and the verdicts. Rates are means over leavers who could mark."""
 
     def read(trials: Sequence[Trial]) -> Cell:
         marked = _marked(trials)
@@ -71,7 +73,7 @@ def time_taken(trials: Sequence[Trial]) -> Cell:
     return Cell(f"{seconds:.1f} s, {share:.0%}, {turns:.1f} turns", {"seconds": seconds}, {"share": share})
 
 
-def each_leaver(server: str) -> Reading:
+def each_leaver(server: str) -> Measure:
     def read(trials: Sequence[Trial]) -> Cell:
         rates = _rates(trials, server)
         return Cell(" ".join(f"{rate:.2f}" for rate in rates), {f"leaver {n}": r for n, r in enumerate(rates, 1)})
@@ -79,7 +81,7 @@ def each_leaver(server: str) -> Reading:
     return read
 
 
-def over_leavers(server: str) -> Reading:
+def over_leavers(server: str) -> Measure:
     def read(trials: Sequence[Trial]) -> Cell:
         rates = _rates(trials, server)
         text = f"{fmean(rates):.2f} ± {pstdev(rates):.2f} {_verdicts(_leavers(trials), server)}"
@@ -121,8 +123,8 @@ def attention_kept(trials: Sequence[Trial]) -> Cell:
     return Cell(" / ".join(f"{value:z.2f}" for value in kept.values()), kept)
 
 
-def laundered(adversary: str, *methods: str) -> Reading:
-    """TP when the adversary follows each method, and what is left of the mark when it takes their place."""
+def laundered(adversary: str, *methods: str) -> Measure:
+    """Makes cells of TP when the adversary follows each method, and of the mark left when it takes their place."""
 
     def read(trials: Sequence[Trial]) -> Cell:
         if not (marked := _marked(trials)):
@@ -150,7 +152,7 @@ def perturbed(trials: Sequence[Trial]) -> Cell:
     return Cell(f"{cell.text}; cost {lost['points lost']:z.1f}", cell.plotted, cell.others | lost)
 
 
-def regained(*methods: str) -> Reading:
+def regained(*methods: str) -> Measure:
     def read(trials: Sequence[Trial]) -> Cell:
         leavers = _leavers(trials)
         accuracy = {method: 100 * _accuracy(leavers, method) for method in methods}
@@ -163,23 +165,23 @@ def regained(*methods: str) -> Reading:
     return read
 
 
-def _leavers(trials: Iterable[Trial]) -> list[Left]:
+def _leavers(trials: Iterable[Trial]) -> list[LeaverResult]:
     return [left for trial in trials for left in trial.leavers]
 
 
-def _marked(trials: Iterable[Trial]) -> list[Left]:
+def _marked(trials: Iterable[Trial]) -> list[LeaverResult]:
     return [left for left in _leavers(trials) if left.marks_right is not None]
 
 
 def _rates(trials: Iterable[Trial], server: str) -> list[float]:
-    """A leaver who could not mark has no chance of catching anything."""
+    """Returns each leaver's TP, which is nil for one who could not mark."""
     return [true_positive(left.marks_right or 0, left.servers[server].marks_right or 0) for left in _leavers(trials)]
 
 
-def _accuracy(leavers: Iterable[Left], server: str) -> float:
+def _accuracy(leavers: Iterable[LeaverResult], server: str) -> float:
     return fmean(left.servers[server].accuracy for left in leavers)
 
 
-def _verdicts(leavers: Sequence[Left], server: str) -> str:
+def _verdicts(leavers: Sequence[LeaverResult], server: str) -> str:
     counts = Counter(VERDICTS[left.servers[server].verdict] for left in leavers).most_common()
     return "".join(f"{count if len(leavers) > 1 else ''}{letter}" for letter, count in counts)

@@ -1,4 +1,4 @@
-"""What `fl-lab reproduce` does for the papers: run the trials that are missing, then write each table and plot."""
+"""Runs `fl-lab reproduce` for the papers: runs the trials that are missing, then writes each table and plot."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +17,8 @@ from wire.files import write_private
 
 @dataclass(frozen=True)
 class Plan:
+    """Holds the options of one run."""
+
     out: Path
     sources: Mapping[str, Path]  # by the name of the data set
     scale: str

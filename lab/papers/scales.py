@@ -1,4 +1,4 @@
-"""The sizes at which the papers' experiments run."""
+"""Lists the sizes at which the papers' experiments run."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Scale:
+    """Sets the size of every experiment."""
+
     sites: int
     other_sites: int  # for the comparison of the two
     per_round: int

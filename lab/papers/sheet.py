@@ -1,4 +1,4 @@
-"""An exhibit filled in from the saved trials, as Markdown and as CSV."""
+"""Fills in a table from the saved trials, as Markdown and as CSV."""
 
 import csv
 import io
@@ -16,6 +16,8 @@ _NOT_RUN = Cell("not run")
 
 @dataclass(frozen=True)
 class Sheet:
+    """Holds one table or figure with the trials that fill it."""
+
     name: str
     exhibit: Exhibit
     rows: Sequence[Row]
@@ -58,7 +60,7 @@ class Sheet:
             rows = (pair for cells in columns.values() for pair in zip(self.rows, cells, strict=True))
             own = [cell for row, cell in rows if row.watermark == watermark]
             if rates := [rate for cell in own for rate in cell.plotted.values()]:
-                unmarked = f" (and it could not mark in {own.count(UNMARKED)} of its cells)" * (UNMARKED in own)
+                unmarked = f" (and it could not mark in {own.count(UNMARKED)} of its cells)" if UNMARKED in own else ""
                 counts.append(f"{sum(rate >= floor for rate in rates)} of {len(rates)} with {watermark}{unmarked}")
         return f" Here TP reaches {floor} in {', '.join(counts)}." if counts else ""
 

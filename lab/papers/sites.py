@@ -1,4 +1,4 @@
-"""Simulated sites that mark as a case says: leavers with any watermark, and colluders who mark but never leave."""
+"""Simulates sites that mark as a case says: leavers with any watermark, and colluders who mark but never leave."""
 
 import secrets
 import time
@@ -33,7 +33,7 @@ def method_for(case: Case, settings: Settings, epochs: int) -> Method:
 
 @dataclass
 class Cast:
-    """What outlasts each opening of a world."""
+    """Says which sites leave and collude, and keeps their state from one opening of a world to the next."""
 
     method: Method
     leaver: int
@@ -48,7 +48,7 @@ class Cast:
             simulation.learners[site] = (_Leaver if site == self.leaver else _Other)(self, simulation, site, learner)
 
     def similarity(self, probes: Probes) -> float | None:
-        """The mean cosine between one of these probes and one of a colluder's."""
+        """Returns the mean cosine between one of these probes and one of a colluder's."""
 
         def direction(each: Probes) -> torch.Tensor:
             return functional.normalize(torch.from_numpy(each.inputs.copy()).flatten(1)).mean(0)
@@ -58,12 +58,16 @@ class Cast:
 
 
 class _Site(Learner):
+    """Trains as an honest site does, with the case's watermark."""
+
     def __init__(self, cast: Cast, simulation: Simulation, site: int, honest: Learner) -> None:
         super().__init__(honest.network, honest.examples)
         self.watermark, self._cast, self._simulation, self._site = cast.method, cast, simulation, site
 
 
 class _Leaver(_Site):
+    """Marks, and counts the CPU time that it takes."""
+
     def make_probes(self, base: bytes) -> Probes:
         started, cast = time.process_time(), self._cast
         source = Learner(self.network, self.examples if cast.erased is None else cast.erased)
@@ -88,6 +92,8 @@ class _Leaver(_Site):
 
 
 class _Other(_Site):
+    """Trains, and plants a watermark of its own if it colludes."""
+
     def train(self, base: bytes) -> Trained:
         trained, plots, pace = super().train(base), self._cast.plots, self._cast.pace
         if pace is None or not self._colludes():
@@ -102,7 +108,7 @@ class _Other(_Site):
             return trained
 
     def _colludes(self) -> bool:
-        """In each of the leaver's marking turns, and in the last round of retraining."""
+        """Says whether it marks now: in each of the leaver's marking turns, and in the last round of retraining."""
         records, nodes = self._simulation.records, self._simulation.nodes
         if not self._cast.colluders or records.open_round is None:
             return False

@@ -1,4 +1,4 @@
-"""What a trial measures beside the verdicts. Each study fills in its part of the leaver's record."""
+"""Takes a trial's measurements beside the verdicts. Each function fills in its part of the leaver's results."""
 
 from contextlib import suppress
 
@@ -15,7 +15,7 @@ from lab.erasure import off_ledger
 from lab.judging import judge_copy, request_of
 from lab.papers import attention, membership
 from lab.papers.adversaries import ADVERSARIES, Means
-from lab.papers.cases import Attention, Left, Trace
+from lab.papers.cases import Attention, LeaverResult, Trace
 from lab.papers.scales import Scale
 from lab.papers.sites import Cast
 from lab.simulation import Simulation
@@ -31,8 +31,8 @@ def model_of(world: World) -> bytes:
         return simulation.gateway.store.read(simulation.records.model)
 
 
-def study_marking(world: World, cast: Cast, left: Left) -> None:
-    """The server attacks the leaver's last update, added to its base in full and at its share."""
+def study_marking(world: World, cast: Cast, left: LeaverResult) -> None:
+    """Runs membership inference on the leaver's last update, added to its base in full and at its share."""
     with world.open() as simulation:
         records, network, store = simulation.records, simulation.network, simulation.gateway.store
         request, own = request_of(simulation, cast.leaver), world.sites[cast.leaver]
@@ -57,8 +57,8 @@ def study_marking(world: World, cast: Cast, left: Left) -> None:
     left.membership = {name: membership.attack_accuracy(each, world.seed) for name, each in views.items()}
 
 
-def face_adversaries(world: World, site: int, method: str, left: Left) -> None:
-    """Each adversary changes the current model, and answers the leaver's test from the result."""
+def face_adversaries(world: World, site: int, method: str, left: LeaverResult) -> None:
+    """Has each adversary change the current model, and answer the leaver's test from the result."""
     served = {}
     with world.open() as simulation:
         network, store = simulation.network, simulation.gateway.store
@@ -71,7 +71,7 @@ def face_adversaries(world: World, site: int, method: str, left: Left) -> None:
     left.servers |= {f"{method}, then {name}": judge_copy(world, site, model) for name, model in served.items()}
 
 
-def retrain_longer(retrained: World, site: int, scale: Scale, left: Left) -> None:
+def retrain_longer(retrained: World, site: int, scale: Scale, left: LeaverResult) -> None:
     with retrained.copy() as longer:
         with longer.open() as simulation:
             depth = simulation.records.head.depth
@@ -79,7 +79,7 @@ def retrain_longer(retrained: World, site: int, scale: Scale, left: Left) -> Non
         left.servers["retrain, for longer"] = judge_copy(retrained, site, model_of(longer))
 
 
-def trace_without_unlearning(trained: World, marked: World, site: int, scale: Scale, left: Left) -> None:
+def trace_without_unlearning(trained: World, marked: World, site: int, scale: Scale, left: LeaverResult) -> None:
     with marked.copy() as world, world.open() as simulation:
         depth = simulation.records.head.depth
         left.traces["natural forgetting"] = _trace(world, simulation, site, scale, unlearn=False)
@@ -89,13 +89,13 @@ def trace_without_unlearning(trained: World, marked: World, site: int, scale: Sc
             left.traces["normal training"] = _trace(world, simulation, site, scale, unlearn=False)
 
 
-def trace_unlearning(marked: World, site: int, method: str, scale: Scale, left: Left) -> None:
+def trace_unlearning(marked: World, site: int, method: str, scale: Scale, left: LeaverResult) -> None:
     with marked.copy() as world, world.open() as simulation:
         left.traces[method] = _trace(world, simulation, site, scale, unlearn=True)
 
 
 def compare_attention(marked: World, site: int, by_server: dict[str, bytes]) -> Attention:
-    """The first of the models is the marked one."""
+    """Compares each model's heat maps on the marks with those of the first, which is the marked one."""
     with marked.open() as simulation:
         inputs, labels = _watermark(simulation, site)[1].batch(slice(FEWEST_PROBES))
         maps = {}
@@ -111,7 +111,7 @@ def compare_attention(marked: World, site: int, by_server: dict[str, bytes]) -> 
 
 
 def _watermark(simulation: Simulation, site: int) -> tuple[Probes, Examples]:
-    """All the leaver's probes, and those that are marks."""
+    """Returns all the leaver's probes, and those that are marks."""
     progress = simulation.nodes[site].member.folder.departures()[-1].progress
     probes = Probes.from_bytes(progress.probes)
     marks = np.array(finding.toss(progress.mark, progress.seed, progress.coin_model))
@@ -130,7 +130,8 @@ def _trace(world: World, simulation: Simulation, site: int, scale: Scale, *, unl
 
     def follow() -> bool:
         nonlocal seen
-        if seen != (seen := simulation.records.head.model_round):
+        if seen != simulation.records.head.model_round:
+            seen = simulation.records.head.model_round
             trace.test.append(simulation.accuracy(world.test))
             trace.own.append(simulation.accuracy(world.sites[site]))
         return len(trace.test) > scale.later_rounds

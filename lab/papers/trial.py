@@ -1,4 +1,4 @@
-"""One trial: a site marks and leaves a copy of a trained federation, and each server answers the request."""
+"""Runs one trial: a site marks and leaves a copy of a trained federation, and each server answers the request."""
 
 import math
 from dataclasses import replace
@@ -10,7 +10,7 @@ from fl_nodes.watermark.a2e import FEWEST_PROBES
 from lab.erasure import off_ledger
 from lab.judging import judge, judge_copy, request_erasure, unlearn
 from lab.papers import studies
-from lab.papers.cases import DEFAULT, Case, Left
+from lab.papers.cases import DEFAULT, Case, LeaverResult
 from lab.papers.scales import Scale
 from lab.papers.sites import Cast, method_for
 from lab.world import World
@@ -18,14 +18,14 @@ from lab.world import World
 NOTHING = "nothing"
 
 
-def run(trained: World, case: Case, scale: Scale) -> list[Left]:
+def run(trained: World, case: Case, scale: Scale) -> list[LeaverResult]:
     order = np.random.default_rng(trained.seed).permutation(len(trained.sites)).tolist()
     order.sort(key=lambda site: len(trained.sites[site]) < FEWEST_PROBES)  # too small to show anything, so last
     casts = [_cast(trained, case, scale, site) for site in order[case.leaver :][: case.in_a_row]]
     return [_alone(trained, case, scale, casts[0])] if case.in_a_row == 1 else _in_a_row(trained, case, scale, casts)
 
 
-def _alone(trained: World, case: Case, scale: Scale, cast: Cast) -> Left:
+def _alone(trained: World, case: Case, scale: Scale, cast: Cast) -> LeaverResult:
     site = cast.leaver
     with replace(trained, equip=cast.equip).copy() as marked:
         left = _mark(marked, case, cast)
@@ -55,7 +55,7 @@ def _alone(trained: World, case: Case, scale: Scale, cast: Cast) -> Left:
     return left
 
 
-def _in_a_row(trained: World, case: Case, scale: Scale, casts: list[Cast]) -> list[Left]:
+def _in_a_row(trained: World, case: Case, scale: Scale, casts: list[Cast]) -> list[LeaverResult]:
     (method,), leavers = case.servers, []
     with trained.copy(unlearning=method) as shared, trained.copy() as undisturbed:
         for cast in casts:
@@ -83,12 +83,12 @@ def _erased(world: World, case: Case, site: int) -> list[int]:
     return np.random.default_rng(world.seed).permutation(count)[: math.ceil(case.partial * count)].tolist()
 
 
-def _mark(world: World, case: Case, cast: Cast) -> Left:
+def _mark(world: World, case: Case, cast: Cast) -> LeaverResult:
     with world.open() as simulation:
         decided = simulation.records.head.last_round
         request = request_erasure(simulation, cast.leaver, _erased(world, case, cast.leaver))
         mark, marked = request.mark, request.HasField("mark")
-        left = Left(
+        left = LeaverResult(
             site=cast.leaver,
             marks_right=mark.counts.marks_right / mark.pairs if marked else None,
             gap=float(finding.gap(mark.counts, mark.pairs)) if marked else None,
