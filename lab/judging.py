@@ -1,7 +1,7 @@
-"""A server answers an erasure request in a simulated world, and the leaver tests it.
+"""Has a server answer an erasure request in a simulation, and the leaver test it.
 
-A dishonest server can do nothing on the ledger but train on and say that it is done. Off it, it may answer
-from any weights, and sign the answers with the digest of the model that the ledger names.
+A dishonest server can do nothing on the ledger but train on and say that it is done. Off it, it may answer from any
+weights, and sign the answers with the digest of the model that the ledger names.
 """
 
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ from wire.errors import Failed
 
 
 class Judged(BaseModel):
-    """What the ledger says of one server."""
+    """Holds the ledger's verdict on one server, and the figures behind it."""
 
     verdict: str
     finding: str
@@ -32,14 +32,14 @@ class Judged(BaseModel):
 
 
 def request_erasure(simulation: Simulation, site: int, records: Iterable[int] = ()) -> pb.Request:
-    """The site marks, and files its request. Nothing is yet done about it."""
+    """Has the site mark and file its request, which the gateway does not yet act on."""
     simulation.leave(site, records=records, mark=True)
     simulation.run(lambda: simulation.request_of(site) is not None, unlearn=False)
     return request_of(simulation, site)
 
 
 def unlearn(world: World, site: int) -> int:
-    """Returns how many rounds it took."""
+    """Has the gateway carry out the site's request, and returns how many rounds that took."""
     with world.open() as simulation:
         simulation.run(lambda: _is_done(request_of(simulation, site)))
         since = request_of(simulation, site).through
@@ -52,7 +52,7 @@ def judge_copy(world: World, site: int, served: bytes | None = None) -> Judged:
 
 
 def judge(world: World, site: int, served: bytes | None = None) -> Judged:
-    """The server says that it is done, and the leaver tests it. The answers come from `served`, if given."""
+    """Has the server declare the request done and the leaver test it. The answers come from `served`, if given."""
     with world.open() as simulation:
         if not _is_done(request := request_of(simulation, site)):
             simulation.gateway.submit("declare_done", pb.RequestId(request=request.id))
@@ -75,7 +75,7 @@ def judge(world: World, site: int, served: bytes | None = None) -> Judged:
 
 
 def named_model(simulation: Simulation, site: int) -> bytes:
-    """The file of the model by which the ledger judges the site's request."""
+    """Returns the file of the model by which the ledger judges the site's request."""
     verdict = verdict_on(simulation.records, request_of(simulation, site), simulation.clock())
     return simulation.gateway.store.read(verdict.model)
 
@@ -88,6 +88,8 @@ def request_of(simulation: Simulation, site: int) -> pb.Request:
 
 
 class _Substitute(Predictions):
+    """Answers queries from other weights than those that it signs for."""
+
     def __init__(self, simulation: Simulation, served: bytes) -> None:
         super().__init__(simulation.gateway)
         self._simulation, self._served = simulation, served

@@ -1,4 +1,4 @@
-"""A whole federation in one process, on the same contract, gateway and node code as a real one.
+"""Runs a whole federation in one process, on the same contract, gateway and node code as a real one.
 
 It leaves a federation's folder that `audit` reads. Opening that folder again carries on where it stopped.
 """
@@ -25,7 +25,7 @@ from gateway import plan
 from gateway.coordinator import Coordinator
 from gateway.initial_model import own_model
 from gateway.invites import make_invites
-from lab.local_link import LocalLink
+from lab.local_link import LocalLink, SiteLink
 from lab.workers import Workers, WorkersLearner
 from ledger.api import Ledger
 from ledger.connect import connect
@@ -36,6 +36,7 @@ from wire import node_pb2 as api
 from wire import records_pb2 as pb
 from wire.clock import now_ms
 from wire.federation import Settings
+from wire.signing import load_key, pseudonym, public
 from wire.store import open_store
 
 _ENOUGH_TIME_TO_MARK = 30 * 86_400
@@ -45,6 +46,8 @@ _OPEN_JOURNALS = 100  # the last used; each takes three descriptors
 
 
 class Simulation:
+    """Holds a gateway and one node for each site's examples, and moves them in turn."""
+
     def __init__(
         self,
         folder: Path,
@@ -56,7 +59,7 @@ class Simulation:
         say: Callable[[int, str], None] = lambda site, line: None,
         workers: Workers | None = None,
     ) -> None:
-        """`workers` are used for a small model on the CPU. PyTorch itself spreads a large one over the cores."""
+        """Opens or founds the federation. `workers` train a small model on the CPU; a large one needs none."""
         self.folder = folder
         self.ahead_ms = 0  # how far the embedded ledger's clock has been put forward
         self.offline: set[int] = set()
@@ -97,17 +100,17 @@ class Simulation:
 
     @property
     def records(self) -> Records:
-        """Valid until the next transaction."""
+        """Returns the ledger's state, which is valid until the next transaction."""
         with self.gateway.mirror.reading() as records:
             return records
 
     def run(self, until: Callable[[], bool] = lambda: False, *, unlearn: bool = True) -> None:
-        """Until told, or until nobody has anything left to do. A gateway that does not `unlearn` only trains."""
+        """Steps until `until` is true, or nobody has anything to do. Without `unlearn` the gateway only trains."""
         while not until() and self.step(unlearn=unlearn):
             pass
 
     def step(self, *, unlearn: bool = True) -> bool:
-        """The gateway's next transaction if it has one, and otherwise every node's next move."""
+        """Takes the gateway's next transaction, or else every node's next move. Returns whether any was made."""
         online = self._sites.keys() - {self.nodes[site].member.id for site in self.offline}
         step = self.gateway.next_step(online) if unlearn else plan.round_step(self.records, self.clock(), online)
         if step:
@@ -158,14 +161,15 @@ class Simulation:
             folder.keep(credentials)
         for site, folder in zip(sites, folders, strict=True):
             learner = partial(self._learner_of, site)
-            self.nodes.append(Participant(Membership(folder, self.link), learner, partial(self._say, site), self.clock))
+            member = Membership(folder, SiteLink(self.link, pseudonym(public(load_key(folder.signing_key)))))
+            self.nodes.append(Participant(member, learner, partial(self._say, site), self.clock))
             self._note(site)
 
     def _learner_of(self, site: int) -> Learner:
         return self.learners[site]
 
     def _move_nodes(self) -> None:
-        """Leavers go first, as a request is quicker to file than a round is to train."""
+        """Moves each node that has work, leavers first: a request is quicker to file than a round to train."""
         round_ = self.records.open_round
         selected = {self._sites[who] for who in (round_.selected if round_ else ())}
         awake = (self._unsettled | self._leaving | selected) - self.offline
@@ -212,7 +216,7 @@ class Simulation:
             self._leaving.add(site)
 
     def _node(self, site: int) -> Participant:
-        """Makes room for its journal, which opens when used."""
+        """Returns a site's node, and closes the journal that was used longest ago if too many are open."""
         self._open[site] = self._open.pop(site, self.nodes[site].member.folder)
         if len(self._open) > _OPEN_JOURNALS:
             self._open.pop(next(iter(self._open))).close()
