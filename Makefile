@@ -1,7 +1,8 @@
 PYTHON ?= python3
 LEDGER ?= embedded
 BIN := .venv/bin
-PROTOS := proto/wire/records.proto proto/wire/node.proto proto/wire/audit.proto proto/wire/organisations.proto
+PROTOS := proto/fedwitness/v1
+GENERATED := fl_core/messages/generated
 
 .PHONY: install demo test lint bench proto schema
 
@@ -27,9 +28,15 @@ lint: install
 bench: install
 	$(BIN)/python -m benchmarks
 
+# protoc names its modules after the protos' folder, so they are moved and their imports mended.
 proto: install
-	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=. --pyi_out=. $(PROTOS)
-	$(BIN)/python -m grpc_tools.protoc -Iproto --grpc_python_out=. proto/wire/node.proto proto/wire/audit.proto
+	mkdir -p .generated
+	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=.generated --pyi_out=.generated $(PROTOS)/*.proto
+	$(BIN)/python -m grpc_tools.protoc -Iproto --grpc_python_out=.generated $$(grep -l '^service' $(PROTOS)/*.proto)
+	for file in .generated/fedwitness/v1/*; do \
+	  sed -E 's/fedwitness\.v1( import|\.[a-z]+_pb2)/fl_core.messages.generated\1/' $$file > $(GENERATED)/$${file##*/}; \
+	done
+	rm -r .generated
 
 schema: install
-	$(BIN)/python -c 'import json, audit.report.schema as s; print(json.dumps(s.Sealed.model_json_schema(), indent=1))' > docs/report.schema.json
+	$(BIN)/python -c 'import json, fedwitness.audit.report.schema as s; print(json.dumps(s.Sealed.model_json_schema(), indent=1))' > docs/report.schema.json

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from lab import sample
-from wire.command import Command, new_file
+from fedwitness.lab.data import sample
+from fl_core.terminal.command import Command, new_file
 
 # Before NumPy and PyTorch read it: every side gets all the cores, unless a benchmark says otherwise.
 os.environ.pop("OMP_NUM_THREADS", None)

@@ -12,9 +12,9 @@ from benchmarks.bench import Bench, Benchmark, Figures
 from benchmarks.peers.installing import FLOWER_BIN, flower
 from benchmarks.peers.runtimes import FLOWER
 from benchmarks.table import Row, Target
-from fl_nodes import models
-from wire.store import FolderStore
-from wire.tensors import SALT_SIZE, encode
+from fl_core.store.api import FolderStore
+from fl_core.tensors.tensor_file import SALT_SIZE, encode
+from fl_nodes.ml import models
 
 # Flower's strategies for the median and the trimmed mean decode their arrays and then make the same NumPy calls.
 _FLOWER_FORMS = {

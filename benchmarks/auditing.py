@@ -4,21 +4,21 @@ import statistics
 from contextlib import closing
 from functools import partial
 
-from audit.auditor import Auditor
-from audit.chain import Chain
-from audit.evidence import live
-from audit.findings import Status, worst
-from audit.rounds import check_round
 from benchmarks import federation
 from benchmarks.bench import BIN, Bench, Benchmark, Figures, timed
 from benchmarks.inputs import write_inputs
 from benchmarks.job import Job
 from benchmarks.table import Row, Target
-from chaincode.closing import job_of
-from chaincode.work import compute
-from ledger.state import WorldState
-from wire.errors import Failed
-from wire.store import open_store
+from chaincode.rounds.close import job_of
+from chaincode.rounds.jobs import compute
+from fedwitness.audit.check_result import Status, worst
+from fedwitness.audit.checks.rounds import check_round
+from fedwitness.audit.evidence.auditor import Auditor
+from fedwitness.audit.evidence.checkpoint import Chain
+from fedwitness.audit.evidence.load import live
+from fl_core.base.errors import Failed
+from fl_core.ledger.world_state import WorldState
+from fl_core.store.api import open_store
 
 
 def _ours(bench: Bench) -> Figures:
@@ -54,11 +54,11 @@ def _recomputation(auditor: Auditor) -> Figures:
     """Each round as the audit checks it and as an endorser computes it, in turn."""
     audits, endorsers, store = [], [], open_store(auditor.folder)
     with live(auditor) as evidence:
-        for round_ in evidence.records().rounds.all()[1:]:
+        for round_ in evidence.state().rounds.all()[1:]:
             if worst(check_round(evidence, round_)) != Status.PASSED:
                 raise Failed(f"round {round_.number} did not pass its audit")
             audits.append(timed(partial(check_round, evidence, round_)))
-            endorsers.append(timed(partial(compute, store, job_of(evidence.records(), round_), publish=True)))
+            endorsers.append(timed(partial(compute, store, job_of(evidence.state(), round_), publish=True)))
     return {"recompute": statistics.median(audits), "compute": statistics.median(endorsers)}
 
 

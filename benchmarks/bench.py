@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import psutil
 
 from benchmarks.table import Row
-from wire.errors import Failed
+from fl_core.base.errors import Failed
 
 T = TypeVar("T")
 Figures = dict[str, float]

@@ -16,20 +16,20 @@ from benchmarks.bench import Bench, Benchmark, Figures
 from benchmarks.federation import fabric_up
 from benchmarks.inputs import write_settings
 from benchmarks.table import Row, Target
+from fl_core.base.errors import Failed
+from fl_core.ledger.consortium.folder import Consortium
+from fl_core.messages.generated import node_pb2 as api
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import sign
+from fl_core.tensors import tensor_file
+from fl_core.tensors.definition import layout_in
+from fl_core.tensors.layout import Layout
 from fl_nodes import inclusion
-from fl_nodes.folder import NodeFolder
-from fl_nodes.link import GrpcLink
-from fl_nodes.membership import Membership, connected, enrolment
-from fl_nodes.node import definition_in
-from gateway.invites import make_invites
-from ledger.consortium import Consortium
-from wire import node_pb2 as api
-from wire import records_pb2 as pb
-from wire import tensors
-from wire.definition import layout_in
-from wire.errors import Failed
-from wire.layout import Layout
-from wire.signing import sign
+from fl_nodes.client.link import GrpcLink
+from fl_nodes.client.session import Membership, connected, enrolment
+from fl_nodes.commands.start import definition_in
+from fl_nodes.journal import NodeFolder
+from gateway.federation.invites.sites import make_invites
 
 _AT_ONCE = 64
 
@@ -53,11 +53,11 @@ def _ours(bench: Bench) -> Figures:
             last.link.upload(*update)
             while not (endorsed := last.link.watch(api.Interest(ask=ask, done_with=1), lambda: False)).envelope:
                 pass  # a heartbeat
-            sight = last.believe(ask, endorsed)
-            included = inclusion.judge(last, sight, sight.rounds[1], None).included
+            view = last.verify_view(ask, endorsed)
+            included = inclusion.judge(last, view, view.rounds[1], None).included
             seconds = time.perf_counter() - began
-    if not included or sight.rounds[1].used != count:
-        raise Failed(f"the model holds {sight.rounds[1].used} of the {count} updates")
+    if not included or view.rounds[1].used != count:
+        raise Failed(f"the model holds {view.rounds[1].used} of the {count} updates")
     return {"ours": seconds}
 
 
@@ -73,7 +73,7 @@ def _send(layout: Layout, base: bytes, folder: NodeFolder) -> None:
 
 def _update(member: Membership, layout: Layout, base: bytes) -> tuple[pb.Signed, bytes]:
     random = np.random.default_rng()
-    contents = tensors.encode({spec.name: random.random(spec.shape, np.float32) for spec in layout}, os.urandom(32))
+    contents = tensor_file.encode({spec.name: random.random(spec.shape, np.float32) for spec in layout}, os.urandom(32))
     statement = pb.Statement(
         federation=member.federation,
         participant=member.id,

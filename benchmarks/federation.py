@@ -8,7 +8,7 @@ from datetime import datetime
 from benchmarks.bench import BIN, ONE_THREAD, Bench
 from benchmarks.inputs import IDLE_CODE
 from benchmarks.job import IDLE, Job
-from wire.errors import Failed
+from fl_core.base.errors import Failed
 
 PROVEN = "included, proof verified"
 

@@ -12,7 +12,7 @@ from benchmarks.federation import PROVEN
 from benchmarks.inputs import write_settings
 from benchmarks.simulation import require_proofs
 from benchmarks.table import Row, Target
-from wire.errors import Failed
+from fl_core.base.errors import Failed
 
 Costs = Iterator[tuple[str, Cost]]  # by the names in a benchmark's `commands`
 

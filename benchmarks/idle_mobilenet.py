@@ -2,7 +2,7 @@
 
 import torch
 
-from fl_nodes.architectures import mobilenet_v2
+from fl_nodes.ml.architectures import mobilenet_v2
 
 
 def build() -> torch.nn.Module:

@@ -8,10 +8,11 @@ import yaml
 from benchmarks import idle_mobilenet, task
 from benchmarks.bench import Bench
 from benchmarks.job import IDLE, Job
-from fl_nodes import data, models
-from lab.sample import CLASSES, INPUT_SHAPE
-from lab.split import shares
-from wire.errors import Unavailable
+from fedwitness.lab.data.sample import CLASSES, INPUT_SHAPE
+from fedwitness.lab.data.split import shares
+from fl_core.base.errors import Unavailable
+from fl_nodes import data
+from fl_nodes.ml import models
 
 IDLE_CODE = f"{idle_mobilenet.__file__}:build"
 

@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from chaincode.aggregation import Contribution, aggregate
-from wire.layout import TensorSpec
-from wire.store import FolderStore
+from fl_core.store.api import FolderStore
+from fl_core.tensors.layout import TensorSpec
 
 
 def main(listing: str, rule: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.bench import Bench, Benchmark, Figures, timed
 from benchmarks.peers import installing
 from benchmarks.table import Row, Target
-from chaincode.accumulator import accumulate, bucket_value, verify_absent, verify_member, witnesses
+from chaincode.crypto.accumulator import accumulate, bucket_value, verify_absent, verify_member, witnesses
 
 _DOCK = f"crypto-wasm-ts {installing.DOCK_VERSION}"
 

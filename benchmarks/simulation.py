@@ -12,8 +12,8 @@ from benchmarks.job import Job, round_seconds
 from benchmarks.peers import runtimes
 from benchmarks.peers.installing import flower
 from benchmarks.table import Row, Target
-from fl_nodes.folder import NodeFolder
-from wire.errors import Failed
+from fl_core.base.errors import Failed
+from fl_nodes.journal import NodeFolder
 
 _FLOWER = f"{runtimes.FLOWER}, simulation"
 # Passes a command's lines on, each after the time at which it came.

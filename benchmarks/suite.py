@@ -15,8 +15,8 @@ import psutil
 
 from benchmarks import aggregation, auditing, closing, growth, marking, proofs, rounds, simulation, startup, table
 from benchmarks.bench import Bench
-from wire.errors import BadInput
-from wire.files import write_private
+from fl_core.base.errors import BadInput
+from fl_core.base.files import write_private
 
 PAGE = Path(__file__).parent.parent / "docs" / "speed.md"
 

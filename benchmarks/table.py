@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from wire.errors import BadInput
+from fl_core.base.errors import BadInput
 
 BEGIN, END = "<!-- figures: written by `python -m benchmarks --write-docs` -->", "<!-- end of figures -->"
 _HEADINGS = ("benchmark", "what", "ours", "against", "theirs", "ratio", "target", "result")

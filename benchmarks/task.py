@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fl_nodes import models, training
+from fedwitness.lab.data.sample import CLASSES, INPUT_SHAPE
 from fl_nodes.data import Examples
-from lab.sample import CLASSES, INPUT_SHAPE
+from fl_nodes.ml import models, training_loop
 
 SETTINGS = {"epochs": 1, "batch_size": 32, "learning_rate": 0.03, "momentum": 0.9}  # as in federation.yaml
-RECIPE = training.Recipe(**SETTINGS)
+RECIPE = training_loop.Recipe(**SETTINGS)
 
 
 @cache
@@ -28,10 +28,10 @@ def examples(file: Path) -> Examples:
 def train(model: str, file: Path, weights: models.Weights) -> tuple[models.Weights, int]:
     """The trained weights, and on how many examples."""
     models.load_weights(network(model), weights)
-    training.train(network(model), examples(file), RECIPE, seed=0)
+    training_loop.train(network(model), examples(file), RECIPE, seed=0)
     return models.weights_of(network(model)), len(examples(file))
 
 
 def accuracy(model: str, file: Path, weights: models.Weights) -> float:
     models.load_weights(network(model), weights)
-    return training.evaluate(network(model), examples(file)).accuracy
+    return training_loop.evaluate(network(model), examples(file)).accuracy

@@ -11,7 +11,7 @@ from importlib.resources import files
 
 from py_arkworks_bls12381 import G1Point, G2Point
 
-from wire.errors import Failed
+from fl_core.base.errors import Failed
 
 POWER_COUNT = 4096
 ORIGINAL_SHA256 = "d39b9f2d047cc9dca2de58f264b6a09448ccd34db967881a6713eacacf0f26b7"

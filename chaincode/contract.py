@@ -6,13 +6,16 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from chaincode import closing, enrolment, founding, requests, revocation, rounds, unlearning, view
-from chaincode.records import Records
-from chaincode.work import EndorserWork, Work
-from ledger.contract import Call, Contract, Refused, State
-from wire import records_pb2 as pb
-from wire.signing import BadMessage, decode, encode
-from wire.store import Store
+from chaincode import view
+from chaincode.erasure import filings, unlearning
+from chaincode.governance import enrolment, founding, revocation
+from chaincode.rounds import close, lifecycle
+from chaincode.rounds.jobs import EndorserWork, Work
+from chaincode.state import LedgerState
+from fl_core.ledger.contract_api import Call, Contract, Refused, State
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import BadMessage, decode, encode
+from fl_core.store.api import Store
 
 
 @dataclass(frozen=True)
@@ -32,15 +35,15 @@ FUNCTIONS = {
     "amend": Function(pb.Rules, ADMIN, founding.amend),
     "enrol": Function(pb.Enrolments, GATEWAY, enrolment.enrol),
     "revoke": Function(pb.Revocation, ADMIN, revocation.revoke),
-    "open": Function(pb.RoundNumber, GATEWAY, rounds.open_round),
-    "record": Function(pb.Recording, GATEWAY, rounds.record),
-    "close": Function(pb.Closing, GATEWAY, closing.close, reads_files=True),
-    "abandon": Function(pb.RoundNumber, GATEWAY, rounds.abandon),
-    "file": Function(pb.Filing, GATEWAY + AUDITOR + ADMIN, requests.file),
+    "open": Function(pb.RoundNumber, GATEWAY, lifecycle.open_round),
+    "record": Function(pb.Recording, GATEWAY, lifecycle.record),
+    "close": Function(pb.Closing, GATEWAY, close.close, reads_files=True),
+    "abandon": Function(pb.RoundNumber, GATEWAY, lifecycle.abandon),
+    "file": Function(pb.Filing, GATEWAY + AUDITOR + ADMIN, filings.file),
     "unlearn": Function(pb.Unlearn, GATEWAY, unlearning.unlearn),
     "record_deletion": Function(pb.RequestId, GATEWAY, unlearning.record_deletion, reads_files=True),
     "declare_done": Function(pb.RequestId, GATEWAY, unlearning.declare_done),
-    "recheck": Function(pb.Recheck, AUDITOR, requests.recheck),
+    "recheck": Function(pb.Recheck, AUDITOR, filings.recheck),
     "view": Function(pb.Asks, GATEWAY + AUDITOR + ADMIN, view.view),
 }
 
@@ -49,21 +52,21 @@ def execute(call: Call, state: State, work: Work) -> bytes:
     function = FUNCTIONS.get(call.function)
     if function is None:
         raise Refused("the contract has no such function")
-    records = Records(state)
-    _authorise(records, call, function)
+    ledger_state = LedgerState(state)
+    _authorise(ledger_state, call, function)
     try:
         argument = decode(function.argument, call.argument)
-        result = function.run(records, call, argument, *([work] if function.reads_files else []))
+        result = function.run(ledger_state, call, argument, *([work] if function.reads_files else []))
     except BadMessage as problem:
         raise Refused(str(problem)) from None
     return b"" if result is None else encode(result)
 
 
-def _authorise(records: Records, call: Call, function: Function) -> None:
+def _authorise(state: LedgerState, call: Call, function: Function) -> None:
     roles = set(call.caller.units)
     if call.function != "found":
-        records.organisation_key(call.caller.organisation)
-        if call.caller.organisation != records.federation.charter.organisations[0].name:
+        state.organisation_key(call.caller.organisation)
+        if call.caller.organisation != state.federation.charter.organisations[0].name:
             roles.discard("gateway")
     if roles.isdisjoint(function.roles):
         raise Refused(f"only the {' or '.join(function.roles)} may call {call.function}")

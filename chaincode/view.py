@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 
-from chaincode import accumulator, lineage, rounds
-from chaincode.records import Records, statement_of
-from chaincode.verdict import verdict_on
-from ledger.contract import Call, Refused
-from wire import records_pb2 as pb
+from chaincode.crypto import accumulator
+from chaincode.erasure import lineage
+from chaincode.erasure.verdict import verdict_on
+from chaincode.rounds import lifecycle
+from chaincode.state import LedgerState, statement_of
+from fl_core.ledger.contract_api import Call, Refused
+from fl_core.messages.generated import records_pb2 as pb
 
 MAX_ASKS = 1024
 MAX_ABSENT = 64
@@ -24,48 +26,48 @@ def check_ask(ask: pb.Ask) -> None:
         raise Refused(f"ask about at most {MAX_ABSENT} updates, each by its 32-byte digest")
 
 
-def view(records: Records, call: Call, asked: pb.Asks) -> pb.View:
+def view(state: LedgerState, call: Call, asked: pb.Asks) -> pb.View:
     if len(asked.asks) > MAX_ASKS:
         raise Refused(f"a read serves at most {MAX_ASKS} askers")
     for ask in asked.asks:
         check_ask(ask)
-    head = records.head
+    head = state.head
     numbers = sorted({head.last_round, head.model_round, *(ask.round for ask in asked.asks)})
-    shown = pb.View(federation=records.federation, head=head)
-    shown.rounds.extend(round_ for round_ in records.rounds.many([(number,) for number in numbers]) if round_)
-    records.participants.many([(ask.participant,) for ask in asked.asks])
-    records.updates.many([(n, ask.participant) for ask in asked.asks for n in (head.last_round, ask.round)])
+    shown = pb.View(federation=state.federation, head=head)
+    shown.rounds.extend(round_ for round_ in state.rounds.many([(number,) for number in numbers]) if round_)
+    state.participants.many([(ask.participant,) for ask in asked.asks])
+    state.updates.many([(n, ask.participant) for ask in asked.asks for n in (head.last_round, ask.round)])
 
     wanting = defaultdict(list)
     for ask in asked.asks:
-        standing = shown.standings.add(
-            participant=records.participants.get(ask.participant),
-            answered=records.updates.get(head.last_round, ask.participant) is not None,
-            update=records.updates.get(ask.round, ask.participant),
+        reply = shown.replies.add(
+            participant=state.participants.get(ask.participant),
+            answered=state.updates.get(head.last_round, ask.participant) is not None,
+            update=state.updates.get(ask.round, ask.participant),
         )
-        wanting[ask.round].append((ask, standing))
-        if ask.request and (request := records.requests.get(ask.request)):
-            _show_request(records, request, call.time_ms, standing)
+        wanting[ask.round].append((ask, reply))
+        if ask.request and (request := state.requests.get(ask.request)):
+            _show_request(state, request, call.time_ms, reply)
     for round_ in shown.rounds:
         if round_.accumulators and round_.number in wanting:
-            _add_witnesses(rounds.members(records, round_), wanting[round_.number])
+            _add_witnesses(lifecycle.members(state, round_), wanting[round_.number])
     return shown
 
 
-def _add_witnesses(members: list[bytes], askers: list[tuple[pb.Ask, pb.Standing]]) -> None:
-    own = [statement_of(standing.update).update for _, standing in askers]
+def _add_witnesses(members: list[bytes], askers: list[tuple[pb.Ask, pb.Reply]]) -> None:
+    own = [statement_of(reply.update).update for _, reply in askers]
     wanted = sorted({*filter(None, own), *(digest for ask, _ in askers for digest in ask.absent)})
     witnesses = dict(zip(wanted, accumulator.witnesses(members, wanted), strict=True))
-    for digest, (ask, standing) in zip(own, askers, strict=True):
-        standing.witness = witnesses.get(digest, b"")
-        standing.absences.extend(witnesses[absent] for absent in ask.absent)
+    for digest, (ask, reply) in zip(own, askers, strict=True):
+        reply.witness = witnesses.get(digest, b"")
+        reply.absences.extend(witnesses[absent] for absent in ask.absent)
 
 
-def _show_request(records: Records, request: pb.Request, time_ms: int, standing: pb.Standing) -> None:
-    standing.request.CopyFrom(request)
-    standing.verdict.CopyFrom(verdict_on(records, request, time_ms))
-    if standing.verdict.kind != pb.Verdict.PENDING and standing.verdict.lineage == pb.CLEAN:
-        for round_ in lineage.line(records, standing.verdict.model_round):
+def _show_request(state: LedgerState, request: pb.Request, time_ms: int, reply: pb.Reply) -> None:
+    reply.request.CopyFrom(request)
+    reply.verdict.CopyFrom(verdict_on(state, request, time_ms))
+    if reply.verdict.kind != pb.Verdict.PENDING and reply.verdict.lineage == pb.CLEAN:
+        for round_ in lineage.line(state, reply.verdict.model_round):
             if round_.accumulators:
-                updates = rounds.members(records, round_)
-                standing.line.add(round=round_.number, accumulators=round_.accumulators, updates=updates)
+                updates = lifecycle.members(state, round_)
+                reply.line.add(round=round_.number, accumulators=round_.accumulators, updates=updates)

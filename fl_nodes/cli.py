@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from fl_core.terminal.command import Group, dir_option, existing_file, json_option, log_format_option, new_file, show
 from fl_nodes.options import setup_from, setup_options
-from wire.command import Group, dir_option, existing_file, json_option, log_format_option, new_file, show
 
 node_dir = dir_option("node", "The node's folder, which holds its keys.")
 invite_option = click.option("--invite", type=existing_file, help="The operator's invite. Needed only until enrolled.")
@@ -27,14 +27,14 @@ def main() -> None:
 @log_format_option
 def start(folder: Path, invite: Path | None, until_done: bool, log_format: str, **options: Any) -> None:
     """Enrol if need be, then train whenever selected, until stopped. The setup is remembered."""
-    from fl_nodes import node
-    from fl_nodes.folder import NodeFolder
-    from wire.logs import start_logging
-    from wire.stopping import until_stopped
+    from fl_core.terminal.logs import start_logging
+    from fl_core.terminal.signals import until_stopped
+    from fl_nodes.commands import start as command
+    from fl_nodes.journal import NodeFolder
 
     say = start_logging(log_format, "node", click.echo)
     with until_stopped() as stopped:
-        node.start(NodeFolder(folder), invite, setup_from(options), say, until_done=until_done)
+        command.start(NodeFolder(folder), invite, setup_from(options), say, until_done=until_done)
     if stopped.is_set():
         say("stopped; `fl-node start` carries on from here")
         sys.exit(3 if until_done else 0)
@@ -47,12 +47,12 @@ def start(folder: Path, invite: Path | None, until_done: bool, log_format: str, 
 @json_option
 def check(folder: Path, invite: Path | None, as_json: bool, **options: Any) -> None:
     """Read the data, try one step and test the connection. It sends nothing and changes nothing."""
-    from fl_nodes import checking
-    from fl_nodes.folder import NodeFolder
+    from fl_nodes.commands import preflight
+    from fl_nodes.journal import NodeFolder
 
-    found = checking.check(NodeFolder(folder), invite, setup_from(options))
-    show(checking.facts(found), checking.render(found), as_json)
-    sys.exit(checking.exit_status(found))
+    found = preflight.check(NodeFolder(folder), invite, setup_from(options))
+    show(preflight.facts(found), preflight.render(found), as_json)
+    sys.exit(preflight.exit_status(found))
 
 
 @main.command()
@@ -61,8 +61,8 @@ def check(folder: Path, invite: Path | None, as_json: bool, **options: Any) -> N
 @json_option
 def evaluate(folder: Path, as_json: bool, **options: Any) -> None:
     """Score the current model on the data's test part, or on all of --data. The result stays here."""
-    from fl_nodes.evaluation import evaluate, render
-    from fl_nodes.folder import NodeFolder
+    from fl_nodes.commands.evaluate import evaluate, render
+    from fl_nodes.journal import NodeFolder
 
     found = evaluate(NodeFolder(folder), setup_from(options))
     show(found, render(found), as_json)
@@ -73,8 +73,8 @@ def evaluate(folder: Path, as_json: bool, **options: Any) -> None:
 @json_option
 def status(folder: Path, as_json: bool) -> None:
     """Show what this node has done, from its own folder."""
-    from fl_nodes.folder import NodeFolder
-    from fl_nodes.status import render, status_of
+    from fl_nodes.commands.status import render, status_of
+    from fl_nodes.journal import NodeFolder
 
     found = status_of(NodeFolder(folder))
     show(found, render(found), as_json)
@@ -86,9 +86,9 @@ def status(folder: Path, as_json: bool) -> None:
 @json_option
 def verify(folder: Path, number: int, as_json: bool) -> None:
     """Prove that this node's update is in a round's model. Exit 1 if it is not."""
-    from fl_nodes.folder import NodeFolder
+    from fl_nodes.client.session import connected
     from fl_nodes.inclusion import verify_round
-    from fl_nodes.membership import connected
+    from fl_nodes.journal import NodeFolder
 
     with connected(NodeFolder(folder)) as member:
         found = verify_round(member, number)
@@ -104,9 +104,9 @@ def verify(folder: Path, number: int, as_json: bool) -> None:
 @click.option("-o", "--output", type=new_file, required=True, help="The file to write.")
 def export_claim(folder: Path, claimant: str, output: Path) -> None:
     """Write a signed statement of the rounds that this node contributed to."""
-    from fl_nodes.claim import make_claim
-    from fl_nodes.folder import NodeFolder
-    from wire import armour
+    from fl_core.messages import armour
+    from fl_nodes.commands.export_claim import make_claim
+    from fl_nodes.journal import NodeFolder
 
     claim, rounds = make_claim(NodeFolder(folder), claimant)
     armour.save(output, claim)
@@ -118,10 +118,10 @@ def export_claim(folder: Path, claimant: str, output: Path) -> None:
 @click.option("-o", "--output", type=new_file, required=True, help="The safetensors file to write.")
 def export_model(folder: Path, output: Path) -> None:
     """Write the current model, checked against the ledger."""
-    from fl_nodes import node
-    from fl_nodes.folder import NodeFolder
+    from fl_nodes.commands import start as command
+    from fl_nodes.journal import NodeFolder
 
-    click.echo(f"Wrote the model of round {node.export_model(NodeFolder(folder), output)} to {output}.")
+    click.echo(f"Wrote the model of round {command.export_model(NodeFolder(folder), output)} to {output}.")
     click.echo(f"Load it with model.load_state_dict(safetensors.torch.load_file({str(output)!r})).")
 
 
@@ -153,8 +153,8 @@ def leave(
     as_json: bool,
 ) -> None:
     """Watermark the model, then ask to be erased from it. This cannot be undone."""
-    from fl_nodes import departure
-    from fl_nodes.folder import NodeFolder
+    from fl_nodes.commands import leave as command
+    from fl_nodes.journal import NodeFolder
 
     if now and mark:
         raise click.UsageError("--now skips the watermark that --mark asks for; give one of them")
@@ -167,7 +167,7 @@ def leave(
         click.echo(line, err=as_json)
 
     seconds = 0 if now else 60 * minutes
-    which = departure.leave(NodeFolder(folder), records, seconds, output, confirm, say, mark=mark).hex()
+    which = command.leave(NodeFolder(folder), records, seconds, output, confirm, say, mark=mark).hex()
     told = f"is in {output}; give it to an auditor for `audit record`" if output else "is on the ledger"
     text = f"Erasure request {which} {told}.\nCheck on it with `fl-node verify-unlearning`."
     show({"request": which, "recorded": output is None}, text, as_json)
@@ -180,16 +180,16 @@ def leave(
 @json_option
 def verify_unlearning(folder: Path, prefix: str, output: Path | None, as_json: bool) -> None:
     """Test the unlearned model for the watermark, once, and show the ledger's verdict."""
-    from chaincode.explanation import exit_status, facts
-    from fl_nodes import unlearning
-    from fl_nodes.folder import NodeFolder
-    from fl_nodes.membership import connected
+    from chaincode.verdict_text import exit_status, facts
+    from fl_nodes.client.session import connected
+    from fl_nodes.commands import verify_unlearning as command
+    from fl_nodes.journal import NodeFolder
 
     with connected(NodeFolder(folder)) as member:
-        checked = unlearning.check(member, unlearning.signed_departure(member.folder, prefix), output)
-    standing = checked.sight.standing
-    show(facts(standing.request, standing.verdict), unlearning.render(checked), as_json)
-    sys.exit(3 if checked.saved_to else exit_status(standing.verdict))
+        checked = command.check(member, command.signed_departure(member.folder, prefix), output)
+    reply = checked.view.reply
+    show(facts(reply.request, reply.verdict), command.render(checked), as_json)
+    sys.exit(3 if checked.saved_to else exit_status(reply.verdict))
 
 
 @main.command("export-probes")
@@ -198,9 +198,9 @@ def verify_unlearning(folder: Path, prefix: str, output: Path | None, as_json: b
 @click.option("-o", "--output", type=new_file, required=True, help="The file to write.")
 def export_probes(folder: Path, prefix: str, output: Path) -> None:
     """Write the probes, so that an auditor can repeat the test with `audit recheck`."""
-    from fl_nodes import unlearning
-    from fl_nodes.folder import NodeFolder
-    from wire import armour
+    from fl_core.messages import armour
+    from fl_nodes.commands import verify_unlearning as command
+    from fl_nodes.journal import NodeFolder
 
-    armour.save(output, unlearning.probe_file(unlearning.signed_departure(NodeFolder(folder), prefix)))
+    armour.save(output, command.probe_file(command.signed_departure(NodeFolder(folder), prefix)))
     click.echo(f"Wrote {output}. The probes are made from this site's records, so send them privately.")

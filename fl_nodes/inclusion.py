@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from chaincode.accumulator import bucket_value, verify_absent, verify_member
-from chaincode.records import statement_of
-from chaincode.rounds import has_ended
+from chaincode.crypto.accumulator import bucket_value, verify_absent, verify_member
+from chaincode.rounds.lifecycle import has_ended
+from chaincode.state import statement_of
 from chaincode.view import MAX_ABSENT
-from fl_nodes.folder import Turn
-from fl_nodes.membership import Membership, Sight
-from wire import records_pb2 as pb
-from wire.errors import Failed, Unavailable
-from wire.signing import public, verify
+from fl_core.base.errors import Failed, Unavailable
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import public, verify
+from fl_nodes.client.session import LedgerView, Membership
+from fl_nodes.journal import Turn
 
 LEFT_OUT = {
     pb.LeftOut.NO_EXAMPLES: "it claimed no examples",
@@ -37,12 +37,12 @@ class Inclusion:
     proof: bytes = b""
 
 
-def judge(member: Membership, sight: Sight, round_: pb.Round, turn: Turn | None) -> Inclusion:
+def judge(member: Membership, view: LedgerView, round_: pb.Round, turn: Turn | None) -> Inclusion:
     """Verifies whether this node's update is in the model of a round that has ended.
 
     After a restart the ledger may hold an earlier update of ours than `turn`'s.
     """
-    if not sight.standing.HasField("update"):
+    if not view.reply.HasField("update"):
         if turn and not turn.receipt and round_.status == pb.Round.ABANDONED:
             return _abandoned(round_)
         if turn and turn.receipt:
@@ -52,35 +52,35 @@ def judge(member: Membership, sight: Sight, round_: pb.Round, turn: Turn | None)
         return Inclusion(
             False, "not included: " + ("it was not recorded in time" if turn else "this node sent no update")
         )
-    digest = verify(pb.Statement, sight.standing.update.statement, public(member.key)).update
+    digest = verify(pb.Statement, view.reply.update.statement, public(member.key)).update
     if round_.status == pb.Round.ABANDONED:
         return _abandoned(round_)
     value = bucket_value(round_.accumulators, digest)
     for entry in round_.left_out:
         if entry.update == digest:
-            verify_absent(value, digest, sight.standing.witness)
+            verify_absent(value, digest, view.reply.witness)
             return Inclusion(False, f"not included: {LEFT_OUT[entry.reason]}")
-    verify_member(value, digest, sight.standing.witness)
-    return Inclusion(True, "included, proof verified", value + sight.standing.witness)
+    verify_member(value, digest, view.reply.witness)
+    return Inclusion(True, "included, proof verified", value + view.reply.witness)
 
 
 def _abandoned(round_: pb.Round) -> Inclusion:
     return Inclusion(False, f"not included: the round was abandoned because {ABANDONED[round_.abandoned]}")
 
 
-def recorded_digest(sight: Sight, turn: Turn) -> bytes:
+def recorded_digest(view: LedgerView, turn: Turn) -> bytes:
     """Returns the digest of our update as the ledger has it, or else as it was sent."""
-    return statement_of(sight.standing.update).update or turn.digest
+    return statement_of(view.reply.update).update or turn.digest
 
 
 def verify_round(member: Membership, number: int) -> Inclusion:
     """Checks a round afresh. Where this node is not in it, proves each of the node's updates absent."""
-    sight = member.read(round_=number)
-    round_ = sight.rounds.get(number)
+    view = member.read(round_=number)
+    round_ = view.rounds.get(number)
     if round_ is None or not has_ended(round_):
-        raise Unavailable(f"round {number} has not ended; the ledger is at round {sight.head.last_round}")
+        raise Unavailable(f"round {number} has not ended; the ledger is at round {view.head.last_round}")
     turn = member.folder.turn(number)
-    found = judge(member, sight, round_, turn)
+    found = judge(member, view, round_, turn)
     if turn and turn.proof and found.proof != turn.proof:
         raise Failed(f"the ledger's proof for round {number} is not the one that this node kept; tell the auditor")
     digests = [each.digest for each in member.folder.turns()]
@@ -92,6 +92,6 @@ def verify_round(member: Membership, number: int) -> Inclusion:
 
 
 def _prove_absent(member: Membership, round_: pb.Round, digests: Sequence[bytes]) -> None:
-    witnesses = member.read(round_=round_.number, absent=digests).standing.absences
+    witnesses = member.read(round_=round_.number, absent=digests).reply.absences
     for digest, witness in zip(digests, witnesses, strict=True):
         verify_absent(bucket_value(round_.accumulators, digest), digest, witness)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wire.code_name import anchored, is_code
-from wire.errors import BadInput
+from fl_core.base.errors import BadInput
+from fl_core.config.code_reference import anchored, is_code
 
 if TYPE_CHECKING:
-    from wire.node_pb2 import Setup
+    from fl_core.messages.generated.node_pb2 import Setup
 
 _CODE = "FILE.py:FUNCTION"
 _OPTIONS = [
@@ -45,7 +45,7 @@ def setup_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def setup_from(options: dict[str, Any]) -> "Setup":
-    from wire.node_pb2 import Setup
+    from fl_core.messages.generated.node_pb2 import Setup
 
     code = ["model", "step", "optimiser", *(["dataset"] if is_code(options["dataset"] or "") else [])]
     options.update({key: anchored(options[key], Path.cwd()) for key in code if options[key]})

@@ -12,21 +12,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from chaincode.rounds import has_ended, is_selected, next_task
+from chaincode.rounds.lifecycle import has_ended, is_selected, next_purpose
+from fl_core.base.clock import Clock, now_ms
+from fl_core.ledger.contract_api import Refused
+from fl_core.messages.generated import node_pb2 as api
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import encode, sign, verify
+from fl_core.tensors import tensor_file
 from fl_nodes import inclusion
-from fl_nodes.folder import Turn
-from fl_nodes.leaver import Leaver
-from fl_nodes.link import fetch
-from fl_nodes.membership import Membership, Sight
-from ledger.contract import Refused
-from wire import node_pb2 as api
-from wire import records_pb2 as pb
-from wire import tensors
-from wire.clock import Clock, now_ms
-from wire.signing import encode, sign, verify
+from fl_nodes.client.link import fetch
+from fl_nodes.client.session import LedgerView, Membership
+from fl_nodes.erasure.leaver import Leaver
+from fl_nodes.journal import Turn
 
 if TYPE_CHECKING:
-    from fl_nodes.learner import Learner, Trained
+    from fl_nodes.training.learner import Learner, Trained
 
 
 class Participant:
@@ -86,41 +86,41 @@ class Participant:
 
     def act(self, interest: api.Interest, endorsed: api.Endorsed) -> None:
         """Verifies the ledger's answer, settles the last turn, and takes the next if there is one."""
-        sight = self.member.believe(interest.ask, endorsed)
-        turn, mine = self._folder.turn(interest.ask.round), sight.rounds.get(interest.ask.round)
+        view = self.member.verify_view(interest.ask, endorsed)
+        turn, mine = self._folder.turn(interest.ask.round), view.rounds.get(interest.ask.round)
         if turn and mine and has_ended(mine):
-            self._settle(sight, mine, turn)
-        self.is_revoked = sight.standing.participant.revoked_ms > 0
-        self._note_idleness(sight)
+            self._settle(view, mine, turn)
+        self.is_revoked = view.reply.participant.revoked_ms > 0
+        self._note_idleness(view)
         if marker := self._marker():
-            marker.keep_training_going(sight)
+            marker.keep_training_going(view)
         if (leaver := self._leaver()) and leaver.is_due:
             leaver.attend()  # the request cuts any open round short, so this sight is out of date
             return
-        round_ = sight.rounds[sight.head.last_round]
+        round_ = view.rounds[view.head.last_round]
         if round_.status == pb.Round.OPEN and is_selected(round_, self.member.id) and not self.has_left:
             turn = self._folder.turn(round_.number)
-            if round_.number > self._done_with and not sight.standing.answered and not (turn and turn.receipt):
-                self._take_turn(sight, round_)
+            if round_.number > self._done_with and not view.reply.answered and not (turn and turn.receipt):
+                self._take_turn(view, round_)
             self._done_with = round_.number
 
-    def _settle(self, sight: Sight, round_: pb.Round, turn: Turn) -> None:
+    def _settle(self, view: LedgerView, round_: pb.Round, turn: Turn) -> None:
         def answer(inputs: np.ndarray) -> list[int]:
-            network = self._learner().network
-            network.load(self._fetch(round_.model, f"the model of round {round_.number}"))
-            return network.predict(inputs)
+            loaded_model = self._learner().loaded_model
+            loaded_model.load(self._fetch(round_.model, f"the model of round {round_.number}"))
+            return loaded_model.predict(inputs)
 
-        found = inclusion.judge(self.member, sight, round_, turn)
+        found = inclusion.judge(self.member, view, round_, turn)
         self._say(f"round {turn.round}: loss {turn.loss:.3f}, accuracy {turn.accuracy:.1%}, {found.text}")
         if marker := self._marker():
-            marker.review(sight, round_, answer)
-        digest = inclusion.recorded_digest(sight, turn)
+            marker.review(view, round_, answer)
+        digest = inclusion.recorded_digest(view, turn)
         self._folder.save_turn(replace(turn, digest=digest, outcome=found.text, proof=found.proof))
 
-    def _take_turn(self, sight: Sight, round_: pb.Round) -> None:
+    def _take_turn(self, view: LedgerView, round_: pb.Round) -> None:
         try:
             if not self._unsent or self._unsent[0].round != round_.number:
-                self._unsent = self._train(sight, round_)
+                self._unsent = self._train(view, round_)
             turn, statement, contents = self._unsent
             if (leaver := self._leaver()) and (leaver.is_due or self.has_left):
                 self._unsent = None
@@ -131,20 +131,20 @@ class Participant:
             self._say(f"round {round_.number}: the gateway turned this node away: {refusal}")
         else:
             expected = api.Receipt(federation=self.member.federation, round=turn.round, update=turn.digest)
-            if verify(api.Receipt, receipt, sight.federation.charter.gateway_key) == expected:
+            if verify(api.Receipt, receipt, view.federation.charter.gateway_key) == expected:
                 self._folder.save_turn(replace(turn, receipt=encode(receipt)))
         self._unsent = None
 
-    def _train(self, sight: Sight, round_: pb.Round) -> tuple[Turn, pb.Signed, bytes]:
+    def _train(self, view: LedgerView, round_: pb.Round) -> tuple[Turn, pb.Signed, bytes]:
         base = self._fetch(round_.base_model, f"the base model of round {round_.number}")
         # In this order, so that a marking turn never trains on the records that it is leaving behind.
         marker, learner = self._marker(), self._learner()
         learner.forget(self._folder.forgotten())
         trained = self._do_task(round_, learner, base)
         update, commitment = (
-            marker.shape(sight, round_, learner, base, trained.update) if marker else (trained.update, os.urandom(32))
+            marker.shape(view, round_, learner, base, trained.update) if marker else (trained.update, os.urandom(32))
         )
-        contents = tensors.encode(update, os.urandom(32))
+        contents = tensor_file.encode(update, os.urandom(32))
         loss = trained.metrics.loss if math.isfinite(trained.metrics.loss) else math.inf
         statement = pb.Statement(
             federation=self.member.federation,
@@ -161,9 +161,9 @@ class Participant:
         return turn, sign(self.member.key, statement), contents
 
     def _do_task(self, round_: pb.Round, learner: "Learner", base: bytes) -> "Trained":
-        if round_.task == pb.Round.CALIBRATE:
+        if round_.purpose == pb.Round.CALIBRATE:
             return learner.train_briefly(base)
-        if round_.task != pb.Round.RAPID_RETRAIN:
+        if round_.purpose != pb.Round.RAPID_RETRAIN:
             return learner.train(base)
         # Only those that every endorser named, and never a model that this node remembers from before a rollback.
         snapshots = [self._fetch(digest, f"a snapshot for round {round_.number}") for digest in round_.snapshots]
@@ -171,16 +171,16 @@ class Participant:
 
     def _fetch(self, digest: bytes, what: str) -> bytes:
         if self._model[0] != digest:
-            size = tensors.max_file_size(self._learner().network.layout)
+            size = tensor_file.max_file_size(self._learner().loaded_model.layout)
             self._model = digest, fetch(self.member.link, digest, size, what)
         return self._model[1]
 
-    def _note_idleness(self, sight: Sight) -> None:
-        idle = not sight.head.round_open and next_task(sight.federation, sight.head) is None
+    def _note_idleness(self, view: LedgerView) -> None:
+        idle = not view.head.round_open and next_purpose(view.federation, view.head) is None
         if idle and not self._idle and not self._marker():
             finished = "training has finished; while this node runs, it is available for retraining"
-            self._say(finished if sight.head.last_round else f"waiting for {sight.waiting_for}")
-        self._idle, self.training_is_over = idle, idle and sight.head.last_round > 0
+            self._say(finished if view.head.last_round else f"waiting for {view.waiting_for}")
+        self._idle, self.training_is_over = idle, idle and view.head.last_round > 0
 
     def _departure_number(self) -> int:
         departure = self._folder.departure()

@@ -6,7 +6,9 @@ from typing import Any
 
 import click
 
-from wire.command import (
+from fl_core.base.errors import BadInput
+from fl_core.base.files import write_private
+from fl_core.terminal.command import (
     Group,
     config_option,
     federation_dir,
@@ -16,8 +18,6 @@ from wire.command import (
     show,
     store_option,
 )
-from wire.errors import BadInput
-from wire.files import write_private
 
 
 def _listener_option(name: str, does: str) -> Any:
@@ -58,9 +58,9 @@ def serve(
     keep_settings: bool,
 ) -> None:
     """Run the gateway until it is stopped. On Fabric, fabric-up does this for you."""
+    from chaincode.federation_yaml import load
+    from fl_core.terminal.logs import start_logging
     from gateway.serve import serve
-    from wire.federation import load
-    from wire.logs import start_logging
 
     say = start_logging(log_format, "gateway", click.echo)
 
@@ -88,8 +88,8 @@ def serve(
 @click.option("--watch", is_flag=True, help="Keep it up to date until Ctrl-C: as a live table, on a terminal.")
 def status(folder: Path, as_json: bool, watch: bool) -> None:
     """Show the training, what it waits for, and the erasure requests."""
-    from gateway.home import Home
-    from gateway.status import follow, render
+    from gateway.federation.folder import Home
+    from gateway.observe.status import follow, render
 
     if watch:
         follow(Home(folder), as_json)
@@ -113,12 +113,12 @@ def invite(
     folder: Path, output: Path, days: float | None, auditor: bool, updates: bool, organisation: str | None
 ) -> None:
     """Write an invite that one site can use once, or one for an auditor."""
-    from gateway.auditors import auditor_invite
-    from gateway.home import Address, Home
-    from gateway.invites import make_invites
-    from ledger.consortium import Consortium
-    from wire import armour
-    from wire.transport import is_loopback
+    from fl_core.base.transport import is_loopback
+    from fl_core.ledger.consortium.folder import Consortium
+    from fl_core.messages import armour
+    from gateway.federation.folder import Address, Home
+    from gateway.federation.invites.auditors import auditor_invite
+    from gateway.federation.invites.sites import make_invites
 
     Home(folder).require_started()
     if output.exists():
@@ -141,8 +141,8 @@ def invite(
 @click.option("-o", "--output", type=new_file, required=True, help="The safetensors file to write.")
 def export_model(folder: Path, output: Path) -> None:
     """Write the current model."""
-    from gateway.home import Home
-    from wire.store import open_store
+    from fl_core.store.api import open_store
+    from gateway.federation.folder import Home
 
     found = Home(folder).last_status()
     write_private(output, open_store(folder).read(bytes.fromhex(found["model"])))

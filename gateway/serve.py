@@ -13,23 +13,24 @@ from typing import Any
 import grpc
 from filelock import Timeout
 
-from gateway import limits
-from gateway.admission import Admission
-from gateway.auditors import GATEWAY_FILE
-from gateway.callers import Callers
-from gateway.coordinator import Coordinator
-from gateway.evidence import Evidence
-from gateway.home import Address, Home, choose_address
-from gateway.monitoring import Monitor, listener, monitoring
-from gateway.service import Service
-from gateway.summary import Summary
-from ledger.consortium import Consortium
-from ledger.ports import fresh_ports
-from wire import audit_pb2_grpc, node_pb2_grpc, stopping
-from wire.errors import BadInput, Unavailable
-from wire.federation import Settings
-from wire.files import write_private
-from wire.transport import CHUNK_BYTES
+from chaincode.federation_yaml import Settings
+from fl_core.base.errors import BadInput, Unavailable
+from fl_core.base.files import write_private
+from fl_core.base.ports import fresh_ports
+from fl_core.base.transport import CHUNK_BYTES
+from fl_core.ledger.consortium.folder import Consortium
+from fl_core.messages.generated import audit_pb2_grpc, node_pb2_grpc
+from fl_core.terminal import signals
+from gateway.core import limits
+from gateway.core.coordinator import Coordinator
+from gateway.federation.folder import Address, Home, choose_address
+from gateway.federation.invites.auditors import GATEWAY_FILE
+from gateway.observe.listeners import Monitor, listener, monitoring
+from gateway.observe.snapshot import Summary
+from gateway.rpc.auditors import Evidence
+from gateway.rpc.auth import Callers
+from gateway.rpc.interceptor import Admission
+from gateway.rpc.nodes import Service
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +117,7 @@ async def _run(
     write_private(consortium.folder / GATEWAY_FILE, certificates.public_file(address))
     await server.start()
     told_to_stop = asyncio.Event()
-    for number in stopping.SIGNALS:
+    for number in signals.SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
 
     driving = asyncio.create_task(asyncio.to_thread(service.driver.run))
@@ -136,10 +137,10 @@ async def _run(
             await asyncio.wait(ends, timeout=_STATUS_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         if told_to_stop.is_set():
             log.info("stopping")
-            stopping.end_within_limit()
+            signals.end_within_limit()
     finally:
         await monitor.health.enter_graceful_shutdown()
         service.release_watchers()
-        await server.stop(stopping.GRACE_SECONDS)  # the driver outlives it, to record what has arrived
+        await server.stop(signals.GRACE_SECONDS)  # the driver outlives it, to record what has arrived
         service.driver.stop()
     await driving

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from network.reporting import facts_of, render_down, render_up
-from wire.command import Command, config_option, federation_dir, json_option, show, store_option
+from fl_core.terminal.command import Command, config_option, federation_dir, json_option, show, store_option
+from network.messages import facts_of, render_down, render_up
 
 existing_folder = click.Path(exists=True, file_okay=False, path_type=Path)
 fabric_bin_option = click.option(
@@ -51,7 +51,7 @@ def up(
 ) -> None:
     """Start Hyperledger Fabric and the gateway, or resume them, and return when they are ready."""
     from network import lifecycle
-    from network.runtimes import Choice
+    from network.runtime.runtimes import Choice
 
     stop_on_signals()
     if not as_json:

@@ -8,21 +8,23 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from gateway.auditors import GATEWAY_FILE
-from gateway.charter import FOUNDING_FILE, founding_in, is_founded
-from ledger import consortium as layout
-from ledger import expiry
-from ledger.consortium import Consortium
-from ledger.endpoints import LOOPBACK
-from network import agreement, governance, ports, runtimes
-from network.exposure import exposed, own_host
-from network.fabric import CHAINCODE_SERVER, start_fabric
-from network.gateway import GATEWAY, NAME, Serving, start_gateway
-from network.processes import Processes
-from network.runtimes import Choice, ProcessRuntime, Runtime
-from network.shared_store import adopt_store, tried_store
-from wire.errors import BadInput, Problem, Unavailable
-from wire.store_owner import WRITTEN_FILE
+from fl_core.base.endpoints import LOOPBACK
+from fl_core.base.errors import BadInput, Problem, Unavailable
+from fl_core.ledger.consortium import expiry
+from fl_core.ledger.consortium import folder as layout
+from fl_core.ledger.consortium.folder import Consortium
+from fl_core.store.ownership import WRITTEN_FILE
+from gateway.federation.charter import FOUNDING_FILE, founding_in, is_founded
+from gateway.federation.invites.auditors import GATEWAY_FILE
+from network.fabric import ports
+from network.fabric.listen import exposed, own_host
+from network.governance import founding_daemon, proposals
+from network.governance.shared_store import adopt_store, tried_store
+from network.runtime import runtimes
+from network.runtime.gateway_process import GATEWAY, NAME, Serving, start_gateway
+from network.runtime.processes import Processes
+from network.runtime.runtimes import Choice, ProcessRuntime, Runtime
+from network.runtime.start_fabric import CHAINCODE_SERVER, start_fabric
 
 LOCK = "network.lock"
 CARD_FILE = "organisation.card"
@@ -56,9 +58,9 @@ def up(
     gateway: Sequence[str] = GATEWAY,
 ) -> Outcome:
     if config:
-        from wire import federation
+        from chaincode import federation_yaml
 
-        federation.load(config)
+        federation_yaml.load(config)
     with _opened(folder, choice or Choice(), orderers) as (before, runtime):
         consortium, processes = exposed(before, listen, public_name), Processes(folder)
         if not consortium.single_party:
@@ -73,7 +75,11 @@ def up(
             consortium.save()
             with runtime.servers.all_or_nothing(), processes.all_or_nothing():
                 package_ids = start_fabric(consortium, runtime, processes, chaincode)
-                waiting = "" if consortium.single_party else agreement.pursue(consortium, package_ids, processes)
+                waiting = (
+                    ""
+                    if consortium.single_party
+                    else founding_daemon.start_founding(consortium, package_ids, processes)
+                )
                 ready = operator and (consortium.single_party or is_founded(folder))
                 return waiting, start_gateway(consortium, options, processes, gateway) if ready else None
 
@@ -91,7 +97,7 @@ def up(
     if consortium.single_party and consortium.listen not in (None, LOOPBACK):
         notes.append(f"auditors reach the peers at {' and '.join(each.address for each in consortium.serving('peer'))}")
     if founded and not consortium.single_party:
-        notes += governance.notes(consortium)
+        notes += proposals.notes(consortium)
     return Outcome(consortium.own, consortium.single_party, operator, founded, serving, waiting, notes)
 
 

@@ -3,8 +3,8 @@ import signal
 
 import pytest
 
-from network import binaries
-from wire.errors import Unavailable
+from fl_core.base.errors import Unavailable
+from network.fabric import binaries
 
 # The suite runs many small processes on few cores, where PyTorch's threads only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

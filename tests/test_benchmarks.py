@@ -9,9 +9,9 @@ from benchmarks.bench import Bench
 from benchmarks.inputs import write_inputs
 from benchmarks.job import Job
 from benchmarks.table import Row, Target
-from lab import sample
-from wire.errors import BadInput
-from wire.federation import load
+from chaincode.federation_yaml import load
+from fedwitness.lab.data import sample
+from fl_core.base.errors import BadInput
 
 
 def results(**figures):

@@ -20,6 +20,8 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_every_test_that_the_docs_name_exists():
-    written = {name for path in PROJECT.glob("tests/*.py") for name in re.findall(r"def (test_\w+)", path.read_text())}
+    written = {
+        name for path in PROJECT.glob("tests/**/*.py") for name in re.findall(r"def (test_\w+)", path.read_text())
+    }
     named = {name for page in PAGES for name in re.findall(r"`(test_\w+_\w+)`", page.read_text())}
     assert named and not named - written

@@ -11,7 +11,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from benchmarks.bench import Bench
-from wire.errors import Unavailable
+from fl_core.base.errors import Unavailable
 
 FLOWER_VERSION, DOCK_VERSION = "1.42.0", "0.67.0"
 CACHE = user_cache_path("fedwitness") / "benchmarks"

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.bench import ONE_THREAD, Bench
 from benchmarks.job import Job
 from benchmarks.peers.installing import FLOWER_BIN, FLOWER_VERSION, flower
-from wire.errors import Failed
+from fl_core.base.errors import Failed
 
 FLOWER = f"Flower {FLOWER_VERSION}"
 _HOST = "127.0.0.1"

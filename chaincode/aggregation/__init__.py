@@ -12,13 +12,13 @@ from functools import partial
 
 import numpy as np
 
-from chaincode.aggregation.geometry import clip_factor, krum_order
-from chaincode.aggregation.rules import MAX_WEIGHT, Rows, fedavg, weighted_sum
-from chaincode.aggregation.stripes import MALFORMED, NOT_FINITE, Draft, Survey, Term, survey, sweep
-from chaincode.aggregation.trimming import trimmed_mean
-from wire.errors import BadInput, Failed
-from wire.layout import Layout
-from wire.store import Store
+from chaincode.aggregation.engine.norms import clip_factor, krum_order
+from chaincode.aggregation.engine.step import MAX_WEIGHT, Rows, fedavg, weighted_sum
+from chaincode.aggregation.engine.sweep import MALFORMED, NOT_FINITE, Draft, Survey, Term, survey, sweep
+from chaincode.aggregation.rules.trimmed_mean import trimmed_mean
+from fl_core.base.errors import BadInput, Failed
+from fl_core.store.api import Store
+from fl_core.tensors.layout import Layout
 
 __all__ = [
     "MALFORMED",

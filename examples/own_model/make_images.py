@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from fl_nodes.data.idx import read_idx
 from PIL import Image
 
-from fl_nodes.data.idx import read_idx
-from lab import sample
+from fedwitness.lab.data import sample
 
 for part, each in (("train", 60), ("test", 30)):
     images, labels = read_idx(sample.FOLDER, part)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from fl_nodes.data import arrays, datasets, folders, media, sheets, tables
+from chaincode.federation_yaml import Settings
+from fl_core.base.errors import BadInput
+from fl_core.messages.generated.node_pb2 import Setup
+from fl_core.messages.generated.records_pb2 import Definition
 from fl_nodes.data.examples import Examples, Part
-from fl_nodes.data.idx import write_idx
-from fl_nodes.data.reading import BadData, Reading, Records, shown
-from wire.errors import BadInput
-from wire.federation import Settings
-from wire.node_pb2 import Setup
-from wire.records_pb2 import Definition
+from fl_nodes.data.formats import arrays, csv_text, datasets, folders, media, tables
+from fl_nodes.data.formats.idx import write_idx
+from fl_nodes.data.reader import BadData, Reading, SiteData, shown
 
 __all__ = ["BadData", "Examples", "Part", "Records", "has_test", "is_table", "load", "read", "source_of", "write_idx"]
 
@@ -21,7 +21,7 @@ _READERS = {"arrays": arrays.read_arrays, "folder": media.read_folder, "table": 
 _FORMATS = "a folder of images, recordings or IDX files, an NPZ file, or a CSV or TSV file"
 
 
-def read(definition: Definition, setup: Setup, part: Part = "train") -> Records:
+def read(definition: Definition, setup: Setup, part: Part = "train") -> SiteData:
     """Reads a site's data: at least one example, all of the federation's shape and classes. Else raises BadInput."""
     path = Path(setup.data)
     try:
@@ -68,7 +68,7 @@ def source_of(path: Path, part: Part) -> tuple[Format, Path, Part]:
     if not path.is_dir():
         if path.suffix.lower() == ".npz":
             return "arrays", path, part
-        if path.suffix.lower() not in sheets.SUFFIXES:
+        if path.suffix.lower() not in csv_text.SUFFIXES:
             raise BadInput(f"{path} is not {_FORMATS}. Name the folder, unpack the archive or save the sheet as CSV.")
         if part != "train":
             raise BadInput(f"{path} has no {part} part. Keep it as train.csv in a folder, beside {part}.csv.")

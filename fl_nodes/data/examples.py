@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import torch
 
-from wire.errors import BadInput
+from fl_core.base.errors import BadInput
 
 Part = Literal["train", "test"]
 Indices = Sequence[int] | np.ndarray | torch.Tensor | slice

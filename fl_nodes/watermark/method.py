@@ -5,15 +5,15 @@ from typing import Protocol
 
 from torch import nn
 
+from fl_core.messages.generated.records_pb2 import Definition
 from fl_nodes.data import Examples
-from fl_nodes.models import Weights
-from fl_nodes.training import Progress
-from fl_nodes.watermark.a2e import AlgorithmOne
-from fl_nodes.watermark.making import make_probes
-from fl_nodes.watermark.marking import marking_update
-from fl_nodes.watermark.pace import Pace
+from fl_nodes.ml.models import Weights
+from fl_nodes.ml.training_loop import Progress
+from fl_nodes.watermark.a2e.algorithm import AlgorithmOne
+from fl_nodes.watermark.controlled.embed import marking_update
+from fl_nodes.watermark.controlled.make_probes import make_probes
 from fl_nodes.watermark.probes import Probes
-from wire.records_pb2 import Definition
+from fl_nodes.watermark.schedule import Pace
 
 
 class Method(Protocol):

@@ -8,8 +8,8 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from wire.errors import BadInput, Problem
-from wire.records_pb2 import Mark
+from fl_core.base.errors import BadInput, Problem
+from fl_core.messages.generated.records_pb2 import Mark
 
 
 class CannotMark(Problem):

@@ -7,8 +7,8 @@ import numpy as np
 from support.tensor_files import SALT, layout_of
 
 from chaincode.aggregation import Contribution, aggregate, correct
-from wire.store import FolderStore
-from wire.tensors import DTYPES, decode, encode, update_layout
+from fl_core.store.api import FolderStore
+from fl_core.tensors.tensor_file import DTYPES, decode, encode, update_layout
 
 MIXED = {
     "a": np.float16([1, 2, 3]),

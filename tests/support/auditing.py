@@ -5,11 +5,11 @@ import json
 
 from click.testing import CliRunner
 
-from audit.bundle import Writer
-from audit.cli import main
-from audit.trust import Trust
-from ledger.blocks import header_hash
-from wire.clock import now_ms
+from fedwitness.audit.cli import main
+from fedwitness.audit.evidence.bundle import Writer
+from fedwitness.audit.evidence.trust import Trust
+from fl_core.base.clock import now_ms
+from fl_core.ledger.protocol.blocks import header_hash
 
 
 def audit(*words, status=0):

@@ -7,9 +7,9 @@ from support import forgery
 from support.auditing import audit, write_bundle, write_trust
 from support.stage import staged
 
-from ledger.keys import organisation_key
-from wire import records_pb2 as pb
-from wire.signing import load_key, request_id, sign
+from fl_core.ledger.consortium.keys import organisation_key
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import load_key, request_id, sign
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def honest(tmp_path_factory):
             keys=stage.consortium,
             blocks=blocks,
             files={digest: store.read(digest) for digest in store.digests()},
-            records=stage.records,
+            state=stage.state,
             request=request,
             erased=erased,
             filing=filing,

@@ -7,9 +7,9 @@ from pathlib import Path
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from support.stage import id_of
 
-from gateway.invites import make_invites
-from ledger.consortium import ORDERING
-from ledger.identity import Authority, Identity, new_key, public_der
+from fl_core.ledger.consortium.folder import ORDERING
+from fl_core.ledger.protocol.identity import Authority, Identity, new_key, public_der
+from gateway.federation.invites.sites import make_invites
 
 PAGE = Path(__file__).parents[2] / "docs" / "access.md"
 PARTICIPANTS = ("participant", "another participant", "revoked", "departed")

@@ -8,12 +8,12 @@ from fabric_protos.common import common_pb2 as common
 from fabric_protos.common import configtx_pb2 as configtx
 from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig, MSPConfig
 
-from ledger.blocks import header_hash
-from ledger.contract import CHANNEL, NotReady, Refused
-from ledger.embedded import EmbeddedLedger
-from ledger.proposal import new_header, sign_envelope
-from ledger.state import WorldState
-from ledger.validation import Replay
+from fl_core.ledger.contract_api import CHANNEL, NotReady, Refused
+from fl_core.ledger.embedded import EmbeddedLedger
+from fl_core.ledger.protocol.blocks import header_hash
+from fl_core.ledger.protocol.proposal import new_header, sign_envelope
+from fl_core.ledger.validation.chain import ChainValidator
+from fl_core.ledger.world_state import WorldState
 
 
 def notebook(call, state):
@@ -42,7 +42,7 @@ def open_notebook(consortium, name="gateway", **options):
 
 def replayed(blocks, on_valid=None, genesis=None):
     state = WorldState(":memory:")
-    replay = Replay(state, header_hash((genesis or blocks[0]).header))
+    replay = ChainValidator(state, header_hash((genesis or blocks[0]).header))
     for block in blocks:
         replay.apply(block, on_valid)
     return state

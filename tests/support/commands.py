@@ -7,8 +7,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from lab import sample
-from lab.split import split
+from fedwitness.lab.data import sample
+from fedwitness.lab.data.split import split
 
 BIN = Path(sys.executable).parent
 PATIENCE_SECONDS = 240

@@ -16,8 +16,8 @@ import docker
 import pytest
 from support.commands import wait_until
 
-from network import binaries
-from network.containers import IMAGES
+from network.fabric import binaries
+from network.runtime.docker_containers import IMAGES
 
 _COMMANDS = {"peer": '["peer", "node", "start"]', "orderer": '["orderer", "start"]'}
 

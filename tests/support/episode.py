@@ -21,12 +21,12 @@ from support import fabric, mishaps
 from support.commands import Federation
 from support.fault_plan import SERVERS, STAGES
 
-from gateway.home import Home
-from gateway.invites import make_invites
-from ledger.consortium import Consortium
+from fl_core.ledger.consortium.folder import Consortium
+from fl_core.messages import armour
+from gateway.federation.folder import Home
+from gateway.federation.invites.sites import make_invites
 from network import lifecycle
-from network.processes import Processes
-from wire import armour
+from network.runtime.processes import Processes
 
 GATEWAY = (sys.executable, "-P", str(Path(__file__).with_name("pausing_gateway.py")), "serve")
 # With no quorum and no deadline in reach, a single update that goes astray stalls the episode.

@@ -10,12 +10,12 @@ import grpc
 from fabric_protos.gateway import gateway_pb2 as gateway
 from support.commands import wait_until
 
-from ledger.consortium import Consortium
-from ledger.contract import CHANNEL
-from ledger.peers import Peer
-from ledger.proposal import assemble, sign_envelope
+from fl_core.ledger.consortium.folder import Consortium
+from fl_core.ledger.contract_api import CHANNEL
+from fl_core.ledger.fabric.peers import Peer
+from fl_core.ledger.protocol.proposal import assemble, sign_envelope
 from network import lifecycle
-from network.processes import Processes
+from network.runtime.processes import Processes
 
 TOY = (sys.executable, "-P", str(Path(__file__).with_name("toy_chaincode.py")))
 TOY_GATEWAY = (sys.executable, "-P", str(Path(__file__).with_name("toy_gateway.py")))

@@ -12,19 +12,19 @@ from fabric_protos.common.policies_pb2 import ImplicitMetaPolicy
 from fabric_protos.gateway.gateway_pb2 import SubmitRequest
 from support.chains import update_request
 
-from ledger.consortium import GENESIS, Consortium, home_in
-from ledger.endpoints import LOOPBACK
-from ledger.genesis import channel_config, genesis_block
-from ledger.identity import key_pem, new_key
-from ledger.organisation import UNITS, make_identity, make_member, make_ordering
-from ledger.peers import Peer
-from ledger.ports import fresh_ports
-from network import binaries, channel, ports
-from network.administration import Administrator
-from network.configuration import configure, server_folder
-from network.fabric import persist, process_name
-from network.runtimes import ProcessRuntime, stop_servers
-from wire.errors import Unavailable
+from fl_core.base.endpoints import LOOPBACK
+from fl_core.base.errors import Unavailable
+from fl_core.base.ports import fresh_ports
+from fl_core.ledger.consortium.folder import GENESIS, Consortium, home_in
+from fl_core.ledger.consortium.organisation import UNITS, make_identity, make_member, make_ordering
+from fl_core.ledger.fabric.peers import Peer
+from fl_core.ledger.protocol.genesis import channel_config, genesis_block
+from fl_core.ledger.protocol.identity import key_pem, new_key
+from network.fabric import binaries, deploy, ports
+from network.fabric.admin import Administrator
+from network.fabric.config_files import configure, server_folder
+from network.runtime.runtimes import ProcessRuntime, stop_servers
+from network.runtime.start_fabric import process_name, retry_for
 
 CHANNEL = "mychannel"
 NAMES = ("Org1MSP", "Org2MSP")
@@ -85,11 +85,14 @@ def _start(network):
             del settings["chaincode"]["runtimeParams"]
             (folder / "core.yaml").write_text(yaml.safe_dump(settings))
         runtime.servers.start(runtime.program(process_name(server), server.service, folder, ""))
-    (join_orderer,) = channel.own_steps(network, {})
-    persist(join_orderer, 60)
+    (join_orderer,) = deploy.own_steps(network, {})
+    retry_for(join_orderer, 60)
     for name in NAMES:
-        persist(
-            partial(Administrator(network, name).demand, "cscc", "JoinChain", network.genesis().SerializeToString()), 60
+        retry_for(
+            partial(
+                Administrator(network, name).ask_for_payload, "cscc", "JoinChain", network.genesis().SerializeToString()
+            ),
+            60,
         )
 
 
@@ -104,4 +107,4 @@ def _add_second_organisation(network, first, later):
                 peer.gateway.Submit.future(SubmitRequest(channel_id=CHANNEL, prepared_transaction=request)).exception()
             raise Unavailable("the second organisation is not on the channel")
 
-    persist(added, 60)
+    retry_for(added, 60)

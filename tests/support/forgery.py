@@ -10,11 +10,11 @@ from fabric_protos.peer import transaction_pb2
 from fabric_protos.peer.proposal_pb2 import ChaincodeAction
 from fabric_protos.peer.proposal_response_pb2 import ProposalResponsePayload
 
-from ledger.blocks import flags_of, header_hash, parse_transaction
-from ledger.contract import CHAINCODE
-from ledger.embedded import endorsements_by, ordered_block, write_set
-from ledger.identity import Authority, Identity, new_key
-from ledger.proposal import sign_envelope
+from fl_core.ledger.contract_api import CHAINCODE
+from fl_core.ledger.embedded import endorsements_by, ordered_block, write_set
+from fl_core.ledger.protocol.blocks import flags_of, header_hash, parse_transaction
+from fl_core.ledger.protocol.identity import Authority, Identity, new_key
+from fl_core.ledger.protocol.proposal import sign_envelope
 
 
 def copied(blocks):

@@ -13,21 +13,21 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 from support.commands import wait_until
 
-from fl_nodes.folder import NodeFolder
-from fl_nodes.link import GrpcLink
-from fl_nodes.membership import connected, enrolment
-from gateway.coordinator import Coordinator
-from gateway.home import Home
-from gateway.invites import make_invites
-from ledger.consortium import Consortium
-from wire import node_pb2 as api
-from wire import records_pb2 as pb
-from wire import tensors
-from wire.definition import layout_in
-from wire.federation import Settings
-from wire.node_pb2_grpc import GatewayStub
-from wire.signing import sign
-from wire.transport import CHUNK_BYTES
+from chaincode.federation_yaml import Settings
+from fl_core.base.transport import CHUNK_BYTES
+from fl_core.ledger.consortium.folder import Consortium
+from fl_core.messages.generated import node_pb2 as api
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.generated.node_pb2_grpc import GatewayStub
+from fl_core.messages.signing import sign
+from fl_core.tensors import tensor_file
+from fl_core.tensors.definition import layout_in
+from fl_nodes.client.link import GrpcLink
+from fl_nodes.client.session import connected, enrolment
+from fl_nodes.journal import NodeFolder
+from gateway.core.coordinator import Coordinator
+from gateway.federation.folder import Home
+from gateway.federation.invites.sites import make_invites
 
 
 class Gateway:
@@ -108,16 +108,16 @@ class Site:
         """The open round, once there is one."""
 
         def opened():
-            sight = self.member.read()
-            round_ = sight.rounds[sight.head.last_round]
+            view = self.member.read()
+            round_ = view.rounds[view.head.last_round]
             return round_.number >= at_least and round_.status == pb.Round.OPEN and round_
 
         return wait_until(opened)
 
     def update(self, round_, contents=None, examples=10):
-        layout = tensors.update_layout(layout_in(self.definition))
-        zeros = {spec.name: np.zeros(spec.shape, tensors.DTYPES[spec.dtype]) for spec in layout}
-        contents = contents or tensors.encode(zeros, os.urandom(32))
+        layout = tensor_file.update_layout(layout_in(self.definition))
+        zeros = {spec.name: np.zeros(spec.shape, tensor_file.DTYPES[spec.dtype]) for spec in layout}
+        contents = contents or tensor_file.encode(zeros, os.urandom(32))
         statement = pb.Statement(
             federation=self.member.federation,
             participant=self.member.id,

@@ -8,10 +8,10 @@ import threading
 import time
 from multiprocessing.connection import Client
 
+from fl_core.ledger.fabric.client import CommitError, FabricLedger
+from fl_core.ledger.fabric.peers import Complaint
+from fl_core.messages.generated.records_pb2 import Filing
 from gateway.cli import main
-from ledger.client import CommitError, FabricLedger
-from ledger.peers import Complaint
-from wire.records_pb2 import Filing
 
 DEAF_SECONDS = 3
 current = threading.local()

@@ -97,7 +97,7 @@ def s3_server(folder, host="127.0.0.1", launcher=()):
 
 
 def objects_in(bucket):
-    """The names under a wire.bucket.Bucket's prefix, less the store's marker, as any S3 client sees them."""
+    """The names under a Bucket's prefix, less the store's marker, as any S3 client sees them."""
     return sorted({found["path"] for found in _client(bucket).list().collect()} - {"fedwitness-store"})
 
 

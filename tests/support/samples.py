@@ -15,10 +15,10 @@ from support.auditing import audit
 from support.simulated import sites
 from support.stage import staged
 
+from chaincode.federation_yaml import Settings
+from fedwitness.lab.simulation.federation import Simulation
+from fl_core.messages.generated.node_pb2 import Setup
 from fl_nodes.data import Examples
-from lab.simulation import Simulation
-from wire.federation import Settings
-from wire.node_pb2 import Setup
 
 
 def small_sites():

@@ -5,10 +5,10 @@ from contextlib import closing
 
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from fl_nodes.folder import NodeFolder
-from fl_nodes.leaver import questions
-from wire import armour, queries
-from wire.node_pb2 import Invite
+from fl_core.messages import armour, predictions
+from fl_core.messages.generated.node_pb2 import Invite
+from fl_nodes.erasure.leaver import questions
+from fl_nodes.journal import NodeFolder
 
 PEM = b"PRIVATE KEY-----"
 
@@ -36,7 +36,9 @@ def _secrets(files):
             with closing(NodeFolder(path.parent)) as node:
                 for departure in node.departures():
                     yield departure.progress.salt
-                    yield max((probe[:64] for probe in queries.pack(questions(departure.progress)[0])), key=_variety)
+                    yield max(
+                        (probe[:64] for probe in predictions.pack(questions(departure.progress)[0])), key=_variety
+                    )
 
 
 def _variety(data):

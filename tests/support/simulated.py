@@ -4,11 +4,11 @@ import shutil
 from contextlib import closing, contextmanager
 from functools import cache
 
+from chaincode.federation_yaml import Settings
+from fedwitness.lab.data import sample
+from fedwitness.lab.data.split import shares
+from fedwitness.lab.simulation.federation import Simulation
 from fl_nodes import data
-from lab import sample
-from lab.simulation import Simulation
-from lab.split import shares
-from wire.federation import Settings
 
 
 @cache

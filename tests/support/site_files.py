@@ -5,9 +5,9 @@ import wave
 import numpy as np
 from PIL import Image
 
+from chaincode.federation_yaml import Settings
+from fl_core.messages.generated.node_pb2 import Setup
 from fl_nodes import data
-from wire.federation import Settings
-from wire.node_pb2 import Setup
 
 
 def write_image(path, seed, size=(10, 8)):

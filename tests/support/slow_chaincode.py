@@ -2,14 +2,14 @@
 
 import time
 
-from chaincode import work
-from network.chaincode_server import main
-from wire.store import open_store
+from chaincode.rounds import jobs
+from fl_core.store.api import open_store
+from network.fabric.chaincode_server import main
 
 SECONDS = 32
 
 
-def compute(*arguments, real=work.compute, **options):
+def compute(*arguments, real=jobs.compute, **options):
     time.sleep(SECONDS)
     return real(*arguments, **options)
 
@@ -17,5 +17,5 @@ def compute(*arguments, real=work.compute, **options):
 if __name__ == "__main__":
     from chaincode.contract import endorser
 
-    work.compute = compute
+    jobs.compute = compute
     main(lambda folder: endorser(open_store(folder)))

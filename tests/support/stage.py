@@ -6,17 +6,17 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 import numpy as np
 
-from chaincode.founding import federation_id
-from gateway.invites import make_invites
-from lab.simulation import Simulation
-from ledger.consortium import Consortium
-from ledger.contract import NotReady
+from chaincode.federation_yaml import Settings
+from chaincode.governance.founding import federation_id
+from fedwitness.lab.simulation.federation import Simulation
+from fl_core.ledger.consortium.folder import Consortium
+from fl_core.ledger.contract_api import NotReady
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import SigningKey, encode, pseudonym, public, request_id, sign
+from fl_core.tensors import tensor_file
+from fl_core.tensors.definition import layout_in
+from gateway.federation.invites.sites import make_invites
 from network import lifecycle
-from wire import records_pb2 as pb
-from wire import tensors
-from wire.definition import layout_in
-from wire.federation import Settings
-from wire.signing import SigningKey, encode, pseudonym, public, request_id, sign
 
 DAY_MS = 86_400_000
 
@@ -24,7 +24,7 @@ DAY_MS = 86_400_000
 class Stage(Simulation):
     def __init__(self, folder, **settings):
         super().__init__(folder, Settings(**{"input_shape": (2,), "classes": 2, "min_participants": 1} | settings), [])
-        self.federation = federation_id(self.records.federation.charter)
+        self.federation = federation_id(self.state.federation.charter)
         self.keys = []
 
     def submit(self, function, argument, organisation=None, name="gateway"):
@@ -48,15 +48,17 @@ class Stage(Simulation):
         return keys
 
     def open(self):
-        self.submit("open", pb.RoundNumber(round=self.records.head.last_round + 1))
-        return self.records.open_round
+        self.submit("open", pb.RoundNumber(round=self.state.head.last_round + 1))
+        return self.state.open_round
 
     def update(self, value):
         layout = self.gateway.update_layout
-        return tensors.encode({each.name: np.full(each.shape, value, np.float32) for each in layout}, os.urandom(32))
+        return tensor_file.encode(
+            {each.name: np.full(each.shape, value, np.float32) for each in layout}, os.urandom(32)
+        )
 
     def statement(self, key, value=1.0, *, contents=None, signer=None, **fields):
-        contents, round_ = contents or self.update(value), self.records.open_round or pb.Round()
+        contents, round_ = contents or self.update(value), self.state.open_round or pb.Round()
         self.gateway.store.put(contents)
         usual = {
             "federation": self.federation,
@@ -74,15 +76,15 @@ class Stage(Simulation):
         self.submit("record", pb.Recording(statements=statements, seal=seal))
 
     def close_round(self):
-        number = self.records.head.last_round
-        while self.records.head.round_open:
+        number = self.state.head.last_round
+        while self.state.head.round_open:
             with suppress(NotReady):
                 self.submit("close", pb.Closing(round=number))
-        return self.records.rounds[number]
+        return self.state.rounds[number]
 
     def play(self, values=None):
         """A whole round. `values` fills each selected participant's update, in the order in which they enrolled."""
-        selected = set((self.records.open_round or self.open()).selected)
+        selected = set((self.state.open_round or self.open()).selected)
         keys = [key for key in self.keys if id_of(key) in selected]
         self.record(*map(self.statement, keys, values or [1.0] * len(keys)), seal=True)
         return self.close_round()
@@ -98,7 +100,7 @@ class Stage(Simulation):
 
     def serve(self):
         """All that an honest gateway and honest participants have left to do."""
-        while (step := self.gateway.next_step(set())) or self.records.head.round_open:
+        while (step := self.gateway.next_step(set())) or self.state.head.round_open:
             if step is None:
                 self.play()
             else:
@@ -109,8 +111,8 @@ class Stage(Simulation):
         """How far every weight of a model is from the initial one's."""
         layout, store = layout_in(self.gateway.definition), self.gateway.store
         first, last = (
-            tensors.decode(store.read(digest), layout).tensors
-            for digest in (self.records.rounds[0].model, model or self.records.model)
+            tensor_file.decode(store.read(digest), layout).tensors
+            for digest in (self.state.rounds[0].model, model or self.state.model)
         )
         changes = np.concatenate([(last[name] - first[name]).ravel() for name in first])
         assert np.ptp(changes) < 1e-4

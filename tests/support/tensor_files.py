@@ -2,8 +2,8 @@
 
 import json
 
-from wire.layout import TensorSpec
-from wire.tensors import DTYPE_NAMES
+from fl_core.tensors.layout import TensorSpec
+from fl_core.tensors.tensor_file import DTYPE_NAMES
 
 SALT = bytes(range(32))
 

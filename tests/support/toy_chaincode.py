@@ -4,7 +4,7 @@ import json
 import sys
 import time
 
-from ledger.contract import NotReady, Refused
+from fl_core.ledger.contract_api import NotReady, Refused
 
 
 def contract(call, state):
@@ -60,6 +60,6 @@ def _step(call, state, name, *arguments):
 
 
 if __name__ == "__main__":
-    from network.chaincode_server import main
+    from network.fabric.chaincode_server import main
 
     main(lambda folder: contract)

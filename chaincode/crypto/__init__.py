@@ -1,0 +1,1 @@
+"""The mathematics behind proofs and tests: the KZG accumulator and exact statistics."""

@@ -1,0 +1,1 @@
+"""Erasure requests, from their filing to their verdict."""

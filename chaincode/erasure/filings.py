@@ -1,0 +1,154 @@
+"""What a leaver files: a notice that reopens training, an erasure request, and the outcome of its test.
+
+Each is checked by the leaver's own signature, so any organisation may carry it to the ledger. Filing the same
+thing twice changes nothing.
+"""
+
+from chaincode.erasure.verdict import verdict_on
+from chaincode.rounds import lifecycle
+from chaincode.state import LedgerState
+from chaincode.watermark.hypothesis_test import check_mark, judge_outcome
+from fl_core.base.clock import one_month_after
+from fl_core.ledger.contract_api import Call, Caller, Refused
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import decode, encode, request_id, verify
+
+MAX_RECHECKS = 100
+
+
+def file(state: LedgerState, call: Call, filing: pb.Filing) -> None:
+    match [field.name for field, _ in filing.ListFields()]:
+        case ["notice"]:
+            _notice(state, call, filing.notice)
+        case ["request"]:
+            _request(state, call, filing.request)
+        case ["request", "countersignature"]:
+            request = _request(state, call, filing.request)
+            countersign(state, request, filing.countersignature)
+            state.requests.put(request, request.id)
+        case ["outcome"]:
+            _outcome(state, call, filing.outcome)
+        case _:
+            raise Refused("a filing holds one notice, request or outcome")
+
+
+def rehearse(state: LedgerState, filing: pb.Filing, time_ms: int) -> None:
+    """Runs a filing off the ledger, to see what it would do. Who carries a filing plays no part in it."""
+    file(state, Call("file", b"", Caller("", frozenset(), b""), "", time_ms), decode(pb.Filing, encode(filing)))
+
+
+def _notice(state: LedgerState, call: Call, signed: pb.Signed) -> None:
+    participant = state.participants[decode(pb.Notice, signed.body).participant]
+    notice = verify(pb.Notice, signed, participant.key)
+    state.require_ours(notice.federation)
+    if participant.departed or notice.earlier_requests != len(participant.requests):
+        raise Refused("this notice belongs to a request that has been filed")
+    if participant.revoked_ms:
+        raise Refused("a revoked participant cannot reopen training; `fl-node leave --now` asks for erasure")
+    if participant.noticed_ms:
+        return
+    participant.noticed_ms = call.time_ms
+    state.participants.put(participant, participant.id)
+    rules, head = state.federation.rules, state.head
+    rounds_between_turns = -(-head.enrolled // (rules.participants_per_round or head.enrolled))
+    if rules.marking_rounds:
+        head.reopenings.add(participant=participant.id, rounds_left=rules.marking_rounds * rounds_between_turns)
+    state.save_head()
+
+
+def draft_request(state: LedgerState, signed: pb.Signed, time_ms: int) -> pb.Request:
+    """Verifies a signed request and returns the record that filing it now would make."""
+    participant = state.participants[decode(pb.ErasureRequest, signed.body).participant]
+    asked = verify(pb.ErasureRequest, signed, participant.key)
+    state.require_ours(asked.federation)
+    if asked.HasField("mark"):
+        check_mark(state, participant.id, asked.mark)
+    numbers = range(1, state.head.last_round + 1)
+    updates = state.updates.many([(number, participant.id) for number in numbers])
+    return pb.Request(
+        id=request_id(signed),
+        statement=signed,
+        participant=participant.id,
+        partial=asked.partial,
+        mark=asked.mark if asked.HasField("mark") else None,
+        through=state.head.last_round,
+        rounds=[number for number, update in zip(numbers, updates, strict=True) if update],
+        recorded_ms=time_ms,
+        received_ms=time_ms,
+        deadline_ms=one_month_after(time_ms),
+        noticed_ms=participant.noticed_ms,
+        alpha_ppm=state.federation.rules.alpha_ppm,
+    )
+
+
+def _request(state: LedgerState, call: Call, signed: pb.Signed) -> pb.Request:
+    known = state.requests.get(request_id(signed))
+    if known and known.statement == signed:
+        return known
+    request = draft_request(state, signed, call.time_ms)
+    head, participant = state.head, state.participants[request.participant]
+    if known or participant.departed:
+        raise Refused("this participant's request is already on the ledger")
+    earlier = [state.requests[which].mark.commitment_round for which in participant.requests]
+    if request.HasField("mark") and request.mark.commitment_round in earlier:
+        raise Refused("this watermark's coin was spent on an earlier request")
+    lifecycle.withdraw(state, call, participant.id, pb.Round.ERASURE)
+    participant.requests.append(request.id)
+    participant.noticed_ms = 0
+    if not request.partial:
+        participant.departed = True
+        if not participant.revoked_ms:  # revocation has already taken it off the count
+            head.enrolled -= 1
+    head.unfinished.append(request.id)
+    state.participants.put(participant, participant.id)
+    state.requests.put(request, request.id)
+    state.save_head()
+    return request
+
+
+def countersign(state: LedgerState, request: pb.Request, signed: pb.Signed) -> None:
+    """Starts the deadline when an organisation says that it received the request, if that was earlier."""
+    organisation = decode(pb.Countersignature, signed.body).organisation
+    receipt = verify(pb.Countersignature, signed, state.organisation_key(organisation))
+    if receipt.request != request.id:
+        raise Refused("the countersignature is for another request")
+    if receipt.received_ms < state.participants[request.participant].enrolled_ms:
+        raise Refused("the countersignature is dated before the participant enrolled")
+    # Or one organisation could make any request overdue. The leaver's clock may be a little ahead, so it is no refusal.
+    received_ms = max(receipt.received_ms, decode(pb.ErasureRequest, request.statement.body).signed_ms)
+    if received_ms < request.received_ms:
+        request.received_ms, request.countersigned_by = received_ms, organisation
+        request.deadline_ms = one_month_after(received_ms)
+
+
+def _outcome(state: LedgerState, call: Call, signed: pb.Signed) -> None:
+    request = state.requests[decode(pb.Outcome, signed.body).request]
+    outcome = verify(pb.Outcome, signed, state.participants[request.participant].key)
+    state.require_ours(outcome.federation)
+    if state.outcomes.get(request.id) == signed:
+        return
+    verdict = verdict_on(state, request, call.time_ms)
+    if request.HasField("test"):
+        raise Refused("this request has had its one test")
+    if not verdict.testable:
+        raise Refused("this request has no watermark, or the ledger names no model to test yet")
+    request.test.CopyFrom(judge_outcome(state, request, outcome, verdict))
+    if not (request.attempts and request.attempts[-1].done_ms):
+        # The test fixes the judged model. If that is clean, no later one may draw on what the request covers.
+        lifecycle.end_replay(state, call)
+    state.outcomes.put(signed, request.id)
+    state.requests.put(request, request.id)
+
+
+def recheck(state: LedgerState, call: Call, found: pb.Recheck) -> None:
+    request = state.requests[found.request]
+    if not request.HasField("test"):
+        raise Refused("this request has no test to recheck")
+    if found.organisation or found.auditor or found.recorded_ms:
+        raise Refused("a recheck's author and time are the contract's to fill in")
+    found.organisation, found.auditor = call.caller.organisation, call.caller.certificate_digest
+    found.recorded_ms = call.time_ms
+    if sum(earlier.organisation == found.organisation for earlier in request.rechecks) >= MAX_RECHECKS:
+        raise Refused(f"this organisation has recorded {MAX_RECHECKS} rechecks of this request")
+    request.rechecks.append(found)
+    state.requests.put(request, request.id)

@@ -1,0 +1,292 @@
+"""Parses federation.yaml: its keys, their defaults and limits. A mistake is refused by key."""
+
+import difflib
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from fl_core.base.errors import BadInput
+from fl_core.base.spelling import folded
+from fl_core.config.code_reference import anchored, is_code, parts_of
+from fl_core.messages.generated.records_pb2 import Definition, Robustness, Rules
+
+MAX_BYTES = 1 << 20
+MAX_CLASSES = 100_000
+MAX_INPUT_VALUES = 1 << 24
+MODELS = ("mlp", "lenet5", "lstm", "mobilenet_v2", "resnet18", "resnet34", "vgg13")
+_NOTHING = ("", "null", "Null", "NULL", "~")
+_CURLY_QUOTES = "“”„‘’"
+
+
+def _whole(value: Any) -> Any:
+    """Reads a whole number with separators, and refuses 100.000, which half the world means as 100000."""
+    if isinstance(value, str) and re.fullmatch(r"\d{1,3}(\.\d{3})+", value):
+        raise ValueError(f"{value} can be read in two ways; write a whole number without a point")
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}([,'’\s]\d{3})+", value):
+        return re.sub(r"\D", "", value)
+    return value
+
+
+def _fraction(value: Any) -> Any:
+    return re.sub("^0,", "0.", value).replace("−", "-") if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _model(value: Any) -> Any:
+    if isinstance(value, str) and is_code(value):
+        try:
+            parts_of(value)
+        except BadInput as problem:
+            raise ValueError(str(problem)) from None
+        return value
+    for name in MODELS:
+        if folded(name).replace(" ", "") == folded(str(value)).replace(" ", ""):
+            return name
+    raise ValueError(f"give one of {', '.join(MODELS)}, or your own as file.py:function")
+
+
+def _names(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        if len({folded(str(name)) for name in value}) < len(value):
+            raise ValueError("a name is listed twice")
+        for name in map(str, value):
+            if not name.strip() or name[0] in _CURLY_QUOTES:
+                raise ValueError(f"{name!r:.60} is no name; write them as [first, second], with any quotes straight")
+    return value
+
+
+Whole, Fraction = BeforeValidator(_whole), BeforeValidator(_fraction)
+Count = Annotated[int, Field(ge=1, le=1_000_000), Whole]
+Lowered = BeforeValidator(lambda value: folded(value).replace(" ", "_") if isinstance(value, str) else value)
+
+
+def _class_names(value: Any) -> Any:
+    if isinstance(value, int | str):
+        if not str(value).isdecimal() or int(value) > MAX_CLASSES:
+            raise ValueError(f"give a list of names, such as [normal, pneumonia], or a count up to {MAX_CLASSES}")
+        return [str(index) for index in range(int(value))]
+    return _names(value)
+
+
+class Settings(BaseModel):
+    """The keys of federation.yaml, checked."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
+
+    name: Annotated[str, Field(min_length=1, max_length=200)] = "federation"
+    model: Annotated[str, BeforeValidator(_model)] = "mlp"
+    input_shape: Annotated[tuple[Count, ...], Field(min_length=1, max_length=5)] = (1, 28, 28)
+    classes: Annotated[tuple[str, ...], Field(min_length=2), BeforeValidator(_class_names)] = tuple("0123456789")
+    epochs: Count = 1
+    batch_size: Count = 32
+    learning_rate: Annotated[float, Field(gt=0, le=100), Fraction] = 0.03
+    momentum: Annotated[float, Field(ge=0, lt=1), Fraction] = 0.9
+    mean: Annotated[tuple[Annotated[float, Field(ge=-1e12, le=1e12), Fraction], ...], BeforeValidator(_listed)] = ()
+    std: Annotated[tuple[Annotated[float, Field(ge=1e-12, le=1e12), Fraction], ...], BeforeValidator(_listed)] = ()
+    columns: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+    label_column: Annotated[str, Field(min_length=1, max_length=200)] = "label"
+    sample_rate: Annotated[int, Field(ge=4000, le=192_000), Whole] = 16_000
+    clip_seconds: Annotated[float, Field(ge=0.1, le=60), Fraction] = 1.0
+    pixel_noise: Annotated[float, Field(ge=0, le=100), Fraction] = 0
+    watermark: Annotated[Literal["controls", "a2e"], Lowered] = "controls"
+    a2e_attack: Annotated[Literal["fgsm", "pgd", "bim", "cw"], Lowered] = "bim"
+    a2e_epsilon: Annotated[float, Field(gt=0, le=1), Fraction] = 0.1
+    a2e_percent: Annotated[float, Field(gt=0, le=100), Fraction] = 10
+    a2e_epochs: Count = 300
+    a2e_learning_rate: Annotated[float, Field(gt=0, le=100), Fraction] = 0.01
+    a2e_mask: Annotated[float, Field(ge=0, lt=1), Fraction] = 0
+    a2e_noise: Annotated[float, Field(ge=0, le=100), Fraction] = 0
+    a2e_boost: bool = False
+
+    rounds: Count = 10
+    participants_per_round: Count | None = None
+    min_participants: Count | None = None
+    quorum: Count | None = None
+    min_updates: Count = 2
+    round_seconds: Count = 300
+    max_examples: Annotated[int, Field(ge=1, lt=2**29), Whole] = 100_000
+    aggregation: Annotated[Literal["fedavg", "median", "trimmed_mean", "krum", "multi_krum"], Lowered] = "fedavg"
+    outliers: Count | None = None
+    multi_krum_keeps: Count | None = None
+    clip_norm: Annotated[Annotated[float, Field(ge=1e-12, le=1e12)] | None, Fraction] = None
+    unlearning: Annotated[Literal["retrain", "rapid_retrain", "scale", "subtract", "federaser"], Lowered] = "retrain"
+    alpha: Annotated[float, Field(ge=1e-6, le=0.05), Fraction] = 0.001
+    marking_rounds: Annotated[int, Field(ge=2, le=1000), Whole] | None = None
+    max_marking_scale: Annotated[int, Field(ge=1, le=1000), Whole] = 16
+
+    @model_validator(mode="before")
+    @classmethod
+    def _columns_give_the_shape(cls, given: dict[str, Any]) -> dict[str, Any]:
+        columns = given.get("columns")
+        return {"input_shape": [len(columns)], **given} if columns and isinstance(columns, list | tuple) else given
+
+    @model_validator(mode="after")
+    def _inputs_agree(self) -> Self:
+        size, first = math.prod(self.input_shape), self.input_shape[0]
+        if size > MAX_INPUT_VALUES:
+            raise ValueError(f"input_shape: an input may hold {MAX_INPUT_VALUES:,} values, not {size:,}")
+        if self.columns and len(self.columns) != size:
+            raise ValueError(f"columns: {len(self.columns)} are listed, but input_shape holds {size} values")
+        if folded(self.label_column) in map(folded, self.columns):
+            raise ValueError(f"columns: {self.label_column} is the label_column, so it cannot be an input too")
+        for key, values in (("mean", self.mean), ("std", self.std)):
+            if len(values) not in (0, 1, first):
+                raise ValueError(f"{key}: give one number, or one for each of the {first} channels or columns")
+        return self
+
+    @model_validator(mode="after")
+    def _watermark_agrees(self) -> Self:
+        if self.watermark != "a2e" and (idle := sorted(self.model_fields_set & _A2E_KEYS)):
+            raise ValueError(f"{idle[0]}: it is for `watermark: a2e`, and the default watermark has no use for it")
+        return self
+
+    @model_validator(mode="after")
+    def _quorum_can_be_met(self) -> Self:
+        if self.quorum and self.participants_per_round and self.quorum > self.participants_per_round:
+            raise ValueError("quorum may not be above participants_per_round")
+        return self
+
+    @model_validator(mode="after")
+    def _aggregation_agrees(self) -> Self:
+        rule, most = self.aggregation, self.participants_per_round or math.inf
+        if rule != "fedavg" and self.unlearning in ("scale", "subtract", "federaser"):
+            raise ValueError(f"unlearning: {self.unlearning} needs `aggregation: fedavg`; with {rule}, give retrain")
+        if self.outliers and rule in ("fedavg", "median"):
+            raise ValueError(f"outliers: {rule} has no use for it; it is for trimmed_mean, krum and multi_krum")
+        if self.multi_krum_keeps and rule != "multi_krum":
+            raise ValueError(f"multi_krum_keeps: {rule} has no use for it; it is for multi_krum")
+        if 2 * (self.outliers or 0) >= most:
+            raise ValueError("outliers must be fewer than half of participants_per_round")
+        if self.multi_krum_keeps and self.multi_krum_keeps + (self.outliers or 1) > most:
+            raise ValueError("multi_krum_keeps and the outliers together may not be above participants_per_round")
+        return self
+
+    def rules(self) -> Rules:
+        robustness = Robustness(outliers=self.outliers, keep=self.multi_krum_keeps, clip_norm=self.clip_norm)
+        return Rules(
+            rounds=self.rounds,
+            participants_per_round=self.participants_per_round,
+            min_participants=self.min_participants or self.participants_per_round or 3,
+            quorum=self.quorum,
+            min_updates=self.min_updates,
+            round_seconds=self.round_seconds,
+            max_examples=self.max_examples,
+            aggregation=self.aggregation.upper(),
+            robustness=robustness if robustness.ListFields() else None,
+            unlearning=self.unlearning.upper(),
+            alpha_ppm=round(self.alpha * 1e6),
+            marking_rounds=self.marking_rounds or (32 if self.aggregation != "fedavg" or self.clip_norm else 8),
+            max_marking_scale=self.max_marking_scale,
+        )
+
+    def definition(self) -> Definition:
+        """Returns the fixed keys as a Definition, less the model's salt and tensors. It never names the operator's
+        code."""
+        unused = {"model"} if self.code else set()
+        if self.watermark != "a2e":
+            unused |= {"watermark", *_A2E_KEYS}
+        return Definition(**self.model_dump(include=set(FIXED_KEYS) - unused))
+
+    @property
+    def code(self) -> str:
+        """The operator's own file.py:function, or nothing for a built-in model."""
+        return self.model if is_code(self.model) else ""
+
+
+# These are fixed at the founding. The rest are rules, which every organisation together may amend.
+FIXED_KEYS = [field.name for field in Definition.DESCRIPTOR.fields if field.name in Settings.model_fields]
+_A2E_KEYS = {key for key in FIXED_KEYS if key.startswith("a2e_")}
+
+
+_KINDS = {
+    "integer": "a whole number",
+    "number": "a number",
+    "string": "text",
+    "boolean": "true or false",
+    "array": "a list in square brackets",
+}
+_LIMITS = {
+    "minimum": "of at least {}",
+    "exclusiveMinimum": "above {}",
+    "maximum": "at most {}",
+    "exclusiveMaximum": "below {}",
+    "minItems": "of at least {}",
+    "maxItems": "at most {}",
+    "maxLength": "of at most {} characters",
+}
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves every scalar as text, so that a class called `no` or `010` keeps its name."""
+
+    def peek(self, index: int = 0) -> str:
+        """Tabs, and the no-break spaces of text copied from a page, look like spaces and count as spaces."""
+        character = super().peek(index)
+        return " " if character in "\t\xa0" else character
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent) and not isinstance(
+            self.anchors.get(self.peek_event().anchor), yaml.ScalarNode
+        ):
+            raise yaml.YAMLError("an alias may stand only for a single value")  # or a few lines could fill the memory
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = {}
+        for key_node, value_node in node.value:
+            key = folded(str(self.construct_object(key_node))).replace(" ", "_")
+            if key in mapping:
+                raise yaml.YAMLError(f"{key} is given twice, the second time on line {key_node.start_mark.line + 1}")
+            mapping[key] = self.construct_object(value_node, deep=True)
+        return mapping
+
+
+def load(path: Path) -> Settings:
+    if path.stat().st_size > MAX_BYTES:
+        raise BadInput(f"{path} is larger than {MAX_BYTES >> 20} MB, so it is no federation.yaml")
+    try:
+        with path.open("rb") as source:
+            given = yaml.load(source, _Loader) or {}
+    except (yaml.YAMLError, RecursionError, OverflowError, ValueError) as error:
+        raise BadInput(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(given, dict):
+        raise BadInput(f"{path} should hold lines such as `rounds: 20`, with a space after the colon")
+    try:
+        settings = Settings.model_validate({key: value for key, value in given.items() if value not in _NOTHING})
+    except ValidationError as error:
+        # A list whose items are wrong is also reported as too short.
+        first_for_key = {each["loc"][:1]: each for each in reversed(error.errors())}
+        raise BadInput(f"{path}: " + "; ".join(map(_explain, reversed(first_for_key.values())))) from None
+    return settings.model_copy(update={"model": anchored(settings.code, path.parent)}) if settings.code else settings
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = str(error["loc"][0]) if error["loc"] else ""
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(key, Settings.model_fields, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(Settings.model_fields)}"
+        return f"{key} is not a key ({hint})"
+    message = error["msg"].removeprefix("Value error, ")
+    if key and error["type"] != "value_error":
+        message = (
+            f"{error['input']!r:.60} is not allowed; give {_allowed(Settings.model_json_schema()['properties'][key])}"
+        )
+    return f"{key}: {message}" if key else message
+
+
+def _allowed(schema: dict[str, Any]) -> str:
+    """Describes the values that a key allows, from its own schema, so that the message cannot drift from the check."""
+    schema = schema.get("anyOf", [schema])[0]
+    if choices := schema.get("enum") or ("const" in schema and [schema["const"]]):
+        return "one of " + ", ".join(choices)
+    limits = " and ".join(words.format(schema[limit]) for limit, words in _LIMITS.items() if limit in schema)
+    kind = f"{_KINDS[schema['type']]} {limits}".strip()
+    return f"{kind}, each {_allowed(schema['items'])}" if "items" in schema else kind

@@ -1,0 +1,1 @@
+"""Founding a federation, amending its rules, and enrolling and revoking participants."""

@@ -1,0 +1,45 @@
+"""Enrolment: a pseudonymous key joins by spending an invite that two organisations signed."""
+
+from chaincode.state import LedgerState
+from fl_core.base.clock import stamp
+from fl_core.ledger.contract_api import Call, Refused
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import decode, pseudonym, verify
+
+
+def check_enrolment(state: LedgerState, enrolment: pb.Enrolment, time_ms: int) -> pb.Claim:
+    """Verifies an enrolment and returns its claim. One that is already recorded passes, so a node may repeat it."""
+    claim = decode(pb.Claim, enrolment.by_invite.body)
+    state.require_ours(claim.federation)
+    verify(pb.Claim, enrolment.by_invite, claim.invite_key)
+    if verify(pb.Claim, enrolment.by_participant, claim.participant_key) != claim:
+        raise Refused("the invite and the participant signed different claims")
+    spent = state.claims.get(claim.invite_key)
+    if spent and spent != claim:
+        raise Refused("this invite has been used; each site needs one of its own")
+    signers = [approval.organisation for approval in enrolment.approvals]
+    if len(signers) < 2 or len(set(signers)) < len(signers):
+        raise Refused("an invite needs the signatures of two organisations")
+    for approval in enrolment.approvals:
+        ticket = verify(pb.Ticket, approval.ticket, state.organisation_key(approval.organisation))
+        if (ticket.federation, ticket.invite_key) != (claim.federation, claim.invite_key):
+            raise Refused("an organisation signed a different invite")
+        if not spent and time_ms > ticket.expires_ms:
+            raise Refused(f"this invite expired on {stamp(ticket.expires_ms)}; ask for a new one")
+    if not spent and state.participants.get(pseudonym(claim.participant_key)):
+        raise Refused("this key is already enrolled")
+    return claim
+
+
+def enrol(state: LedgerState, call: Call, batch: pb.Enrolments) -> None:
+    claims = [decode(pb.Claim, enrolment.by_invite.body) for enrolment in batch.enrolments]
+    state.claims.many([(claim.invite_key,) for claim in claims])
+    state.participants.many([(pseudonym(claim.participant_key),) for claim in claims])
+    for enrolment in batch.enrolments:
+        claim = check_enrolment(state, enrolment, call.time_ms)
+        if not state.claims.get(claim.invite_key):
+            who = pseudonym(claim.participant_key)
+            state.claims.put(claim, claim.invite_key)
+            state.participants.put(pb.Participant(id=who, key=claim.participant_key, enrolled_ms=call.time_ms), who)
+            state.head.enrolled += 1
+    state.save_head()

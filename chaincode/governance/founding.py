@@ -1,0 +1,88 @@
+"""Founding a federation and amending its rules. Each takes the same call from every organisation."""
+
+import hashlib
+import math
+
+from chaincode.erasure.methods.scale_subtract import suits
+from chaincode.state import FORMAT, LedgerState
+from fl_core.ledger.contract_api import Call, Refused
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import encode
+
+
+def federation_id(charter: pb.Charter) -> bytes:
+    return hashlib.sha256(encode(charter)).digest()
+
+
+def pinned_hash(charter: pb.Charter) -> bytes:
+    """Returns the hash of the block that nodes trust, which they show as the genesis."""
+    return charter.configuration or charter.genesis
+
+
+def check_charter(charter: pb.Charter) -> None:
+    names = [organisation.name for organisation in charter.organisations]
+    keys = [organisation.key for organisation in charter.organisations]
+    if charter.format != FORMAT:
+        raise Refused(f"the charter has format {charter.format}; this contract runs format {FORMAT}")
+    if len(names) < 2 or len(set(names)) < len(names) or len(set(keys)) < len(keys):
+        raise Refused("a charter needs two or more organisations, each with a key of its own")
+    fixed = [charter.genesis, charter.gateway_key, charter.definition, charter.initial_model, *keys]
+    if any(len(value) != 32 for value in fixed) or len(charter.configuration) not in (0, 32):
+        raise Refused("a charter's digests and keys are 32 bytes each")
+    _check(charter.rules)
+
+
+def found(state: LedgerState, call: Call, charter: pb.Charter) -> None:
+    if state.federations.get():
+        raise Refused("this ledger already has its federation")
+    check_charter(charter)
+    names = [organisation.name for organisation in charter.organisations]
+    if call.caller.organisation not in names:
+        raise Refused("the caller's organisation is not in this charter")
+    state.charters.put(charter, call.caller.organisation)
+    if all(state.charters.get(name) == charter for name in names):
+        for name in names:
+            state.charters.delete(name)
+        state.federations.put(
+            pb.Federation(id=federation_id(charter), charter=charter, rules=charter.rules, founded_ms=call.time_ms)
+        )
+        initial = pb.Round(status=pb.Round.CLOSED, model=charter.initial_model, ended_ms=call.time_ms)
+        state.rounds.put(initial, 0)
+        state.files.put(pb.FileRecord(), charter.initial_model)
+        state.files.put(pb.FileRecord(), charter.definition)
+        state.heads.put(pb.Head())
+
+
+def amend(state: LedgerState, call: Call, rules: pb.Rules) -> None:
+    _check(rules)
+    federation = state.federation
+    names = [organisation.name for organisation in federation.charter.organisations]
+    state.amendments.put(rules, call.caller.organisation)
+    if all(state.amendments.get(name) == rules for name in names):
+        for name in names:
+            state.amendments.delete(name)
+        federation.rules.CopyFrom(rules)
+        state.federations.put(federation)
+
+
+def _check(rules: pb.Rules) -> None:
+    positive = [
+        rules.rounds,
+        rules.min_participants,
+        rules.min_updates,
+        rules.round_seconds,
+        rules.max_marking_scale,
+    ]
+    if (
+        not all(positive)
+        or not 0 < rules.max_examples < 2**29
+        or not 0 < rules.alpha_ppm <= 50_000
+        or rules.marking_rounds > 1000
+        or rules.aggregation not in pb.Aggregation.values()
+        or not 0 <= rules.robustness.clip_norm < math.inf
+        or rules.unlearning not in pb.Unlearning.values()
+        or rules.unlearning == pb.NO_UNLEARNING
+    ):
+        raise Refused("one of these rules is out of range")
+    if not suits(rules.unlearning, [rules.aggregation]):
+        raise Refused("unlearning by scaling, subtraction or FedEraser needs FedAvg")

@@ -1,0 +1,1 @@
+"""Training rounds, from their opening to their model."""

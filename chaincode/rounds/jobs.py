@@ -1,0 +1,114 @@
+"""Does the heavy part of closing a round. It is the contract's only contact with stored files."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING, Protocol
+
+from chaincode.crypto.accumulator import accumulate
+from fl_core.base.errors import Problem
+from fl_core.ledger.contract_api import NotReady, Refused
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.store.api import Store
+from fl_core.tensors.definition import layout_in, read_definition
+
+if TYPE_CHECKING:
+    from chaincode.aggregation import Aggregate
+
+# A running simulation holds up its peer's commits, so it waits no longer than this for a result.
+PATIENCE_SECONDS = 0.25
+# But each call reads all of its round's updates, so in a very large round many short calls would starve the work.
+_PATIENCE_SECONDS_PER_INPUT = 0.0002
+
+
+class Work(Protocol):
+    """Does what the contract needs stored files for. An endorser computes; an auditor may answer from the ledger."""
+
+    def result(self, job: pb.Job) -> pb.Result: ...
+
+    def require_deleted(self, digests: Sequence[bytes], current_model: bytes) -> None: ...
+
+
+def files_of(job: pb.Job) -> list[bytes]:
+    """Returns the digests of the updates that a job names."""
+    return [digest for entry in job.inputs for digest in (entry.update, entry.stored) if digest]
+
+
+def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
+    """Computes a job's model and accumulators. The model is stored only if `publish`."""
+    from chaincode.aggregation import Contribution, aggregate, correct  # NumPy is slow to load
+    from chaincode.aggregation.rules.federaser import Pair, calibrate
+
+    layout = layout_in(read_definition(store, job.definition))
+    if job.correction:
+        terms = [(entry.update, entry.coefficient) for entry in job.inputs]
+        bounds = {entry.update: entry.clip_norm for entry in job.inputs if entry.clip_norm}
+        model = correct(store, layout, job.base_model, terms, context=job.context, clip_norms=bounds, publish=publish)
+        return pb.Result(model=model)
+    if job.calibration:
+        pairs = [Pair(each.update, each.weight, each.stored, each.clip_norm) for each in job.inputs if each.weight]
+        bound = job.robustness.clip_norm
+        return _result(
+            job, calibrate(store, layout, job.base_model, pairs, context=job.context, clip_norm=bound, publish=publish)
+        )
+    made = aggregate(
+        store,
+        layout,
+        job.base_model,
+        [Contribution(entry.update, entry.weight) for entry in job.inputs if entry.weight],
+        context=job.context,
+        rule=pb.Aggregation.Name(job.aggregation).lower(),
+        outliers=job.robustness.outliers,
+        keep=job.robustness.keep,
+        clip_norm=job.robustness.clip_norm,
+        publish=publish,
+    )
+    return _result(job, made)
+
+
+def _result(job: pb.Job, made: "Aggregate") -> pb.Result:
+    reasons = made.left_out | {entry.update: "no_examples" for entry in job.inputs if not entry.weight}
+    left_out = [pb.LeftOut(update=digest, reason=reason.upper()) for digest, reason in sorted(reasons.items())]
+    return pb.Result(model=made.model, accumulators=accumulate(made.used) if made.used else [], left_out=left_out)
+
+
+class EndorserWork:
+    """Computes beside the transaction, from this organisation's own copy of the files."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="aggregation")
+        self._lock = threading.Lock()
+        self._latest: tuple[pb.Job, Future[pb.Result]] | None = None
+
+    def result(self, job: pb.Job) -> pb.Result:
+        with self._lock:
+            if self._latest is None or self._latest[0] != job:
+                self._latest = job, self._worker.submit(compute, self._store, job, publish=True)
+            future = self._latest[1]
+        _await(job, future)
+        try:
+            return future.result()
+        except (Problem, OSError) as problem:
+            self._latest = None  # the file may be back by the next call
+            raise Refused(f"the model cannot be computed: {problem}") from None
+
+    def require_deleted(self, digests: Sequence[bytes], current_model: bytes) -> None:
+        made = [model for model in self._made_from(set(digests)) if model != current_model]
+        if kept := [digest for digest in [*digests, *made] if self._store.has(digest)]:
+            raise Refused(f"{len(kept)} of the erased files are still in the store, such as {kept[0].hex()}")
+
+    def _made_from(self, digests: set[bytes]) -> list[bytes]:
+        """Returns any model being made from these files by a round that was cut short: no record names it."""
+        if (latest := self._latest) is None:
+            return []
+        job, future = latest
+        if digests.isdisjoint([job.base_model, *files_of(job)]):
+            return []
+        _await(job, future)
+        return [] if future.exception() else [future.result().model]
+
+
+def _await(job: pb.Job, future: Future[pb.Result]) -> None:
+    if not wait([future], max(PATIENCE_SECONDS, _PATIENCE_SECONDS_PER_INPUT * len(job.inputs))).done:
+        raise NotReady("the model is still being computed")

@@ -1,0 +1,135 @@
+"""The ledger's state as typed tables. Unlike Fabric's, a read here sees the transaction's own writes."""
+
+from collections.abc import Sequence
+from typing import Generic
+
+from fl_core.ledger.contract_api import Refused, State
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import M, encode
+
+FORMAT = 1
+Key = tuple[int | bytes | str, ...]
+# Fabric cannot store an empty value, which is how protobuf writes a message that holds only defaults.
+_TAG = bytes([FORMAT])
+
+
+def _spell(part: int | bytes | str) -> str:
+    return f"{part:010d}" if isinstance(part, int) else part.hex() if isinstance(part, bytes) else part
+
+
+class Table(Generic[M]):
+    """The records of one message type, each under the table's name and a key."""
+
+    def __init__(self, state: State, name: str, kind: type[M]) -> None:
+        self._state, self._name, self._kind = state, name, kind
+        self._known: dict[str, M | None] = {}
+        self._written: set[str] = set()
+        self._listed: dict[str, list[M]] = {}  # by prefix, until the next write
+
+    def key(self, *key: int | bytes | str) -> str:
+        return "/".join([self._name, *map(_spell, key)]) if key else self._name
+
+    def get(self, *key: int | bytes | str) -> M | None:
+        name = self.key(*key)
+        return self._known[name] if name in self._known else self.many([key])[0]
+
+    def __getitem__(self, key: int | bytes) -> M:
+        found = self.get(key)
+        if found is None:
+            raise Refused(f"the ledger has no {self._name} {key.hex() if isinstance(key, bytes) else key}")
+        return found
+
+    def many(self, keys: Sequence[Key]) -> list[M | None]:
+        """Reads several records in one trip to the peer. Later reads of these keys make none."""
+        names = [self.key(*key) for key in keys]
+        if unread := [name for name in names if name not in self._known]:
+            self._known.update(zip(unread, map(self._parse, self._state.get_many(unread)), strict=True))
+        return [self._known[name] for name in names]
+
+    def all(self, *key: int | bytes | str) -> list[M]:
+        """Returns the records under a key prefix. Cached, as the gateway counts a round's updates at every arrival."""
+        prefix = self.key(*key) + "/"
+        if prefix not in self._listed:
+            self._listed[prefix] = self._list(prefix)
+        return list(self._listed[prefix])
+
+    def _list(self, prefix: str) -> list[M]:
+        names = {name for name in self._written if name.startswith(prefix)}
+        for name, value in self._state.scan(prefix):
+            names.add(name)
+            if name not in self._known:
+                self._known[name] = self._parse(value)
+        return [found for name in sorted(names) if (found := self._known[name]) is not None]
+
+    def put(self, record: M, *key: int | bytes | str) -> None:
+        name = self.key(*key)
+        self._known[name] = record
+        self._written.add(name)
+        self._listed.clear()
+        self._state.put(name, _TAG + encode(record))
+
+    def delete(self, *key: int | bytes | str) -> None:
+        name = self.key(*key)
+        self._known[name] = None
+        self._listed.clear()
+        self._state.delete(name)
+
+    def _parse(self, value: bytes | None) -> M | None:
+        if value is not None and value[:1] != _TAG:
+            raise Refused(f"a {self._name} record has format {value[0]}; this release reads format {FORMAT}")
+        return None if value is None else self._kind.FromString(value[1:])
+
+
+class LedgerState:
+    """Every table of the ledger's state, as one transaction sees it."""
+
+    def __init__(self, state: State) -> None:
+        self.federations = Table(state, "federation", pb.Federation)
+        self.heads = Table(state, "head", pb.Head)
+        self.charters = Table(state, "charter", pb.Charter)  # by organisation, until all agree
+        self.amendments = Table(state, "amendment", pb.Rules)  # likewise
+        self.claims = Table(state, "claim", pb.Claim)  # by invite key
+        self.participants = Table(state, "participant", pb.Participant)
+        self.motions = Table(state, "motion", pb.Motion)  # to revoke, by participant
+        self.rounds = Table(state, "round", pb.Round)
+        self.updates = Table(state, "update", pb.Update)  # by round, then participant
+        self.files = Table(state, "file", pb.FileRecord)
+        self.requests = Table(state, "request", pb.Request)
+        self.outcomes = Table(state, "outcome", pb.Signed)  # by request
+        self.erased = Table(state, "erased", pb.Erased)  # by round
+
+    @property
+    def federation(self) -> pb.Federation:
+        found = self.federations.get()
+        if found is None:
+            raise Refused("no federation has been founded on this ledger yet")
+        return found
+
+    @property
+    def head(self) -> pb.Head:
+        return self.heads.get() or pb.Head()
+
+    @property
+    def open_round(self) -> pb.Round | None:
+        return self.rounds[self.head.last_round] if self.head.round_open else None
+
+    @property
+    def model(self) -> bytes:
+        return self.rounds[self.head.model_round].model
+
+    def save_head(self) -> None:
+        self.heads.put(self.head)
+
+    def organisation_key(self, name: str) -> bytes:
+        for organisation in self.federation.charter.organisations:
+            if organisation.name == name:
+                return organisation.key
+        raise Refused("that organisation is not in this federation")
+
+    def require_ours(self, federation: bytes) -> None:
+        if federation != self.federation.id:
+            raise Refused("this was signed for another federation")
+
+
+def statement_of(update: pb.Update) -> pb.Statement:
+    return pb.Statement.FromString(update.statement.body)

@@ -1,0 +1,1 @@
+"""The contract's part in the watermark: the coin and the hypothesis test."""

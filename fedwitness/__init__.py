@@ -1,0 +1,1 @@
+"""Federated learning in which nobody has to take the operator's word."""

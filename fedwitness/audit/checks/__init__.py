@@ -1,0 +1,1 @@
+"""The checks of rounds, erasure requests and reward claims."""

@@ -1,0 +1,112 @@
+"""Brings a checkpoint up to date from sources that are not trusted. It only ever holds blocks that passed."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+
+from fabric_protos.common.common_pb2 import Block
+
+from fedwitness.audit.check_result import CheckResult, Status, counted
+from fedwitness.audit.evidence import contract_replay
+from fl_core.base.errors import Unavailable
+from fl_core.ledger.api import Connection
+from fl_core.ledger.protocol.blocks import data_hash, flags_of, header_hash
+from fl_core.ledger.validation import chain
+from fl_core.ledger.validation.chain import BadBlock, ChainValidator
+from fl_core.ledger.world_state import WorldState
+
+CHECKPOINT = "saved checkpoint"
+PEERS = "peers agree"
+
+
+class Chain:
+    """The blocks that have passed every check, as the state that they lead to."""
+
+    def __init__(self, state: WorldState, genesis: bytes) -> None:
+        self.state, self.genesis = state, genesis
+        self.replay = ChainValidator(state, genesis, contract_replay.chartered)
+        self.resumed_at = state.height
+
+    def extend(self, blocks: Iterable[Block], start: int, source: str) -> int:
+        """Checks the new blocks, compares the known ones, and returns the height that the source reached."""
+        reached = start
+        for block in blocks:
+            if reached >= self.state.height:
+                contract_replay.apply(self.replay, block)
+            elif not self._is_known(reached, block):
+                check = CHECKPOINT if reached < self.resumed_at else PEERS
+                raise BadBlock(reached, check, f"{source} has another block there than was seen before: a fork")
+            reached += 1
+        return reached
+
+    def require_reached(self, reached: int, source: str) -> None:
+        if reached < self.resumed_at:
+            reason = f"it was seen before, but {source} now ends before it: the ledger was cut short"
+            raise BadBlock(self.resumed_at - 1, CHECKPOINT, reason)
+
+    def follow(self, peers: Mapping[str, Connection]) -> tuple[Connection, list[CheckResult]]:
+        """Reads every peer, to find one that forks or holds blocks back. Returns the furthest, and how they agree."""
+        reached: dict[str, int] = {}
+        trouble: list[str] = []
+        flags: dict[int, int] = {}
+
+        def compared(blocks: Iterable[Block], source: str) -> Iterable[Block]:
+            for block in blocks:  # no hash covers the flags
+                if flags.setdefault(block.header.number, hash(flags_of(block))) != hash(flags_of(block)):
+                    raise BadBlock(block.header.number, PEERS, f"{source} marks other transactions as valid")
+                yield block
+
+        with self.replay.batch():
+            self.resumed_at = self.state.height
+            start = max(self.resumed_at - 1, 0)
+            for source, ledger in peers.items():
+                try:
+                    reached[source] = self.extend(compared(ledger.blocks(start), source), start, source)
+                except Unavailable as problem:
+                    trouble.append(str(problem))
+        if not reached:
+            raise Unavailable(f"the ledger cannot be read: {trouble[0]}")
+        if not trouble:
+            self.require_reached(max(reached.values()), "the ledger")
+        trouble += [f"{source} is behind the checkpoint" for source, end in reached.items() if end <= start]
+        longest = peers[max(reached, key=reached.__getitem__)]
+        if trouble:
+            return longest, [CheckResult(PEERS, Status.INCOMPLETE, "; ".join(trouble))]
+        if len(peers) == 1:
+            return longest, []
+        shared = counted(min(reached.values()), "block")
+        return longest, [CheckResult(PEERS, Status.PASSED, f"{' and '.join(peers)} hold the same {shared}")]
+
+    def again(self, read: Callable[[], Iterable[Block]]) -> Iterator[Block]:
+        """Yields the checkpoint's blocks from `read`, since it keeps only their hashes."""
+        height, count = self.state.height, 0
+        for block in islice(read(), height):
+            if not self._is_known(count, block):
+                break
+            count += 1
+            yield block
+        if count < height:
+            raise Unavailable(f"block {count} changed while it was being read; run this again")
+
+    def findings(self) -> list[CheckResult]:
+        """Returns the checks that every block in the checkpoint has passed."""
+        state, organisations = self.state, " and ".join(contract_replay.chartered(self.state))
+        passed = {
+            chain.GENESIS: self.genesis.hex(),
+            chain.HASH_CHAIN: f"{counted(state.height, 'block')}, ending in {state.head_hash.hex()}",
+            chain.ORDERER_SIGNATURE: "on every block",
+            chain.CONFIGURATION: "certificates and policies are taken as they stood at each block",
+            chain.VALIDITY: f"every flag worked out again; each valid call is endorsed by {organisations}",
+            contract_replay.CHARTER: "made for this ledger, and each of its organisations had to endorse",
+            contract_replay.CONTRACT: "every call, run again, gives the same records",
+        }
+        if self.resumed_at:
+            passed[CHECKPOINT] = f"the first {counted(self.resumed_at, 'block')} passed before, and still stand"
+        return [CheckResult(check, Status.PASSED, detail) for check, detail in passed.items()]
+
+    def _is_known(self, number: int, block: Block) -> bool:
+        header = block.header
+        return header_hash(header) == self.state.hash_at(number) and data_hash(block.data.data) == header.data_hash
+
+
+def refuted(block: BadBlock) -> CheckResult:
+    return CheckResult(block.check, Status.FAILED, f"block {block.block}: {block.reason}")

@@ -1,0 +1,308 @@
+"""A report as a list of blocks. HTML, PDF and CSV are each only a way of setting these."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from fedwitness.audit.check_result import counted, spans
+from fedwitness.audit.report import figures, plain_language, schema
+
+MAX_ROWS_SET = 300  # on a page; JSON and CSV have them all
+STAYS = (
+    "A ledger cannot be edited. It keeps each participant's pseudonym and public key; the rounds that it took part in, "
+    "with the example count, loss and accuracy that it signed; the digests of its updates; its requests; and the "
+    "digests and labels of its test inputs. It holds no weights, data, test inputs, names or addresses. Each file's "
+    "digest is salted, and says nothing once the file is deleted. Whoever knows which site had a pseudonym can still "
+    "link those entries to that site."
+)
+
+
+@dataclass(frozen=True)
+class Block:
+    """`kind` is title, note, verdict, facts, heading, subheading, paragraph, list, table, figure, command or break."""
+
+    kind: str
+    text: str = ""  # for a figure, its SVG
+    label: str = ""  # a verdict's name, a figure's caption, or a table's name as a file
+    tone: str = "open"
+    columns: Sequence[str] = ()  # one that starts with # holds hashes or ids
+    rows: Sequence[Sequence[str]] = field(default_factory=list)
+
+
+def blocks_of(report: schema.Report) -> list[Block]:
+    facts = report.facts
+    blocks = list(_first_page(report))
+    for request in [] if facts.scope.rounds else facts.requests:
+        if not facts.scope.request:
+            blocks += [
+                Block("break"),
+                Block("heading", f"Erasure request {request.id}"),
+                *_in_plain_words(report, request),
+            ]
+        blocks += _details(report, request)
+    return [*blocks, *_rounds(report), *_verification(report)]
+
+
+def _first_page(report: schema.Report) -> Iterator[Block]:
+    facts, scope = report.facts, report.facts.scope
+    subject = f"rounds {scope.rounds[0]} to {scope.rounds[1]}" if scope.rounds else "a federation's training"
+    yield Block("title", f"Evidence report on {'an erasure request' if scope.request else subject}")
+    yield Block(
+        "note",
+        f"Federation “{facts.federation.name}”{f', request {scope.request}' if scope.request else ''}. "
+        f"As of {plain_language.when(facts.ledger.as_of)}. Signed by an auditor of {report.auditor.organisation}.",
+    )
+    if scope.request:
+        yield from _in_plain_words(report, facts.requests[0])
+    else:
+        yield _overall(report)
+        erasures = f"{counted(len(facts.requests), 'erasure request')}{' on these rounds' if scope.rounds else ''}."
+        rows = [
+            ("What was done", plain_language.training(report)),
+            ("What was checked", plain_language.checked(report)),
+        ]
+        yield Block("facts", rows=[*rows, ("What was asked", erasures)])
+        if facts.requests:
+            columns = ["#Request", "Received", "Deadline", "Declared done", "Verdict"]
+            yield Block(
+                "table", label="requests", columns=columns, rows=[_request_row(each) for each in facts.requests]
+            )
+    yield Block("subheading", "What the evidence does not show")
+    yield Block("list", rows=[[limit] for limit in plain_language.not_shown(report)])
+    if facts.requests:
+        yield Block("note", plain_language.LAW)
+    yield Block("break")
+    if not scope.request:
+        events = [(facts.federation.founded, "The federation is founded.")]
+        events += [(each.ended, f"Round {each.round} ends.") for each in facts.rounds[1:2] + facts.rounds[2:][-1:]]
+        events += [(each.received, f"Request {each.id} is received.") for each in facts.requests]
+        events += [(each.done, f"Request {each.id} is declared done.") for each in facts.requests if each.done]
+        yield Block("heading", "Timeline")
+        yield Block(
+            "table", label="timeline", columns=["Time (UTC)", "Event"], rows=[(_time(t), w) for t, w in sorted(events)]
+        )
+        yield from _lineage(report, facts.federation.model_round, "current", [])
+
+
+def _overall(report: schema.Report) -> Block:
+    requests = report.facts.requests
+    kept = {request for request, check in report.checks.deletions.items() if check.status == "failed"}
+    if failing := [each for each in requests if each.verdict == "NOT FORGOTTEN" or each.overdue or each.id in kept]:
+        text = f"The records pass their checks. They show {counted(len(failing), 'erasure request')} unmet or overdue."
+        return Block("verdict", text, "REQUESTS NOT MET", "bad")
+    if any(check.status == "incomplete" for check in report.checks.findings):
+        return Block("verdict", "Nothing was found wrong, but not every check could be made.", "INCOMPLETE")
+    if unsettled := [each for each in requests if each.verdict not in plain_language.TONES]:
+        text = f"The records pass their checks. They show {counted(len(unsettled), 'erasure request')} not yet settled."
+        return Block("verdict", text, "REQUESTS OPEN")
+    if late := [each for each in requests if each.done and each.done > each.deadline]:
+        text = f"The records pass their checks. They show {counted(len(late), 'erasure request')} met late."
+        return Block("verdict", text, "REQUESTS MET LATE")
+    return Block(
+        "verdict", "The records pass every check, and each step in them followed the rules.", "VERIFIED", "good"
+    )
+
+
+def _request_row(request: schema.Request) -> list[str]:
+    late = " (late)" if request.done and request.done > request.deadline else ""
+    done = f"{request.done:%Y-%m-%d}{late}" if request.done else "no"
+    verdict = request.verdict + (", overdue" if request.overdue else "")
+    return [request.id, f"{request.received:%Y-%m-%d}", f"{request.deadline:%Y-%m-%d}", done, verdict]
+
+
+def _in_plain_words(report: schema.Report, request: schema.Request) -> Iterator[Block]:
+    deletion, meaning = report.checks.deletions.get(request.id), plain_language.MEANINGS[request.verdict]
+    tone = plain_language.TONES.get(request.verdict, "open")
+    if deletion and deletion.status == "failed":
+        meaning, tone = f"{meaning} Files that were to be deleted were NOT.", "bad"
+    elif tone == "good" and any(check.status == "incomplete" for check in report.checks.findings):
+        meaning, tone = f"{meaning} This is the ledger's verdict; the auditor could not make every check of it.", "open"
+    yield Block("verdict", meaning, request.verdict, tone)
+    rows = [
+        ("What was asked", plain_language.asked(request)),
+        ("What was done", plain_language.done(request, deletion)),
+        ("When", plain_language.timing(request, report.facts.ledger.as_of)),
+        ("What it shows", plain_language.shown(request)),
+    ]
+    yield Block(
+        "facts",
+        rows=rows + ([("What was checked", plain_language.checked(report))] if report.facts.scope.request else []),
+    )
+
+
+def _details(report: schema.Report, request: schema.Request) -> Iterator[Block]:
+    alone = bool(report.facts.scope.request)
+    heading, prefix = ("heading", "") if alone else ("subheading", f"{request.id}-")
+    yield Block(heading, "Timeline")
+    rows = [(_time(event.time), event.what) for event in request.timeline]
+    yield Block("table", label=f"{prefix}timeline", columns=["Time (UTC)", "Event"], rows=rows)
+    if alone:
+        pending = request.verdict == "PENDING"
+        yield from _lineage(report, request.model_round, "current" if pending else "judged", request.covered_rounds)
+    if request.test:
+        yield Block(heading, "The watermark")
+        yield from _watermark(request, request.test, prefix)
+
+    yield Block(heading, "What was deleted")
+    columns = ["What", "Standing", "On what evidence"]
+    yield Block("table", label=f"{prefix}deleted", columns=columns, rows=_deleted(report, request))
+
+    yield Block(heading, "Who trained on affected models")
+    yield Block(
+        "paragraph",
+        f"{counted(len(request.recipients), 'other participant')} could fetch, to train on it, a model that owed "
+        "something to the leaver. They may be recipients under Article 19. Any enrolled participant may fetch a model, "
+        "and the ledger does not record downloads.",
+    )
+    if request.recipients:
+        turns = [(each.participant, spans(each.selected), spans(each.trained) or "none") for each in request.recipients]
+        columns = ["#Participant", "Selected in rounds", "Sent an update in"]
+        yield Block("table", label=f"{prefix}recipients", columns=columns, rows=turns)
+
+    yield Block(heading, "The request's transactions")
+    yield Block("paragraph", f"The participant's pseudonym is {request.participant}.")
+    recorded = [(str(each.block), each.what, each.transaction) for each in request.timeline if each.transaction]
+    yield Block("table", label=f"{prefix}transactions", columns=["Block", "Event", "#Transaction"], rows=recorded)
+
+
+def _lineage(report: schema.Report, judged: int, label: str, covered: Sequence[int]) -> Iterator[Block]:
+    rounds = report.facts.rounds
+    if any(each.model for each in rounds):
+        yield Block("heading", "Lineage of the models")
+        caption = "Each model, by the number of its round, follows the model that it was made from."
+        yield Block("figure", figures.lineage(rounds, judged, label, set(covered)), caption)
+    if any(each.accuracy is not None for each in rounds):
+        yield Block("heading", "Accuracy by round")
+        caption = (
+            "As the nodes signed it, each on its own training data, weighted by example count. Nobody has checked "
+            "these figures. Dashed red marks rounds whose models were retired."
+        )
+        yield Block("figure", figures.accuracy(rounds), caption)
+
+
+def _watermark(request: schema.Request, test: schema.Test, prefix: str) -> Iterator[Block]:
+    yield Block(
+        "paragraph",
+        f"The participant fixed {2 * test.pairs:,} secret test inputs. A coin that neither side could choose made "
+        "half of them marks, which it taught the model, and half controls, which it did not. A model that never learnt "
+        "from the participant cannot tell the two apart. Plain inputs show whether the model works at all."
+        if test.references
+        else f"The participant taught the model {test.pairs:,} secret test inputs, its marks. It kept none back as "
+        "controls, so these figures do not count towards the verdict, which rests on lineage.",
+    )
+    yield Block("figure", figures.watermark(test), "The share of each kind of input that the model answered correctly.")
+    before, after = test.before, test.after
+    rows = [
+        ("Finding", f"inconclusive: {test.doubt}" if test.doubt else test.finding),
+        ("Marks right, before and after", f"{before.marks_right} and {after.marks_right}, of {test.pairs}"),
+        *(_against_controls(test) if test.references else []),
+        (
+            "Chance of detecting an unchanged watermark (A2E, Theorem 1)",
+            f"{min(test.theorem_1_confidence, 0.9999):.2%}",
+        ),
+    ]
+    rows += [
+        (f"Recheck for {each.organisation}", counted(each.false_answers, "false answer")) for each in request.rechecks
+    ]
+    yield Block("table", label=f"{prefix}watermark", columns=["Measure", "Value"], rows=rows)
+
+
+def _against_controls(test: schema.Test) -> list[tuple[str, str]]:
+    before, after = test.before, test.after
+    return [
+        ("Controls right, before and after", f"{before.controls_right} and {after.controls_right}, of {test.pairs}"),
+        ("Plain inputs right", f"{before.references_right} and {after.references_right}, of {test.references}"),
+        ("Chance of falsely accusing a clean model (α)", f"at most {test.alpha:g}"),
+        ("Chance of so large a lead by luck (Fisher's p)", f"{test.p_value:.3g}"),
+        (
+            "The marks' remaining lead, at 95% confidence",
+            f"at most {test.gap_upper_bound:.2f}; removal needs under 0.30",
+        ),
+    ]
+
+
+def _deleted(report: schema.Report, request: schema.Request) -> list[tuple[str, str, str]]:
+    rows, check = [], report.checks.deletions.get(request.id)
+    if request.lineage == "clean" and request.verdict != "PENDING":
+        partly = not _is_recomputed(report, request.model_round)
+        how = "The ledger's lineage, and each round's accumulator opened whole."
+        rows.append(("The covered contributions, from the judged model", "only attested" if partly else "proven", how))
+    if request.retired_models:
+        how = "The rules, which the auditor ran again, let no round start from a retired model."
+        rows.append((f"The models of rounds {spans(request.retired_models)}, from further training", "proven", how))
+    if request.deletion and check and check.status == "failed":
+        rows.append(("The retired files, from the store", "NOT DELETED", check.detail))
+    elif request.deletion:
+        files = (
+            f"{counted(request.deletion.models, 'model file')} and {counted(request.deletion.updates, 'update file')}"
+        )
+        how = f"Every organisation's endorser found them gone at {_time(request.deletion.time)} UTC."
+        rows.append((f"{files}, from the store", "only attested", how))
+    else:
+        rows.append(("Files in the store", "not deleted", "No deletion is on record."))
+    if request.kept_updates:
+        why = "They were made on affected models. An approximate method needs them for later erasures."
+        why = why if request.lineage == "corrected" else "They were made on affected models."
+        rows.append(
+            (f"{request.kept_updates:,} updates of others, in rounds {spans(request.kept_rounds)}", "kept", why)
+        )
+    if request.unretired_models:
+        rows.append(
+            (f"The models of rounds {spans(request.unretired_models)}", "kept", "They descend from covered updates.")
+        )
+    return [*rows, ("Copies held by anyone", "not shown", "No evidence can show that a copy was destroyed.")]
+
+
+def _is_recomputed(report: schema.Report, number: int) -> bool:
+    """Whether that round was, and every round behind its model."""
+    bases = {each.round: each.base_round for each in report.facts.rounds}
+    while number and report.checks.rounds.get(number, "").startswith("recomputed"):
+        number = bases[number]
+    return not number
+
+
+def _rounds(report: schema.Report) -> Iterator[Block]:
+    yield Block("heading", "What stays on the ledger")
+    yield Block("paragraph", STAYS)
+    yield Block("heading", "Rounds")
+    rows = [
+        (
+            str(each.round),
+            each.task + ("; retired" if each.retired_under else "" if each.model else "; abandoned"),
+            f"{each.used}/{each.updates}" if each.updates else "",
+            "" if each.accuracy is None else f"{each.accuracy:.1%}",
+            report.checks.rounds.get(each.round, "").partition(" under request")[0],
+            each.transaction,
+        )
+        for each in report.facts.rounds
+    ]
+    yield Block(
+        "table", label="rounds", columns=["Round", "Task", "Used", "Accuracy", "Check", "#Transaction"], rows=rows
+    )
+
+
+def _verification(report: schema.Report) -> Iterator[Block]:
+    facts = report.facts
+    yield Block("heading", "The auditor's checks")
+    checks = [(each.check, each.status, each.detail) for each in report.checks.findings]
+    yield Block("table", label="checks", columns=["Check", "Result", "Detail"], rows=checks)
+    yield Block("heading", "How to verify this report")
+    yield Block(
+        "paragraph",
+        "Get a trust file from an organisation or auditor whom you trust, and an evidence bundle from anyone. "
+        "This command needs no network. It checks the signature on this file and works out its facts again.",
+    )
+    yield Block("command", "audit verify --report THIS_FILE --bundle BUNDLE --trust TRUST_FILE")
+    rows = [
+        ("Federation", facts.federation.name),
+        ("Organisations", ", ".join(facts.federation.organisations)),
+        ("Genesis hash", facts.ledger.genesis),
+        (f"Hash of block {facts.ledger.blocks - 1}", facts.ledger.head),
+        *((f"Model of round {each.model_round}", each.model) for each in facts.requests if facts.scope.request),
+        ("Auditor's certificate", report.auditor.certificate),
+    ]
+    yield Block("table", label="ledger", columns=["Item", "#Value"], rows=rows)
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d\N{NO-BREAK SPACE}%H:%M:%S}"

@@ -1,0 +1,1 @@
+"""Data sets for experiments, and their division among sites."""

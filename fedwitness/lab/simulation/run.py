@@ -1,0 +1,143 @@
+"""Runs `fl-lab simulate`: trains a federation on one data set, and optionally has some of its sites leave."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from chaincode.federation_yaml import Settings
+from chaincode.verdict_text import facts
+from fedwitness.lab.data.split import shares
+from fedwitness.lab.simulation.federation import Simulation
+from fedwitness.lab.simulation.workers import Workers
+from fl_core.base.errors import BadInput
+from fl_core.base.files import write_private
+from fl_core.ledger.consortium.folder import Consortium
+from fl_core.messages.generated.node_pb2 import Setup
+from fl_nodes import data
+from fl_nodes.data import Examples
+
+
+@dataclass(frozen=True)
+class Division:
+    """Says which data set is divided among how many sites, and how."""
+
+    source: Path
+    sites: int
+    dirichlet: float | None
+    limit: int | None
+    seed: int
+
+
+def simulate(
+    folder: Path,
+    settings: Settings,
+    division: Division,
+    leavers: Sequence[int],
+    device: str,
+    workers: int | None,
+    say: Callable[[str], None],
+) -> dict[str, Any]:
+    """Trains, has `leavers` (site numbers, from 1) leave, and returns the figures. A second run carries on."""
+    if any(not 1 <= site <= division.sites for site in leavers):
+        raise BadInput(f"--leave takes a site's number, from 1 to {division.sites}")
+    if division.sites < settings.rules().min_participants:
+        raise BadInput(
+            f"this federation needs {settings.rules().min_participants} participants to start; raise --sites"
+        )
+    definition, setup = settings.definition(), Setup(data=str(division.source))
+    examples = data.read(definition, setup).examples
+    test = data.read(definition, setup, "test").examples if data.has_test(division.source) else None
+    parts = shares(examples.labels.numpy(), division.sites, dirichlet=division.dirichlet, seed=division.seed)
+    _claim(folder, division)
+    began, sites = time.monotonic(), [examples.subset(part[: division.limit]) for part in parts]
+    del examples
+    with ExitStack() as stack:
+        count = workers or _usual_workers(settings.rules().participants_per_round or division.sites)
+        pool = stack.enter_context(closing(Workers(count, test))) if count > 1 else None
+        simulation = Simulation(folder, settings, sites, seed=division.seed, device=device, workers=pool)
+        stack.callback(simulation.close)
+        scores = _Scores(simulation, test, say)
+        scores.run()
+        for site in leavers:
+            if simulation.request_of(site - 1) is None:
+                say(f"site {site} leaves")
+                simulation.leave(site - 1)
+        scores.run()
+        replies = [simulation.verify_unlearning(site - 1).view.reply for site in leavers]
+        head = simulation.state.head
+        return {
+            "rounds": head.last_round,
+            "test_accuracy": (scores.by_round.get(head.model_round) or simulation.accuracy(test)) if test else None,
+            "test_accuracy_by_round": scores.by_round,
+            "requests": [facts(reply.request, reply.verdict) for reply in replies],
+            "seconds": round(time.monotonic() - began, 1),
+        }
+
+
+def _usual_workers(sites_per_round: int) -> int:
+    """Returns the default number of workers: one to train on each core, and one to score between rounds."""
+    cores = os.cpu_count() or 1
+    return min(cores, sites_per_round) + 1 if cores > 1 else 1
+
+
+class _Scores:
+    """Announces each new model, with its test accuracy. Workers find that while the next rounds train."""
+
+    def __init__(self, simulation: Simulation, test: Examples | None, say: Callable[[str], None]) -> None:
+        self.by_round: dict[int, float] = {}
+        self._simulation, self._test, self._say = simulation, test, say
+        self._seen = simulation.state.head.model_round
+        self._awaited: deque[tuple[int, Future[float]]] = deque()
+
+    def run(self) -> None:
+        while self._simulation.step():
+            self._look()
+            while self._awaited and self._awaited[0][1].done():
+                self._announce_next()
+        while self._awaited:
+            self._announce_next()
+
+    def _look(self) -> None:
+        simulation = self._simulation
+        number = simulation.state.head.model_round
+        if number == self._seen:
+            return
+        self._seen = number
+        if not self._test:
+            self._say(f"model of round {number}")
+        elif simulation.workers:
+            model = simulation.gateway.store.read(simulation.state.model)
+            self._awaited.append((number, simulation.workers.score(simulation.loaded_model, model)))
+        else:
+            self._announce(number, simulation.accuracy(self._test))
+
+    def _announce_next(self) -> None:
+        number, score = self._awaited.popleft()
+        self._announce(number, score.result())
+
+    def _announce(self, number: int, accuracy: float) -> None:
+        self.by_round[number] = accuracy
+        self._say(f"model of round {number}: test accuracy {accuracy:.1%}")
+
+
+def render(result: dict[str, Any], folder: Path) -> str:
+    accuracy = f"; test accuracy {result['test_accuracy']:.2%}" if result["test_accuracy"] is not None else ""
+    lines = [f"{result['rounds']} rounds in {result['seconds']} s{accuracy}."]
+    lines += [f"request {each['request']}: {each['verdict']}" for each in result["requests"]]
+    return "\n".join([*lines, f"`audit verify --all --dir {folder}` checks its ledger."])
+
+
+def _claim(folder: Path, division: Division) -> None:
+    """Marks the folder as this simulation's, so that it never joins a real federation or swaps its data half-way."""
+    record, wanted = folder / "sites" / "division", repr(asdict(division)).encode()
+    if record.exists() and record.read_bytes() != wanted:
+        raise BadInput(f"{folder} holds a simulation with other data, sites or seed; name a new folder with --dir")
+    if not record.exists() and Consortium.exists(folder):
+        raise BadInput(f"{folder} holds a federation that is not a simulation; name a new folder with --dir")
+    write_private(record, wanted)

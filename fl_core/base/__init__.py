@@ -1,0 +1,1 @@
+"""Errors, time, files, text and network addresses."""

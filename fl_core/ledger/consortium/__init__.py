@@ -1,0 +1,1 @@
+"""The folder that holds a ledger's organisations, with their keys and certificates."""

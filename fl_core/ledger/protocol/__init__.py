@@ -1,0 +1,1 @@
+"""Fabric's data formats: identities, proposals, blocks and the genesis block."""

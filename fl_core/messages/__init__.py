@@ -1,0 +1,1 @@
+"""Protobuf messages, their signatures, and the text files that carry them."""

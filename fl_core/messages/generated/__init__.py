@@ -1,0 +1,1 @@
+"""The code that `make proto` generates from proto/."""

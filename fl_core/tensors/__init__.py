@@ -1,0 +1,1 @@
+"""Models and updates as files, and the layout that they must have."""

@@ -1,0 +1,1 @@
+"""What every command shares: options, exit statuses, logs, progress bars and signals."""

@@ -1,0 +1,74 @@
+"""Gives every command line its shared options, and exits without tracebacks.
+
+Commands import their work inside the callback, so that `--help` loads little more than click.
+"""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fl_core.base.errors import Problem
+
+_TORCH_EXTRA = ("torch", "torchvision", "PIL", "soundfile", "matplotlib")
+
+
+class Command(click.Command):
+    """A command that prints a Problem as one line and exits with its status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (Problem, OSError) as problem:
+            click.echo(f"error: {problem}", err=True)
+            ctx.exit(problem.exit_status if isinstance(problem, Problem) else 3)
+        except ModuleNotFoundError as missing:
+            if missing.name not in _TORCH_EXTRA:
+                raise
+            click.echo(f"error: this needs {missing.name}; install fedwitness with its extra, as '.[torch]'", err=True)
+            ctx.exit(3)
+
+
+class Group(click.Group):
+    """A group whose commands are each a Command."""
+
+    command_class = Command
+
+
+def dir_option(default: str, holds: str) -> Callable[[Any], Any]:
+    folder = click.Path(file_okay=False, resolve_path=True, path_type=Path)
+    return click.option("--dir", "folder", type=folder, default=default, show_default=True, help=holds)
+
+
+federation_dir = dir_option("federation", "The federation's folder.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    envvar="FEDWITNESS_LOG_FORMAT",
+    show_default=True,
+    show_envvar=True,
+    help="With json, one object a line on standard output.",
+)
+store_option = click.option(
+    "--store",
+    metavar="s3://BUCKET/PREFIX|folder",
+    help="Where to keep models and updates; any that exist are moved. S3 takes AWS_* variables. Remembered.",
+)
+existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+new_file = click.Path(dir_okay=False, path_type=Path)
+config_option = click.option(
+    "--config",
+    type=existing_file,
+    default=lambda: "federation.yaml" if Path("federation.yaml").is_file() else None,
+    help="The federation's settings.  [default: federation.yaml, if it is here]",
+)
+
+
+def show(result: Any, text: str, as_json: bool) -> None:
+    click.echo(json.dumps(result, indent=2) if as_json else text)

@@ -1,0 +1,1 @@
+"""What each `fl-node` command does."""

@@ -1,0 +1,140 @@
+"""Runs `fl-node leave`, whether or not `fl-node start` is running on the folder."""
+
+import time
+from pathlib import Path
+
+from filelock import Timeout
+
+from fl_core.base.clock import now_ms
+from fl_core.base.errors import BadInput
+from fl_core.messages import armour
+from fl_core.messages.generated import node_pb2 as api
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import request_id
+from fl_nodes.client.session import connected
+from fl_nodes.commands.start import Say, cached_learner, definition_in, finish_leaving, note_erased, read_records, run
+from fl_nodes.erasure.leaver import NO_WATERMARK, describe_mark
+from fl_nodes.journal import Departure, NodeFolder
+from fl_nodes.participant import Participant
+
+SHOWS_RECORDS = (
+    "This federation's watermark is made from single records, slightly changed, and its test shows them to the "
+    "operator. `fl-node leave --now` leaves without it."
+)
+NO_MARK_BY_DEFAULT = "A partial erasure makes no watermark unless --mark is given, so its verdict will rest on lineage."
+SHOWS_DIFFERENCE = (
+    "The probes are made from the records that remain. From the tests of two marked erasures the operator can work "
+    "out the records that were erased in between."
+)
+_GLANCE_SECONDS = 0.2
+
+
+def leave(
+    folder: NodeFolder,
+    record_list: Path | None,
+    marking_seconds: float,
+    output: Path | None,
+    confirm: Say,
+    say: Say,
+    *,
+    mark: bool = False,
+) -> bytes:
+    """Asks for an erasure and returns the request's id. Repeating it carries on, and never makes a second request."""
+    folder.require(api.Credentials)
+    forget = fingerprints_of(folder, record_list, say) if record_list else set()
+    if folder.unfinished_departure() is None:
+        if forget and forget <= folder.forgotten():
+            raise BadInput("an earlier request covers all of those records; see `fl-node status`")
+        if marking_seconds and forget and not mark:
+            say(NO_MARK_BY_DEFAULT)
+        elif marking_seconds and definition_in(folder.require(api.Invite)).watermark == "a2e":
+            say(SHOWS_RECORDS)
+        elif marking_seconds and (forget or any(each.progress.probes for each in folder.departures())):
+            say(SHOWS_DIFFERENCE)
+        what = "those records" if forget else "this site, which cannot rejoin,"
+        confirm(f"Ask for {what} to be erased from the federation's models?")
+    intend(folder, forget, marking_seconds=marking_seconds, offline=output is not None, time_ms=now_ms(), mark=mark)
+    request = carry_out(folder, say).progress.request
+    if output:
+        armour.save(output, pb.Filing(request=request))
+    return request_id(request)
+
+
+def fingerprints_of(folder: NodeFolder, record_list: Path, say: Say) -> set[bytes]:
+    """Returns the fingerprints of the listed records, and says which records those are."""
+    from fl_nodes.data.reader import shown
+    from fl_nodes.erasure.record_list import read_list
+
+    setup = folder.require(api.Setup)
+    records = read_records(folder.require(api.Invite), setup)
+    everything, indices = records.examples.fingerprints(), read_list(record_list, records, setup.id_column)
+    listed = {everything[index] for index in indices}
+    if listed | note_erased(folder, records) >= set(everything):
+        raise BadInput("that would leave no records; run `fl-node leave` without --records to leave altogether")
+    described = shown([*map(records.describe, indices)])
+    say(f"{record_list} names {len(indices):,} of {len(everything):,} records: {described}")
+    if twins := sorted({index for index, each in enumerate(everything) if each in listed}.difference(indices)):
+        same = "id" if setup.id_column else "contents"
+        say(f"{len(twins):,} more have the same {same}, so they go too: {shown([*map(records.describe, twins)])}")
+    return listed
+
+
+def intend(
+    folder: NodeFolder, forget: set[bytes], *, marking_seconds: float, offline: bool, time_ms: int, mark: bool = False
+) -> None:
+    """Starts an erasure, or changes the one under way. Records to forget are out of use from this moment.
+
+    A partial erasure marks the model only if `mark` asks for it.
+    """
+    if forget and not mark:
+        marking_seconds = 0
+    intent = api.Intent(partial=bool(forget), offline=offline, give_up_ms=time_ms + int(1000 * marking_seconds))
+    if folder.last_turn() is None:
+        intent.give_up_ms = time_ms  # no model owes this node anything, and marking would change that
+    current = folder.unfinished_departure()
+    if current is None:
+        folder.save_intent(len(folder.departures()) + 1, intent, forget)
+        return
+    if intent.partial != current.intent.partial or not forget <= folder.forgotten():
+        raise BadInput("another erasure is under way here; finish it first by repeating the command that began it")
+    intent.give_up_ms = min(intent.give_up_ms, current.intent.give_up_ms)
+    folder.save_intent(current.number, intent)
+
+
+def carry_out(folder: NodeFolder, say: Say) -> Departure:
+    """Marks, signs and files the request, or waits while a running `fl-node start` does so."""
+    learner = cached_learner(folder, folder.require(api.Invite), folder.require(api.Setup), say)
+
+    def progress() -> api.Leaving:
+        return folder.departures()[-1].progress
+
+    shown = ""
+    with connected(folder) as member:
+        participant = Participant(member, learner, say)
+        while not progress().HasField("request"):
+            try:
+                with folder.running:
+                    run(participant, say, lambda: progress().HasField("request"))
+            except Timeout:
+                stage = _stage(folder.departures()[-1])
+                if stage != shown:
+                    say(stage)
+                shown = stage
+                time.sleep(_GLANCE_SECONDS)
+        if shown and progress().shortfall:
+            say(f"{NO_WATERMARK}: {progress().shortfall}")
+        finish_leaving(participant)
+    return folder.departures()[-1]
+
+
+def _stage(departure: Departure) -> str:
+    progress = departure.progress
+    if progress.HasField("mark"):
+        return describe_mark(progress.mark)
+    if departure.intent.give_up_ms <= now_ms():
+        return "the running node is signing the request"
+    return (
+        "the running node is marking"
+        if progress.coin_model
+        else "the running node will commit to its probes in its next turn"
+    )

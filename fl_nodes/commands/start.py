@@ -1,0 +1,236 @@
+"""Runs `fl-node start`: sets a participant up from its folder, and keeps it going."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import Timeout
+
+from fl_core.base.errors import BadInput, Failed, Unavailable
+from fl_core.base.files import write_private
+from fl_core.base.spelling import folded
+from fl_core.base.text import excerpt
+from fl_core.ledger.contract_api import Refused
+from fl_core.messages import armour
+from fl_core.messages.generated import node_pb2 as api
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import decode
+from fl_core.tensors.definition import layout_in
+from fl_core.tensors.tensor_file import max_file_size
+from fl_nodes.client import renewal
+from fl_nodes.client.link import GrpcLink, fetch
+from fl_nodes.client.session import connected, enrolment, federation_of, has_lapsed, require_in_date
+from fl_nodes.journal import NodeFolder
+from fl_nodes.participant import Participant
+
+if TYPE_CHECKING:
+    from fl_nodes.data import SiteData
+    from fl_nodes.ml.loaded_model import LoadedModel
+    from fl_nodes.training.learner import Learner
+
+Say = Callable[[str], None]
+_RETRY_SECONDS = 1
+_LOCK_SECONDS = 1
+
+
+def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: Say, *, until_done: bool) -> None:
+    """Enrols if need be, and trains until stopped. The data is read and checked before the invite is spent."""
+    if invite_file and has_lapsed(folder):
+        renewal.renew_expired(folder, invite_file)
+        invite_file = None
+    require_in_date(folder)
+    invite, setup = choose_invite(folder, invite_file), choose_setup(folder, setup)
+    learner = cached_learner(folder, invite, setup, say)
+    learner().try_step()
+    with holding_locks(folder, say):
+        folder.keep(setup)
+        if not folder.is_enrolled:
+            with closing(GrpcLink(invite)) as link:
+                folder.keep(link.enrol(enrolment(folder, invite)))
+        with connected(folder) as member:
+            name = excerpt(definition_in(invite).name)
+            say(
+                f"participant {member.id.hex()} in {name}, "
+                f"with {len(learner().examples):,} examples on {learner().processor}"
+            )
+            say(f"genesis {member.genesis.hex()} (compare it with another organisation's)")
+            participant = Participant(member, learner, say)
+            run(participant, say, lambda: _is_out(participant) or (until_done and _has_finished(participant)))
+            if participant.has_left:
+                finish_leaving(participant)
+                say("this node has left the federation; `fl-node verify-unlearning` checks that it was forgotten")
+            elif participant.is_revoked:
+                raise Failed("this participant has been revoked; `fl-node leave` still asks for its erasure")
+
+
+@contextmanager
+def holding_locks(folder: NodeFolder, say: Say) -> Iterator[None]:
+    """Holds the folder's locks, after waiting for any `fl-node leave` that stands in for a stopped node."""
+    try:
+        started = folder.started.acquire()
+    except Timeout:
+        raise BadInput(f"a node is already running in {folder.path}; each site needs a --dir of its own") from None
+    with started:
+        try:
+            running = folder.running.acquire(timeout=_LOCK_SECONDS, blocking=True)
+        except Timeout:
+            say("`fl-node leave` is at work in this folder; waiting for it to finish")
+            running = folder.running.acquire(blocking=True)
+        with running:
+            yield
+
+
+def choose_invite(folder: NodeFolder, path: Path | None) -> api.Invite:
+    """Returns the node's own invite, or the given one if it has yet to enrol."""
+    if path is None:
+        return folder.require(api.Invite)
+    invite = armour.load(path, api.Invite)
+    if folder.is_enrolled:
+        kept = folder.require(api.Invite)
+        if (federation_of(invite), invite.secret) != (federation_of(kept), kept.secret):
+            raise BadInput(f"{folder.path} is enrolled under another invite; each site needs a --dir of its own")
+        return kept
+    return invite
+
+
+def choose_setup(folder: NodeFolder, given: api.Setup) -> api.Setup:
+    """Returns the remembered setup, with the given options in place of its own."""
+    setup = folder.require(api.Setup) if folder.is_enrolled else api.Setup()
+    id_column = setup.id_column
+    if given.renames:
+        setup.ClearField("renames")
+    setup.MergeFrom(given)
+    if not setup.data:
+        raise BadInput("give this site's training data with --data")
+    if folded(id_column) != folded(setup.id_column) and _erasures_depend_on(folder, id_column):
+        raise BadInput(
+            f"records were erased here {'by their ' + id_column if id_column else 'without --id-column'}, "
+            "and would not be known again if --id-column were changed"
+        )
+    return setup
+
+
+def _erasures_depend_on(folder: NodeFolder, id_column: str) -> bool:
+    """Returns whether the records erased here are known again only while this --id-column, or none, is kept."""
+    from fl_nodes.data.formats.tables import FILE_ID
+
+    forgotten = forgotten_in(folder)
+    if forgotten and id_column and not definition_in(folder.require(api.Invite)).columns:
+        return any(each.startswith(FILE_ID) for each in forgotten)
+    return bool(forgotten)
+
+
+def definition_in(invite: api.Invite) -> pb.Definition:
+    return decode(pb.Definition, invite.definition)
+
+
+def load_model(invite: api.Invite, setup: api.Setup) -> "LoadedModel":
+    from fl_nodes.ml.loaded_model import LoadedModel
+
+    return LoadedModel(definition_in(invite), setup.device or "auto", setup.model)
+
+
+def read_records(invite: api.Invite, setup: api.Setup) -> "SiteData":
+    from fl_nodes import data
+
+    return data.read(definition_in(invite), setup)
+
+
+def cached_learner(folder: NodeFolder, invite: api.Invite, setup: api.Setup, say: Say) -> Callable[[], "Learner"]:
+    """Returns a function that gives the learner, which is made on first use and again after each partial erasure.
+
+    `leave` knows records as they are on disk then, so a copy read before they were edited would hide them.
+    """
+
+    @lru_cache(maxsize=1)
+    def learner(forgotten: frozenset[bytes]) -> "Learner":
+        from fl_nodes.training.learner import Learner
+
+        loaded_model, records = load_model(invite, setup), read_records(invite, setup)
+        forgotten = note_erased(folder, records)
+        for note in [*records.notes, *erasure_notes(records, forgotten)]:
+            say(note)
+        made = Learner(loaded_model, records.examples, setup)
+        made.forget(forgotten)
+        return made
+
+    return lambda: learner(forgotten_in(folder))
+
+
+def forgotten_in(folder: NodeFolder) -> frozenset[bytes]:
+    return frozenset(folder.forgotten() if folder.is_enrolled else ())
+
+
+def note_erased(folder: NodeFolder, records: "SiteData") -> frozenset[bytes]:
+    """Returns what is erased here, and lists the ids of files erased by their contents, so as to outlast the files."""
+    listed = forgotten_in(folder)
+    if ids := records.erased(listed) - listed:
+        folder.forget(ids)
+    return listed | ids
+
+
+def erasure_notes(records: "SiteData", forgotten: frozenset[bytes]) -> list[str]:
+    """Says how many erased records are left out of the data, and how many are no longer in it."""
+    present = [each for each in records.examples.fingerprints() if each in forgotten] if forgotten else []
+    notes = [f"{len(present):,} erased records are in the data, and are left out"] if present else []
+    if absent := len(forgotten.difference(present, records.contents)):
+        notes.append(
+            f"{absent:,} erased records are no longer in the data. If they were edited and not deleted, "
+            "delete them: an edited record counts as a new one"
+        )
+    return notes
+
+
+def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
+    """Steps the participant until told to stop, however long the gateway is away."""
+    away = False
+    while not until():
+        try:
+            if renewal.renew_if_due(participant.member):
+                say("renewed this node's certificate for the gateway")
+            participant.step()
+            away = False
+        except Unavailable as problem:
+            if until():
+                return
+            if not away:
+                say(f"{problem}; trying again until it is back")
+            away = True
+            time.sleep(_RETRY_SECONDS)
+
+
+def _is_out(participant: Participant) -> bool:
+    return participant.is_revoked or (participant.has_left and not participant.has_yet_to_file)
+
+
+def _has_finished(participant: Participant) -> bool:
+    return participant.training_is_over and participant.member.folder.unfinished_departure() is None
+
+
+def finish_leaving(participant: Participant) -> None:
+    """Files a signed request, or says how else to deliver it."""
+    try:
+        participant.attend()
+    except (Unavailable, Refused) as problem:
+        raise Unavailable(
+            f"the erasure request is signed but not known to be recorded: {problem}. Run `fl-node leave` again, "
+            "or save it with `fl-node leave -o FILE` and give that to an auditor for `audit record`"
+        ) from None
+
+
+def export_model(folder: NodeFolder, output: Path) -> int:
+    """Writes the current model, and returns the round that made it."""
+    number, model = current_model(folder)
+    write_private(output, model)
+    return number
+
+
+def current_model(folder: NodeFolder) -> tuple[int, bytes]:
+    """Returns the current model's round and its file, checked against the ledger."""
+    with connected(folder) as member:
+        view = member.read()
+        number, size = view.head.model_round, max_file_size(layout_in(definition_in(folder.require(api.Invite))))
+        return number, fetch(member.link, view.rounds[number].model, size, "the current model")

@@ -1,0 +1,142 @@
+"""A leaver's check that it was forgotten: ask the prediction service once, record it, and read the verdict."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from chaincode.crypto.accumulator import accumulate
+from chaincode.verdict_text import LIMITS, SINGLE_PARTY, explain
+from chaincode.watermark import coin
+from fl_core.base.errors import BadInput, Failed, Problem, Unavailable
+from fl_core.base.transport import QUERY_BYTES
+from fl_core.messages import armour, predictions
+from fl_core.messages.generated import node_pb2 as api
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import decode, request_id, sign, verify
+from fl_nodes.client.session import LedgerView, Membership
+from fl_nodes.erasure.leaver import questions
+from fl_nodes.journal import Departure, NodeFolder
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The ledger's word on a request, and what the node verified for itself."""
+
+    view: LedgerView
+    absent_from: int  # how many rounds of the judged model's line were shown to hold none of our updates
+    saved_to: Path | None  # where the test went, if not to the ledger
+
+
+def signed_departure(folder: NodeFolder, prefix: str = "") -> Departure:
+    """Returns the latest signed request, or the one whose id starts with `prefix`."""
+    folder.require(api.Invite)
+    for departure in reversed(folder.departures()):
+        progress = departure.progress
+        if progress.HasField("request") and request_id(progress.request).hex().startswith(prefix.lower()):
+            return departure
+    raise BadInput(f"this node has made no {'such ' if prefix else ''}erasure request; `fl-node leave` makes one")
+
+
+def check(member: Membership, departure: Departure, output: Path | None = None) -> Checked:
+    """Runs the watermark test if it is due, and reads the verdict. No probe is sent until the model is named."""
+    progress = departure.progress
+    which = request_id(progress.request)
+    view = member.read(request=which)
+    if not view.reply.HasField("request"):
+        raise Unavailable(
+            f"PENDING: request {which.hex()} is not on the ledger yet. Send it with `fl-node leave`, "
+            "or have an auditor run `audit record` on its file"
+        )
+    saved_to = None
+    if view.reply.verdict.testable:
+        # Once an outcome has left the node its seed is public, so there is never a second one.
+        if not progress.HasField("outcome"):
+            progress.outcome.CopyFrom(_test(member, view, progress))
+            member.folder.save_progress(departure)
+        if output:
+            saved_to = output
+            armour.save(output, pb.Filing(outcome=progress.outcome))
+        elif _tested_model(progress.outcome) == view.reply.verdict.model:
+            view = _record(member, pb.Filing(outcome=progress.outcome), which)
+    return Checked(view, _verify_line(member.folder, view.reply), saved_to)
+
+
+def render(checked: Checked) -> str:
+    view, reply = checked.view, checked.view.reply
+    *lines, verdict = explain(reply.request, reply.verdict)
+    if checked.absent_from:
+        lines.append(
+            f"absence    proved for all its covered updates in each of that model's {checked.absent_from} rounds"
+        )
+    if checked.saved_to:
+        return "\n".join(
+            [
+                *lines,
+                f"The test is in {checked.saved_to}. The verdict follows once an auditor runs `audit record` on it.",
+            ]
+        )
+    if reply.verdict.kind == pb.Verdict.PENDING:
+        waiting = [f"waiting    for {view.waiting_for}, says the gateway"] if view.waiting_for else []
+        return "\n".join([*lines, *waiting, verdict])
+    single_party = f" {SINGLE_PARTY}" if view.federation.charter.single_party else ""
+    return "\n".join([*lines, verdict, LIMITS + single_party])
+
+
+def _test(member: Membership, view: LedgerView, progress: api.Leaving) -> pb.Signed:
+    inputs, labels = questions(progress)
+    packed, model = predictions.pack(inputs), view.reply.verdict.model
+    outcome = pb.Outcome(federation=member.federation, request=view.reply.request.id, seed=progress.seed, labels=labels)
+    size = min(predictions.MAX_INPUTS, max(1, QUERY_BYTES // len(packed[0])))
+    for start in range(0, len(packed), size):
+        batch = packed[start : start + size]
+        signed = member.link.predict(api.Query(model=model, salt=progress.salt, inputs=batch))
+        answers = verify(pb.Answers, signed, view.federation.charter.gateway_key)
+        digests = [coin.probe_digest(progress.salt, probe) for probe in batch]
+        if (answers.federation, answers.model, answers.probes, len(answers.labels)) != (
+            member.federation,
+            model,
+            digests,
+            len(batch),
+        ):
+            raise Failed("the prediction service signed answers for other probes or another model; tell the auditor")
+        outcome.answers.add(body=signed.body, signature=signed.signature)
+    return sign(member.key, outcome)
+
+
+def _tested_model(outcome: pb.Signed) -> bytes:
+    return decode(pb.Answers, decode(pb.Outcome, outcome.body).answers[0].body).model
+
+
+def _record(member: Membership, filing: pb.Filing, which: bytes) -> LedgerView:
+    try:
+        member.link.file(filing)
+        view = member.read(request=which)
+        if not view.reply.request.HasField("test"):
+            raise Failed("it said that it had, but the ledger does not show it")
+    except Problem as problem:
+        raise Unavailable(
+            f"the gateway did not record the test: {problem}. Run this again, or save the test with "
+            "`fl-node verify-unlearning -o FILE` and give that to an auditor for `audit record`"
+        ) from None
+    return view
+
+
+def _verify_line(folder: NodeFolder, reply: pb.Reply) -> int:
+    """Opens each accumulator whole, which proves all our updates absent at the price of one proof a round."""
+    ours = {turn.digest for turn in folder.turns() if turn.round <= reply.request.through}
+    for members in reply.line:
+        if accumulate(members.updates) != members.accumulators or not ours.isdisjoint(members.updates):
+            raise Failed(
+                f"the ledger calls the model clean, but round {members.round} may hold an update of this node's"
+            )
+    return len(reply.line)
+
+
+def probe_file(departure: Departure) -> api.ProbeFile:
+    """Returns the probes for an auditor, once the test has made them no secret."""
+    progress = departure.progress
+    if not progress.HasField("outcome"):
+        raise BadInput("the probes stay secret until `fl-node verify-unlearning` has run its test")
+    inputs = predictions.pack(questions(progress)[0])
+    return api.ProbeFile(
+        format=predictions.PROBES_FORMAT, request=request_id(progress.request), salt=progress.salt, inputs=inputs
+    )

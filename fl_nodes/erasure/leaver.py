@@ -1,0 +1,201 @@
+"""A participant on its way out: commit to probes, mark until the real model shows it, then ask to be erased.
+
+Every step is saved before its effect leaves the node, so a restart carries on where it stopped. Marking has
+limits of turns and of time, and never holds up the request beyond them.
+"""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from chaincode.rounds.lifecycle import next_purpose
+from chaincode.state import statement_of
+from chaincode.watermark import coin, hypothesis_test
+from fl_core.base.clock import Clock
+from fl_core.ledger.contract_api import Refused
+from fl_core.messages import predictions
+from fl_core.messages.generated import node_pb2 as api
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import request_id, sign
+from fl_nodes.client.session import LedgerView, Membership
+from fl_nodes.journal import Departure
+from fl_nodes.watermark import TARGET_GAP, CannotMark, Pace, Probes
+from fl_nodes.watermark.schedule import CHOOSING, gap_wanted, share_in
+
+if TYPE_CHECKING:
+    from fl_nodes.ml.models import Weights
+    from fl_nodes.training.learner import Learner
+
+
+NO_WATERMARK = "leaving without a firm watermark, so the verdict will rest on lineage"
+_OUT_OF_TIME = "the time for marking is over"
+
+
+def describe_mark(mark: pb.Mark) -> str:
+    gap, wanted = float(hypothesis_test.gap(mark.counts, mark.pairs)), float(TARGET_GAP)
+    measure = "share of marks right" if mark.uncontrolled else "gap"
+    return f"watermark: the {measure} on the model of round {mark.marked_round} is {gap:.2f}, of {wanted:.2f} wanted"
+
+
+def questions(progress: api.Leaving) -> tuple[np.ndarray, list[int]]:
+    """Returns the probes and then the references, with their true labels, in the order that is committed to."""
+    probes = Probes.from_bytes(progress.probes)
+    return np.concatenate([probes.inputs, probes.references]), [
+        *probes.labels.tolist(),
+        *probes.reference_labels.tolist(),
+    ]
+
+
+class Leaver:
+    """Takes one erasure from marking to a request on the ledger."""
+
+    def __init__(self, member: Membership, departure: Departure, say: Callable[[str], None], clock: Clock) -> None:
+        self._member, self._departure, self._say, self._clock = member, departure, say, clock
+        self._progress = departure.progress
+
+    @property
+    def is_marking(self) -> bool:
+        return not self._progress.HasField("request")
+
+    @property
+    def is_due(self) -> bool:
+        """Whether there is something to do that need not wait for a round."""
+        if self.is_marking:
+            return self._clock() >= self._departure.intent.give_up_ms
+        return not self._progress.filed and not self._departure.intent.offline
+
+    def attend(self) -> None:
+        """Signs and files the request if its time has come."""
+        if self.is_marking and self.is_due:
+            self._sign(_OUT_OF_TIME if self._progress.turns else "it was skipped")
+        if self.is_due:
+            self._member.link.file(pb.Filing(request=self._progress.request))
+            which = request_id(self._progress.request)
+            if not self._member.read(request=which).reply.HasField("request"):
+                raise Refused("the gateway accepted the request but did not record it")
+            self._progress.filed = True
+            self._save()
+
+    def keep_training_going(self, view: LedgerView) -> None:
+        """Asks for training to reopen if it has ended, or signs if no more turns can come."""
+        if view.reply.participant.revoked_ms:
+            return self._sign("a participant that has been revoked gets no more turns")
+        if view.head.round_open or next_purpose(view.federation, view.head) is not None:
+            return
+        participant = view.reply.participant
+        if participant.noticed_ms:
+            self._sign("the rounds that were reopened for it are over")
+            return
+        self._say("training has ended; asking to reopen it for marking, which the operator will see")
+        notice = pb.Notice(
+            federation=self._member.federation,
+            participant=participant.id,
+            earlier_requests=len(participant.requests),
+        )
+        self._member.link.file(pb.Filing(notice=sign(self._member.key, notice)))
+
+    def shape(
+        self, view: LedgerView, round_: pb.Round, learner: "Learner", base: bytes, ordinary: "Weights"
+    ) -> tuple["Weights", bytes]:
+        """Returns this turn's update, marked if the coin is tossed, and the commitment to send with it."""
+        commitment = os.urandom(32)
+        try:
+            if not self._progress.coin_model:
+                commitment = self._commit(probes := learner.make_probes(base), round_)
+                if not probes.uncontrolled:
+                    return ordinary, commitment
+            pace = Pace(
+                self._progress.share or 1 / len(round_.selected),
+                view.federation.rules.max_marking_scale,
+                round_.aggregation,
+                round_.robustness.clip_norm,
+                self._progress.passed_over,
+            )
+            probes = Probes.from_bytes(self._progress.probes)
+            update = learner.mark(base, ordinary, probes, self._marks(probes), pace, self._require_time)
+        except CannotMark as refusal:
+            self._sign(refusal.reason)
+            return ordinary, os.urandom(32)
+        self._progress.marking_round = round_.number
+        self._save()
+        return update, commitment
+
+    def review(self, view: LedgerView, round_: pb.Round, answer: Callable[[np.ndarray], list[int]]) -> None:
+        """Measures the mark after one of the node's rounds, and signs once it is enough. `answer` asks that round's
+        model."""
+        progress, update = self._progress, view.reply.update
+        if round_.number not in (progress.commitment_round, progress.marking_round):
+            return
+        may_settle = not progress.coin_model and hypothesis_test.settles_coin(round_)
+        if may_settle and statement_of(update).commitment == progress.commitment:
+            progress.coin_model, progress.share = round_.model, share_in(round_, update)
+            if round_.number != progress.marking_round:
+                self._say("probes are committed and the coin is tossed; marking begins with the next turn")
+        if progress.coin_model and round_.number == progress.marking_round and round_.status == pb.Round.CLOSED:
+            self._measure(round_, answer)
+            self._adapt(round_, update)
+        if round_.abandoned != pb.Round.ERASURE:
+            progress.turns += 1
+        wanted = gap_wanted(round_, progress.turns)
+        if progress.HasField("mark") and hypothesis_test.gap(progress.mark.counts, progress.mark.pairs) >= wanted:
+            self._sign("")
+        elif progress.turns >= view.federation.rules.marking_rounds:
+            self._sign(f"it had all {progress.turns} of the turns that the federation allows")
+        else:
+            self._save()
+
+    def _require_time(self) -> None:
+        if self._clock() >= self._member.folder.intent(self._departure.number).give_up_ms:
+            raise CannotMark(_OUT_OF_TIME)
+
+    def _commit(self, probes: Probes, round_: pb.Round) -> bytes:
+        progress = self._progress
+        progress.probes, progress.seed, progress.salt = probes.to_bytes(), os.urandom(32), os.urandom(32)
+        inputs, labels = questions(progress)
+        digests = [coin.probe_digest(progress.salt, probe) for probe in predictions.pack(inputs)]
+        progress.commitment = hypothesis_test.commit(progress.seed, probes.blank_mark().pairs, digests, labels)
+        progress.commitment_round = round_.number
+        self._save()
+        return progress.commitment
+
+    def _measure(self, round_: pb.Round, answer: Callable[[np.ndarray], list[int]]) -> None:
+        progress, probes = self._progress, Probes.from_bytes(self._progress.probes)
+        inputs, labels = questions(progress)
+        try:
+            counts = hypothesis_test.count(answer(inputs), labels, self._marks(probes))
+        except Refused:  # another leaver's erasure has already retired this model
+            return
+        mark = probes.blank_mark()
+        mark.MergeFrom(pb.Mark(commitment_round=progress.commitment_round, marked_round=round_.number, counts=counts))
+        progress.mark.CopyFrom(mark)
+        self._say(describe_mark(mark))
+
+    def _adapt(self, round_: pb.Round, update: pb.Update) -> None:
+        if round_.aggregation != pb.FEDAVG:
+            self._progress.share = share_in(round_, update)
+        if round_.aggregation in CHOOSING:
+            self._progress.passed_over.append(any(out.update == statement_of(update).update for out in round_.left_out))
+
+    def _marks(self, probes: Probes) -> list[bool]:
+        return hypothesis_test.toss(probes.blank_mark(), self._progress.seed, self._progress.coin_model)
+
+    def _sign(self, why_now: str) -> None:
+        progress, mark = self._progress, self._progress.mark
+        marked = progress.HasField("mark")
+        if not marked or hypothesis_test.gap(mark.counts, mark.pairs) < hypothesis_test.GAP_TAKEN:
+            progress.shortfall = why_now
+            self._say(f"{NO_WATERMARK}: {why_now}")
+        request = pb.ErasureRequest(
+            federation=self._member.federation,
+            participant=self._member.id,
+            partial=self._departure.intent.partial,
+            signed_ms=self._clock(),
+            mark=mark if marked else None,
+        )
+        progress.request.CopyFrom(sign(self._member.key, request))
+        self._save()
+
+    def _save(self) -> None:
+        self._member.folder.save_progress(self._departure)

@@ -1,0 +1,178 @@
+"""A node's folder: its keys, which never leave it, and a journal of its turns and of its leaving.
+
+`fl-node start` and the other commands may use the journal at the same time. Only the holder of `running`
+trains, marks and signs.
+"""
+
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+
+from fl_core.base.errors import BadInput
+from fl_core.messages.generated import node_pb2 as api
+from fl_core.messages.signing import M, encode
+
+FORMAT = 1
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS kept (name TEXT PRIMARY KEY, value BLOB);
+CREATE TABLE IF NOT EXISTS turns (
+    round INTEGER PRIMARY KEY, digest BLOB, loss REAL, accuracy REAL, receipt BLOB, outcome TEXT, proof BLOB);
+CREATE TABLE IF NOT EXISTS leavings (number INTEGER PRIMARY KEY, intent BLOB, progress BLOB);
+CREATE TABLE IF NOT EXISTS forgotten (fingerprint BLOB PRIMARY KEY);
+PRAGMA user_version = {FORMAT};
+"""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """This node's update in one round, and what became of it."""
+
+    round: int
+    digest: bytes
+    loss: float
+    accuracy: float
+    receipt: bytes = b""  # the gateway's signed word that the update was recorded
+    outcome: str = ""  # empty until the round has ended
+    proof: bytes = b""  # the accumulator and the witness: 96 bytes
+
+
+@dataclass(frozen=True)
+class Departure:
+    """One erasure at this site: what was asked for, and how far it has got."""
+
+    number: int
+    intent: api.Intent
+    progress: api.Leaving
+
+
+class NodeFolder:
+    """A node's keys and its SQLite journal."""
+
+    def __init__(self, path: Path, *, durable: bool = True) -> None:
+        """Names the folder's files. Unless `durable`, the journal survives a kill but not a power cut."""
+        self.path = path
+        self._synchronous = "FULL" if durable else "OFF"
+        self.signing_key = path / "signing.key"
+        self.tls_key = path / "tls.key"
+        self._journal = path / "journal.sqlite"
+
+    @cached_property
+    def running(self) -> FileLock:
+        """Returns the lock held by whichever process trains, marks and signs."""
+        return FileLock(self.path / "lock", blocking=False, thread_local=False)
+
+    @cached_property
+    def started(self) -> FileLock:
+        """Returns the lock that `fl-node start` holds, and `leave` never does."""
+        return FileLock(self.path / "start.lock", blocking=False, thread_local=False)
+
+    @cached_property
+    def _db(self) -> sqlite3.Connection:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._journal.touch(mode=0o600)
+        db = sqlite3.connect(self._journal, timeout=60, check_same_thread=False)
+        try:
+            (found,) = db.execute("PRAGMA user_version").fetchone()
+            db.execute(f"PRAGMA synchronous = {self._synchronous}")
+            db.executescript("PRAGMA journal_mode = WAL;" + ("" if found else _SCHEMA))
+        except sqlite3.DatabaseError as error:
+            raise BadInput(f"{self._journal} cannot be read: {error}; restore it from a backup") from None
+        if found > FORMAT:
+            raise BadInput(f"{self.path} has format {found}, and this release reads {FORMAT}; upgrade fedwitness")
+        return db
+
+    def close(self) -> None:
+        """Closes the journal, which opens again when next used."""
+        if db := self.__dict__.pop("_db", None):
+            db.close()
+
+    @property
+    def is_enrolled(self) -> bool:
+        return self._journal.exists() and self.kept(api.Credentials) is not None
+
+    def kept(self, kind: type[M]) -> M | None:
+        """Returns the stored message of that type, if there is one."""
+        row = self._db.execute("SELECT value FROM kept WHERE name = ?", [kind.__name__]).fetchone()
+        return kind.FromString(row[0]) if row else None
+
+    def require(self, kind: type[M]) -> M:
+        """Returns the stored message of that type, or says that the node is not enrolled."""
+        found = self.kept(kind) if self._journal.exists() else None
+        if found is None:
+            raise BadInput(
+                f"there is no enrolled node in {self.path}; name its folder with --dir, "
+                "or enrol with `fl-node start --invite FILE --data PATH`"
+            )
+        return found
+
+    def keep(self, message: M) -> None:
+        """Stores a message in place of any earlier one of its type."""
+        self._write("REPLACE INTO kept VALUES (?, ?)", type(message).__name__, encode(message))
+
+    def turns(self) -> list[Turn]:
+        return [Turn(*row) for row in self._db.execute("SELECT * FROM turns ORDER BY round")]
+
+    def turn(self, number: int) -> Turn | None:
+        row = self._db.execute("SELECT * FROM turns WHERE round = ?", [number]).fetchone()
+        return Turn(*row) if row else None
+
+    def last_turn(self) -> Turn | None:
+        row = self._db.execute("SELECT * FROM turns ORDER BY round DESC LIMIT 1").fetchone()
+        return Turn(*row) if row else None
+
+    def save_turn(self, turn: Turn) -> None:
+        self._write("REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?)", *vars(turn).values())
+
+    def departures(self) -> list[Departure]:
+        rows = self._db.execute("SELECT * FROM leavings ORDER BY number")
+        return [
+            Departure(n, api.Intent.FromString(intent), api.Leaving.FromString(progress))
+            for n, intent, progress in rows
+        ]
+
+    def departure(self) -> Departure | None:
+        return next(reversed(self.departures()), None)
+
+    def unfinished_departure(self) -> Departure | None:
+        """Returns the erasure that a new `leave` would carry on with, if there is one."""
+        departure = self.departure()
+        if departure is None:
+            return None
+        handed_over = departure.progress.filed or (departure.intent.offline and departure.progress.HasField("request"))
+        return None if departure.intent.partial and handed_over else departure
+
+    def intent(self, number: int) -> api.Intent:
+        """Reads an erasure's options afresh, since `fl-node leave` may change them while a node is marking."""
+        (stored,) = self._db.execute("SELECT intent FROM leavings WHERE number = ?", [number]).fetchone()
+        return api.Intent.FromString(stored)
+
+    def save_intent(self, number: int, intent: api.Intent, forget: Iterable[bytes] = ()) -> None:
+        with self._db:
+            self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(each,) for each in forget])
+            self._db.execute(
+                "INSERT INTO leavings VALUES (?1, ?2, x'') ON CONFLICT (number) DO UPDATE SET intent = ?2",
+                (number, encode(intent)),
+            )
+
+    def save_progress(self, departure: Departure) -> None:
+        self._write("UPDATE leavings SET progress = ? WHERE number = ?", encode(departure.progress), departure.number)
+
+    def forget(self, fingerprints: Iterable[bytes]) -> None:
+        """Adds to the list of erased records."""
+        with self._db:
+            self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(each,) for each in fingerprints])
+
+    def forgotten(self) -> set[bytes]:
+        """Returns the fingerprints of every record that was erased here."""
+        return {fingerprint for (fingerprint,) in self._db.execute("SELECT * FROM forgotten")}
+
+    def _write(self, statement: str, *values: object) -> None:
+        try:
+            with self._db:
+                self._db.execute(statement, values)
+        except sqlite3.OperationalError as error:
+            raise OSError(f"cannot write to {self._journal}: {error}") from None

@@ -1,0 +1,1 @@
+"""The A2E paper's watermark."""

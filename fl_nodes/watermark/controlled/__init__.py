@@ -1,0 +1,1 @@
+"""The default watermark, whose marks have controls."""

@@ -1,0 +1,1 @@
+"""Decides and takes the gateway's next step on the ledger."""

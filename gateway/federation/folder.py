@@ -1,0 +1,89 @@
+"""Locates the gateway's files in the federation's folder: its keys, its address, and copies for quick commands."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fl_core.base.errors import BadInput
+from fl_core.base.files import write_private
+from fl_core.base.transport import is_loopback
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where a server listens, and the name by which others reach it."""
+
+    listen: str = "127.0.0.1"
+    public_name: str = "127.0.0.1"
+    port: int = 0
+
+    @property
+    def bound(self) -> str:
+        return self._with_port(self.listen)
+
+    @property
+    def public(self) -> str:
+        return self._with_port(self.public_name)
+
+    def _with_port(self, host: str) -> str:
+        return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+
+
+def choose_address(address: Address, listen: str | None, public_name: str | None) -> Address:
+    """Applies --listen, a host or host:port, and --public-name to an address. What is not given stays as it was."""
+    if listen:
+        host, colon, port = listen.rpartition(":")
+        if not colon or (":" in host and not host.endswith("]")):
+            host, port = listen, str(address.port)
+        if not port.isdecimal() or int(port) > 65535:
+            raise BadInput(f"--listen takes an address, or an address and a port such as 0.0.0.0:8443, not {listen}")
+        address = replace(address, listen=host.strip("[]"), port=int(port))
+        if address.listen not in ("0.0.0.0", "::"):
+            address = replace(address, public_name=address.listen)
+        elif not public_name and is_loopback(address.public_name):
+            raise BadInput(f"with --listen {listen}, give --public-name too: the name by which sites reach this host")
+    return replace(address, public_name=public_name) if public_name else address
+
+
+class Home:
+    """The gateway's part of a federation's folder."""
+
+    def __init__(self, federation: Path) -> None:
+        self.federation = federation
+        self.folder = federation / "gateway"
+        self.signing_key = self.folder / "signing.key"
+        self.authority = self.folder / "ca"
+        self.shared_identity = self.folder / "shared"
+        self.charter = self.folder / "charter"
+        self.status = self.folder / "status.json"
+        self._address = self.folder / "address.json"
+
+    @cached_property
+    def lock(self) -> FileLock:
+        return FileLock(self.folder / "lock", blocking=False, thread_local=False)
+
+    def address(self) -> Address | None:
+        return Address(**json.loads(self._address.read_bytes())) if self._address.exists() else None
+
+    def save_address(self, address: Address) -> None:
+        write_private(self._address, json.dumps(asdict(address)).encode())
+
+    def require_started(self) -> None:
+        if not self.status.exists():
+            raise BadInput(
+                f"no gateway has run in {self.federation}; start one with `fabric-up` or "
+                "`fl-gateway serve --embedded`, or name its folder with --dir"
+            )
+
+    def last_status(self) -> dict[str, Any]:
+        self.require_started()
+        try:
+            with self.lock:
+                running = False
+        except Timeout:
+            running = True
+        return {"running": running, **json.loads(self.status.read_bytes())}

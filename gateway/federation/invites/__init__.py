@@ -1,0 +1,1 @@
+"""Invites for sites and auditors, and organisations' approvals of them."""

@@ -1,0 +1,72 @@
+"""Puts federation.yaml on the ledger, in the name of each organisation whose keys this folder holds."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+from google.protobuf.message import Message
+
+from chaincode.federation_yaml import FIXED_KEYS, Settings
+from fl_core.base.errors import BadInput, Unavailable
+from fl_core.base.files import write_private
+from fl_core.ledger.api import Ledger
+from fl_core.ledger.consortium.folder import Consortium
+from fl_core.ledger.consortium.keys import organisation_key
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import create_key, encode, public
+from fl_core.store.api import Store
+from fl_core.tensors.definition import read_definition
+from gateway.federation.charter import draft_charter
+from gateway.federation.folder import Home
+from gateway.federation.state_mirror import Mirror
+from gateway.setup.initial_model import store_initial
+
+Connect = Callable[[str, str], Ledger]  # from an organisation and the name of an identity
+_UNSET = {"model": "your own code", "mean": "not set", "std": "not set", "columns": "not set", "watermark": "controls"}
+
+
+def establish(
+    consortium: Consortium,
+    connect: Connect,
+    mirror: Mirror,
+    store: Store,
+    settings: Settings | None,
+    seed: int | None,
+) -> None:
+    """Founds the federation, or brings its rules in line with `settings`. Separate organisations must then agree."""
+
+    def agree(function: str, argument: Message) -> None:
+        for organisation in consortium.own:
+            with closing(connect(organisation, "admin")) as ledger:
+                mirror.wait_for(ledger.submit(function, encode(argument)).block)
+
+    with mirror.reading() as state:
+        federation, proposed = state.federations.get(), state.amendments.get(consortium.operator)
+    if federation is None:
+        if not consortium.single_party:
+            raise Unavailable("not every organisation has joined yet; `fabric-up` says which")
+        agree("found", _draft_charter(consortium, store, settings or Settings(), seed))
+    elif settings:
+        _refuse_changes(read_definition(store, federation.charter.definition), settings.definition())
+        # Proposing the rules that are in force withdraws an earlier proposal.
+        if settings.rules() != (proposed or federation.rules):
+            agree("amend", settings.rules())
+    with mirror.reading() as state:
+        write_private(Home(consortium.folder).charter, encode(state.federation.charter))
+
+
+def _refuse_changes(founded: pb.Definition, wanted: pb.Definition) -> None:
+    changed = [
+        f"{key} (it is {getattr(founded, key) or _UNSET.get(key, 0)})"
+        for key in FIXED_KEYS
+        if getattr(founded, key) != getattr(wanted, key)
+    ]
+    if changed:
+        raise BadInput(
+            f"this federation was founded with other settings: {', '.join(changed)}. That cannot change: "
+            "put it back, or start a new federation with --dir"
+        )
+
+
+def _draft_charter(consortium: Consortium, store: Store, settings: Settings, seed: int | None) -> pb.Charter:
+    keys = {name: public(create_key(organisation_key(consortium, name))) for name in consortium.organisations}
+    return draft_charter(consortium, keys, store_initial(consortium.folder, store, settings, seed), settings.rules())

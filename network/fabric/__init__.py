@@ -1,0 +1,1 @@
+"""Fabric's programs and configuration, and the deployment of the chaincode."""

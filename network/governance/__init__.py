@@ -1,0 +1,1 @@
+"""What the organisations agree on: the founding, amendments and the shared store."""

@@ -1,0 +1,142 @@
+"""Takes an organisation's part in founding the federation, once its administrator has agreed to the charter.
+
+The others may join days later, so this runs in the background until it is done. Its arguments are the id of the
+organisation's chaincode package and its folder.
+"""
+
+import socket
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import click
+
+from fl_core.base.errors import Failed, Unavailable
+from fl_core.base.files import write_private
+from fl_core.ledger.consortium.folder import Consortium
+from fl_core.ledger.protocol.genesis import quorum_of
+from fl_core.messages.signing import encode
+from fl_core.terminal.command import Command
+from gateway.federation.charter import founding_in, is_founded
+from gateway.federation.folder import Home
+from network.fabric import deploy
+from network.fabric.admin import Administrator
+from network.governance.proposals import mirror_of
+from network.runtime.processes import Processes
+from network.runtime.supervisor import Program
+
+NAME = "agreement"
+
+_PATIENCE_S = 60
+_RETRY_S = 1
+_POLL_S = 0.25
+
+
+def start_founding(consortium: Consortium, package_ids: Mapping[str, str], processes: Processes) -> str:
+    """Starts the background process, and returns what it still waits for: nothing, once the founding is done."""
+    (package,) = package_ids.values()
+    if processes.version(NAME) != package:
+        processes.stop([NAME])
+        _reason(consortium.folder).unlink(missing_ok=True)
+        command = [sys.executable, "-P", "-m", __name__, package, str(consortium.folder)]
+        processes.start(Program(NAME, command, version=package))
+    deadline = time.monotonic() + _PATIENCE_S
+    while processes.find(NAME):
+        if absent := _absent(consortium):
+            return absent
+        if time.monotonic() > deadline:
+            return waiting_for(consortium.folder) or "the ordering service"
+        time.sleep(_POLL_S)
+    if processes.exit_status(NAME) or not is_founded(consortium.folder):
+        processes.pass_on_error(NAME)
+    return ""
+
+
+def waiting_for(folder: Path) -> str:
+    with suppress(FileNotFoundError):
+        return _reason(folder).read_text() if Processes(folder).find(NAME) else ""
+    return ""
+
+
+def _absent(consortium: Consortium) -> str:
+    """Names the organisations that are plainly not there yet, and so not worth waiting for in the foreground."""
+    others = [name for name in consortium.organisations if name not in consortium.own]
+    if consortium.existing:
+        with suppress(Unavailable):
+            missing = deploy.yet_to_approve(Administrator(consortium, consortium.own[0]))
+            if consortium.own[0] not in missing:  # or this organisation may be the one that is held up
+                return " and ".join(f"{name} to run `fl-org join`" for name in missing)
+        return ""
+    peers = [consortium.endpoint(name, "peer") for name in others]
+    silent = [peer for peer in peers if not _answers(peer.host, peer.port)]
+    return " and ".join(f"{peer.organisation}'s peer to answer at {peer.address}" for peer in silent)
+
+
+def _answers(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=3):
+        return True
+    return False
+
+
+def _reason(folder: Path) -> Path:
+    return folder / "run" / "waiting"
+
+
+def _reach_orderers(consortium: Consortium) -> None:
+    """Raises unless a quorum of orderers answers, since submitting to fewer would only fill the peer's log."""
+    orderers = consortium.serving("orderer")
+    silent = [orderer.address for orderer in orderers if not _answers(orderer.host, orderer.port)]
+    if orderers and len(orderers) - len(silent) < quorum_of(len(orderers)):
+        raise Unavailable(f"no orderer answers at {' or '.join(silent)}")
+
+
+def _found(consortium: Consortium) -> None:
+    if is_founded(consortium.folder):
+        return
+    (organisation,), agreed = consortium.own, founding_in(consortium.folder).charter
+    with mirror_of(consortium, organisation) as (ledger, mirror):
+        with mirror.reading() as state:
+            signed = state.federations.get() or state.charters.get(organisation) == agreed
+        if not signed:
+            ledger.submit("found", encode(agreed))
+            mirror.catch_up()
+        with mirror.reading() as state:
+            federation = state.federations.get()
+            missing = [name for name in consortium.organisations if state.charters.get(name) != agreed]
+    if federation is None:
+        raise Unavailable(f"{' and '.join(missing)} must still sign the same charter")
+    if federation.charter != agreed:
+        raise Failed(f"the ledger has another federation than the one that {organisation} agreed to")
+    write_private(Home(consortium.folder).charter, encode(agreed))
+
+
+def agree(consortium: Consortium, package: str) -> None:
+    steps: list[deploy.Step] = [
+        partial(_reach_orderers, consortium),
+        *deploy.shared_steps(consortium, {consortium.own[0]: package}),
+        partial(_found, consortium),
+    ]
+    for step in steps:
+        while True:
+            try:
+                step()
+                break
+            except Unavailable as problem:
+                if (reason := f"the channel: {problem}") != waiting_for(consortium.folder):
+                    write_private(_reason(consortium.folder), reason.encode())
+            time.sleep(_RETRY_S)
+    _reason(consortium.folder).unlink(missing_ok=True)
+
+
+@click.command(cls=Command)
+@click.argument("package")
+@click.argument("folder", type=click.Path(path_type=Path))
+def main(package: str, folder: Path) -> None:
+    agree(Consortium.load(folder), package)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What an organisation's administrator does with `fl-org`."""

@@ -1,0 +1,175 @@
+"""The command `fl-org`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from fl_core.terminal.command import Group, config_option, existing_file, federation_dir, json_option, new_file, show
+from network.cli import existing_folder, fabric_bin_option, runtime_option, stop_on_signals
+
+yes_option = click.option("--yes", is_flag=True, help="Show what is being agreed to, but do not ask.")
+
+
+def _asking(yes: bool, *, abort: bool) -> Callable[[str], bool]:
+    def ask(question: str) -> bool:
+        if yes:
+            click.echo(f"{question} yes", err=True)
+        return yes or click.confirm(question, abort=abort, err=True)
+
+    return ask
+
+
+def _say(lines: list[str]) -> None:
+    click.echo("\n".join(lines))
+
+
+@click.group(cls=Group)
+def main() -> None:
+    """An organisation that holds its own keys, and runs its own peer and chaincode."""
+
+
+@main.command()
+@federation_dir
+@click.argument("name")
+@click.option("--public-name", metavar="HOST", required=True, help="The name by which the others reach this host.")
+@click.option("--operator", is_flag=True, help="This organisation runs the gateway.")
+@click.option("--orderers", type=click.IntRange(0, 16), help="How many it runs.  [default: 1 for the operator, else 0]")
+@click.option("--port", type=click.IntRange(1024, 65000), help="The first of its ports; the others follow on.")
+@click.option("-o", "--output", type=new_file, help="The card to write.  [default: NAME.card]")
+@click.option("--channel", help="On a network that exists: the channel. NAME is then the MSP id.")
+@click.option("--peer", metavar="HOST:PORT", help="On a network that exists: this organisation's peer.")
+@click.option("--msp", "msps", type=existing_folder, multiple=True, help="There: an identity's MSP folder. Repeatable.")
+@click.option("--ca", type=existing_folder, help="There: a folder with the certificate and key of its authority.")
+def init(
+    folder: Path,
+    name: str,
+    public_name: str,
+    operator: bool,
+    orderers: int | None,
+    port: int | None,
+    output: Path | None,
+    channel: str | None,
+    peer: str | None,
+    msps: tuple[Path, ...],
+    ca: Path | None,
+) -> None:
+    """Make this organisation's keys, and a card for the operator."""
+    from network.fabric.adopt import described
+    from network.org import commands
+    from network.org.cards import InitOptions
+
+    _say(
+        commands.init(
+            folder, InitOptions(name, public_name, operator, orderers, port, described(channel, peer, msps, ca)), output
+        )
+    )
+
+
+@main.command()
+@federation_dir
+@click.argument("files", type=existing_file, nargs=-1, required=True)
+@config_option
+@click.option("--store", metavar="s3://BUCKET/PREFIX", help="The operator's choice of store. All set AWS_* variables.")
+@click.option("--listen", metavar="ADDR", help="Where this host's servers listen.  [default: every address]")
+@runtime_option
+@fabric_bin_option
+@click.option("-o", "--output", type=new_file, help="The operator's founding.  [default: federation.founding]")
+@yes_option
+def join(
+    folder: Path,
+    files: tuple[Path, ...],
+    config: Path | None,
+    store: str | None,
+    listen: str | None,
+    runtime: str | None,
+    fabric_bin: Path | None,
+    output: Path | None,
+    yes: bool,
+) -> None:
+    """Agree to a federation, and start this organisation's servers.
+
+    The operator gives the others' cards, and the others give the founding that it sends back.
+    """
+    from network.org import commands
+    from network.runtime.runtimes import Choice
+
+    stop_on_signals()
+    choice, confirm = Choice(runtime, fabric_bin), _asking(yes, abort=True)
+    _say(
+        commands.join(folder, files, output, config=config, store=store, listen=listen, choice=choice, confirm=confirm)
+    )
+
+
+@main.command()
+@federation_dir
+@json_option
+def status(folder: Path, as_json: bool) -> None:
+    """Show the founding, participants, auditors, open proposals and certificates."""
+    from network.org.status import render, status_of
+
+    found = status_of(folder)
+    show(found, render(found), as_json)
+
+
+@main.command()
+@federation_dir
+@click.argument("approval", type=existing_file, required=False)
+@click.option("-o", "--output", type=new_file, required=True, help="The file to write.")
+@click.option("--auditor", is_flag=True, help="Invite an auditor. Without --updates, that takes no second signature.")
+@click.option("--updates", is_flag=True, help="Let that auditor fetch update files, so that it can recompute rounds.")
+@click.option(
+    "--days", type=click.FloatRange(0, 3650, min_open=True), help="How long it lasts.  [default: 14; auditor 365]"
+)
+def invite(folder: Path, approval: Path | None, output: Path, auditor: bool, updates: bool, days: float | None) -> None:
+    """Write a ticket for another organisation to countersign; given its APPROVAL, write the invite."""
+    from network.org import commands
+
+    if (updates and not auditor) or (approval and (auditor or days)):
+        raise click.UsageError("--updates goes with --auditor, and an APPROVAL with neither those nor --days")
+    if approval:
+        _say(commands.finish_invite(folder, approval, output))
+    elif auditor:
+        _say(commands.invite_auditor(folder, output, updates, days or 365))
+    else:
+        _say(commands.invite_site(folder, output, days or 14))
+
+
+@main.command()
+@federation_dir
+@click.argument("ticket", type=existing_file, required=False)
+@click.option("-o", "--output", type=new_file, help="The approval to write.  [default: beside the ticket]")
+@yes_option
+def countersign(folder: Path, ticket: Path | None, output: Path | None, yes: bool) -> None:
+    """Approve an invite's TICKET; with none, go through the proposed changes of rules and revocations."""
+    from network.org import commands
+
+    if ticket:
+        _say(commands.countersign_ticket(folder, ticket, output, _asking(yes, abort=True)))
+    else:
+        _say(commands.countersign_proposals(folder, _asking(yes, abort=False)))
+
+
+@main.command()
+@federation_dir
+@click.argument("which", metavar="ID")
+@click.option("--auditor", is_flag=True, help="ID is an auditor that this organisation invited.")
+@yes_option
+def revoke(folder: Path, which: str, auditor: bool, yes: bool) -> None:
+    """Revoke a participant, which takes two organisations, or an auditor."""
+    from network.org import commands
+
+    _say(commands.revoke(folder, which, auditor, _asking(yes, abort=True)))
+
+
+@main.command()
+@federation_dir
+@click.option(
+    "--msp", "msps", type=existing_folder, multiple=True, help="On a network that existed: a renewed identity."
+)
+def renew(folder: Path, msps: tuple[Path, ...]) -> None:
+    """Renew this folder's certificates, and restart the servers that use them."""
+    from network.org import renewal
+
+    stop_on_signals()
+    _say(renewal.renew(folder, msps))

@@ -1,0 +1,65 @@
+"""Reports what an organisation's own folder and its own peer say (`fl-org status`)."""
+
+from pathlib import Path
+from typing import Any
+
+from chaincode.governance.founding import federation_id, pinned_hash
+from fl_core.base.clock import stamp
+from fl_core.ledger.consortium import expiry
+from fl_core.messages.generated.records_pb2 import Participant
+from gateway.federation.charter import charter_in, founding_in, is_founded
+from network import lifecycle
+from network.governance import founding_daemon, proposals
+from network.governance.terms import fingerprint
+from network.org import revoke_auditor
+
+_NOT_FOUNDED = "It has not been founded yet. That goes on by itself while `fabric-up` has the servers running."
+
+
+def status_of(folder: Path) -> dict[str, Any]:
+    consortium = lifecycle.load_own(folder)
+    founding = None if consortium.single_party else founding_in(folder)
+    charter = founding.charter if founding else charter_in(folder)
+    found: dict[str, Any] = {
+        "organisations": consortium.own,
+        "federation": federation_id(charter).hex(),
+        "genesis": pinned_hash(charter).hex(),
+        "fingerprints": {card.member.name: fingerprint(card) for card in founding.cards} if founding else {},
+        "founded": is_founded(folder),
+        "waiting_for": founding_daemon.waiting_for(folder),
+        "certificates_until": f"{min(expiry.expiry_of(each.certificate) for each in expiry.held(consortium)):%Y-%m-%d}",
+        "warnings": expiry.warnings(consortium),
+    }
+    if not found["founded"]:
+        return found
+    with proposals.mirror_of(consortium, consortium.own[0]) as (_, mirror), mirror.reading() as state:
+        return found | {
+            "participants": {each.id.hex(): _state(each) for each in state.participants.all()},
+            "auditors": {
+                each.id: f"invited until {each.expires:%Y-%m-%d}" if each.is_member_of(mirror.channel) else "revoked"
+                for each in revoke_auditor.invited(consortium)
+            },
+            "proposals": [f"{each.text} (agreed by {', '.join(each.agreed)})" for each in proposals.proposals(state)],
+        }
+
+
+def render(found: dict[str, Any]) -> str:
+    lines = [
+        f"{' and '.join(found['organisations'])}, in federation {found['federation']}",
+        f"Genesis hash, as nodes show it: {found['genesis']}",
+        *(f"Organisation {name}: fingerprint {each}" for name, each in found["fingerprints"].items()),
+        f"This folder's certificates last until {found['certificates_until']}.",
+        "" if found["founded"] else _NOT_FOUNDED,
+        f"Waiting for {found['waiting_for']}" if found["waiting_for"] else "",
+        *(f"Participant {who}: {state}" for who, state in found.get("participants", {}).items()),
+        *(f"Auditor {who}: {state}" for who, state in found.get("auditors", {}).items()),
+        *(f"Proposed: {each}" for each in found.get("proposals", ())),
+        *(f"warning: {each}" for each in found["warnings"]),
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _state(participant: Participant) -> str:
+    if participant.revoked_ms:
+        return f"revoked on {stamp(participant.revoked_ms)}"
+    return "has left" if participant.departed else f"enrolled on {stamp(participant.enrolled_ms)}"

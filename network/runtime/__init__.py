@@ -1,0 +1,1 @@
+"""Starts servers, as processes or in Docker."""

@@ -1,0 +1,54 @@
+"""Starts the gateway as a process. It remembers its own settings, and writes a file when it is serving."""
+
+import hashlib
+import json
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fl_core.base.errors import Unavailable
+from fl_core.ledger.consortium.folder import Consortium
+from network.runtime.processes import Processes
+from network.runtime.supervisor import Program
+
+NAME = "gateway"
+GATEWAY = (sys.executable, "-P", "-m", "gateway", "serve")
+
+_TIMEOUT_S = 300  # it reads the ledger, and may build a large model
+_POLL_S = 0.02
+
+
+@dataclass(frozen=True)
+class Serving:
+    """What a gateway reports once it is ready."""
+
+    address: str
+    name: str  # the federation's
+    genesis: str
+
+
+def start_gateway(
+    consortium: Consortium, options: Sequence[str], processes: Processes, command: Sequence[str] = GATEWAY
+) -> Serving:
+    """Starts the gateway and waits for it. One that runs is restarted for new options, certificate or peer."""
+    folder, operator = consortium.folder, consortium.operator
+    ready = folder / "run" / "gateway.json"
+    peer = consortium.nearby(consortium.endpoint(operator, "peer"))
+    version = hashlib.sha256(consortium.identity(operator, "gateway").certificate + peer.address.encode()).hexdigest()
+    with processes.all_or_nothing():
+        if options or processes.version(NAME) != version:
+            processes.stop([NAME])
+            ready.unlink(missing_ok=True)
+            words = options if "--config" in options else [*options, "--keep-settings"]
+            processes.start(Program(NAME, [*command, "--dir", folder, *words, "--ready-file", ready], version=version))
+        deadline = time.monotonic() + _TIMEOUT_S
+        while time.monotonic() < deadline:
+            with suppress(FileNotFoundError, ValueError):
+                said = json.loads(ready.read_bytes())
+                return Serving(said["address"], said["name"], said["genesis"])
+            if not processes.find(NAME):
+                processes.pass_on_error(NAME)
+            time.sleep(_POLL_S)
+        raise Unavailable(f"the gateway was not ready after {_TIMEOUT_S} s; its log is {processes.log(NAME)}")

@@ -1,0 +1,228 @@
+"""A leaver's watermark and verdict, through the real node, gateway and contract."""
+
+import os
+
+import numpy as np
+import pytest
+from support.auditing import audit
+from support.simulated import simulated, sites
+
+from chaincode.verdict_text import verdict_name
+from fedwitness.audit.actions import recheck
+from fedwitness.audit.actions.recheck import is_false
+from fl_core.base.errors import Failed
+from fl_core.messages import armour
+from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.signing import decode, sign
+from fl_nodes.commands import verify_unlearning
+from fl_nodes.training.learner import Learner
+from gateway.rpc.predictions import Predictions
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    # At this α an honest retraining is disputed by chance once in a million runs.
+    with simulated(folder, rounds=6, alpha=1e-6) as run:
+        run.run()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def requested(trained, tmp_path_factory):
+    """Site 0 has marked the model and asked to be erased, and the gateway has yet to act."""
+    folder = tmp_path_factory.mktemp("requested") / "federation"
+    with simulated(folder, copy_of=trained) as run:
+        run.leave(0)
+        run.run(lambda: run.request_of(0) is not None, unlearn=False)
+        run.nodes[0].attend()
+    return folder
+
+
+@pytest.fixture
+def run(requested, tmp_path):
+    with simulated(tmp_path / "federation", copy_of=requested) as simulation:
+        yield simulation
+
+
+def verdict(run, site=0):
+    return verdict_name(run.verify_unlearning(site).view.reply.verdict)
+
+
+def answer_from(monkeypatch, run, weights):
+    def labels(self, model, inputs):
+        run.loaded_model.load(weights)
+        return run.loaded_model.predict(inputs)
+
+    monkeypatch.setattr(Predictions, "labels", labels)
+
+
+def probes_of(run):
+    path = run.folder / "probes"
+    armour.save(path, verify_unlearning.probe_file(verify_unlearning.signed_departure(run.nodes[0].member.folder)))
+    return path
+
+
+def unsent_outcome(run):
+    member, path = run.nodes[0].member, run.folder / "outcome"
+    verify_unlearning.check(member, verify_unlearning.signed_departure(member.folder), path)
+    return path, decode(pb.Outcome, armour.load(path, pb.Filing).outcome.body)
+
+
+def test_an_honest_retraining_is_pending_and_then_forgotten(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(run.link, "predict", lambda query: pytest.fail("a probe left the node too early"))
+        assert verdict(run) == "PENDING"
+    run.run()
+    checked = run.verify_unlearning(0)
+    assert verdict_name(checked.view.reply.verdict) == "FORGOTTEN"
+    assert checked.absent_from == run.state.head.depth > 6
+    assert run.request_of(0).noticed_ms  # the request came after training had ended
+
+    assert "answers are the model's own" in audit("recheck", "--probes", probes_of(run), "--dir", run.folder)
+    (case,) = audit("verify", "--request", run.request_of(0).id.hex(), "--dir", run.folder, "--json")["requests"]
+    assert case["verdict"] == "FORGOTTEN" and case["test"]["theorem_1_confidence"] > 0.99
+    raw = b"".join(block.SerializeToString() for block in run.gateway.ledger.blocks(0))
+    probes = verify_unlearning.probe_file(verify_unlearning.signed_departure(run.nodes[0].member.folder))
+    assert probes.salt not in raw and not any(
+        probe[1500:1532] in raw for probe in probes.inputs if any(probe[1500:1532])
+    )
+
+
+def test_doing_nothing_is_caught_by_both_lines_of_evidence(run):
+    run.gateway.submit("declare_done", pb.RequestId(request=run.request_of(0).id))
+    found = run.verify_unlearning(0).view.reply.verdict
+    assert (found.kind, found.lineage, found.finding) == (pb.Verdict.NOT_FORGOTTEN, pb.TAINTED, pb.PRESENT)
+
+
+def test_answers_from_the_marked_model_are_disputed_and_then_shown_false(run, monkeypatch):
+    answer_from(monkeypatch, run, run.gateway.store.read(run.state.model))
+    run.run()
+    assert verdict(run) == "DISPUTED"
+    with monkeypatch.context() as patch:  # as if by the auditor's own copy of the model's code, which may be wrong
+        patch.setattr(recheck, "repeat_test", lambda *given, real=recheck.repeat_test: real(*given[:2], "", "cpu"))
+        words = ("--probes", probes_of(run), "--model", "model.py:build", "--dir", run.folder)
+        assert "Aborted" in audit("recheck", *words, status=1) and verdict(run) == "DISPUTED"
+    assert "are NOT the model's own" in audit("recheck", "--probes", probes_of(run), "--dir", run.folder, status=1)
+    assert verdict(run) == "NOT FORGOTTEN"
+
+    cleared = pb.Recheck(request=run.request_of(0).id)
+    ledger = run.connect("Operator", "auditor")
+    run.gateway.mirror.wait_for(ledger.submit("recheck", cleared.SerializeToString()).block)
+    ledger.close()
+    assert verdict(run) == "NOT FORGOTTEN"  # the operator's own auditor cannot undo it
+
+
+def test_a_broken_model_does_not_pass_for_one_that_forgot(run, monkeypatch):
+    monkeypatch.setattr(Predictions, "labels", lambda self, model, inputs: [0] * len(inputs))
+    run.run()
+    assert verdict(run) == "EXCLUDED BY LINEAGE" and run.request_of(0).test.doubt == pb.Test.ACCURACY_FELL
+
+
+def test_a_leaver_cannot_pick_its_coin_or_its_counts_or_test_twice(run):
+    run.run()
+    (path, true), key = unsent_outcome(run), run.nodes[0].member.key
+
+    def refused(reason, change):
+        outcome = pb.Outcome.FromString(true.SerializeToString())
+        change(outcome)
+        with pytest.raises(Failed, match=reason):
+            run.gateway.file(pb.Filing(outcome=sign(key, outcome)))
+
+    def own_answers(outcome):
+        answers = decode(pb.Answers, outcome.answers[0].body)
+        answers.labels[:] = outcome.labels[: len(answers.labels)]
+        outcome.answers[0].CopyFrom(sign(key, answers))
+
+    def another_model(outcome):
+        for signed in outcome.answers:
+            answers = decode(pb.Answers, signed.body)
+            answers.model = run.state.rounds[0].model
+            signed.CopyFrom(sign(run.gateway.key, answers))
+
+    refused("not those committed to", lambda outcome: setattr(outcome, "seed", os.urandom(32)))
+    refused("not those committed to", lambda outcome: outcome.labels.reverse())
+    refused("one answer for each probe", lambda outcome: outcome.labels.pop())
+    refused("signature", own_answers)
+    refused("not from the model that the ledger names", another_model)
+    assert "Recorded" in audit("record", path, "--dir", run.folder)
+    assert verdict(run) == "FORGOTTEN"
+    run.gateway.mirror.wait_for(len(list(run.gateway.ledger.blocks(0))) - 1)
+    refused("its one test", lambda outcome: outcome.labels.reverse())
+
+
+def test_a_leaver_who_lies_about_its_mark_cannot_get_an_honest_retraining_condemned(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(Learner, "mark", lambda self, base, ordinary, *rest: ordinary)
+    with simulated(tmp_path / "federation", copy_of=trained) as run:
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                "chaincode.watermark.hypothesis_test.count",
+                lambda *given: pb.Counts(marks_right=200, references_right=200),
+            )
+            run.leave(0)
+            run.run()
+        assert run.request_of(0).mark.counts.marks_right == 200
+        assert verdict(run) in ("FORGOTTEN", "EXCLUDED BY LINEAGE")
+
+
+def test_a_mark_that_does_not_take_is_reported_and_the_node_still_leaves(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(Learner, "mark", lambda self, base, ordinary, *rest: ordinary)
+    with simulated(tmp_path / "federation", copy_of=trained) as run:
+        run.leave(0)
+        run.run()
+        assert any("without a firm watermark" in line for line in run.said[0])
+        assert verdict(run) == "EXCLUDED BY LINEAGE"
+
+
+def test_marking_survives_a_restart(trained, tmp_path):
+    with simulated(tmp_path / "first", copy_of=trained) as run:
+        run.leave(0)
+        run.run(lambda: bool(run.nodes[0].member.folder.departure().progress.coin_model))
+        committed = run.nodes[0].member.folder.departure().progress.commitment_round
+    with simulated(tmp_path / "second", copy_of=tmp_path / "first") as run:
+        run.run()
+        assert run.request_of(0).mark.commitment_round == committed and verdict(run) == "FORGOTTEN"
+
+
+def test_two_sites_mark_and_leave_at_once(tmp_path):
+    with simulated(tmp_path, count=4, rounds=6, alpha=1e-6) as run:
+        run.run()
+        run.leave(0)
+        run.leave(1)
+        run.run()
+        assert {verdict(run, 0), verdict(run, 1)} <= {"FORGOTTEN", "EXCLUDED BY LINEAGE"}
+        assert run.state.head.enrolled == 2
+        audit("verify", "--all", "--dir", tmp_path)
+
+
+def test_after_a_partial_erasure_the_site_trains_on_the_rest(trained, tmp_path):
+    with simulated(tmp_path / "federation", copy_of=trained) as run:
+        run.leave(0, records=range(100), mark=True)
+        run.run()
+        assert verdict(run) == "FORGOTTEN"
+        assert run.state.updates.get(run.state.head.model_round, run.nodes[0].member.id).weight == 1100
+        raw = b"".join(block.SerializeToString() for block in run.gateway.ledger.blocks(0))
+        assert not any(each in raw for each in sites()[0].fingerprints()[:100])
+
+
+def test_a_partial_erasure_makes_no_probes_unless_asked(trained, tmp_path):
+    with simulated(tmp_path / "federation", copy_of=trained) as run:
+        last = run.state.head.last_round
+        run.leave(0, records=[0])
+        run.run(lambda: run.request_of(0) is not None, unlearn=False)
+        assert run.request_of(0).through == last and not run.request_of(0).HasField("mark")
+        assert not run.nodes[0].member.folder.departure().progress.probes
+
+
+def test_too_few_sites_online_leave_the_request_pending_and_it_says_why(run):
+    run.offline = {1, 2}
+    run.run()
+    checked = run.verify_unlearning(0)
+    assert "PENDING" in verify_unlearning.render(checked) and "sites to send their updates" in verify_unlearning.render(
+        checked
+    )
+
+
+def test_an_answer_is_false_only_beyond_the_margin():
+    logits = np.array([10.0, 9.9, 9.8])
+    assert [is_false(logits, answer) for answer in range(4)] == [False, False, True, True]

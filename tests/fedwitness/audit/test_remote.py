@@ -1,0 +1,46 @@
+"""What an auditor on a host of its own fetches from a running gateway."""
+
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+from support.auditing import audit
+from support.gateways import Gateway
+from support.stage import staged
+
+from fedwitness.audit.evidence import remote
+from fl_core.messages import armour
+from gateway.federation.invites.auditors import auditor_invite
+
+
+@pytest.fixture(scope="module")
+def joined(tmp_path_factory):
+    """The auditor's folder, and the digests in the federation's store."""
+    folder = tmp_path_factory.mktemp("remote")
+    with staged(folder / "federation", rounds=3) as stage, ExitStack() as stack:
+        stage.enrol(2)
+        stage.serve()
+        Gateway(stage.folder, stack).start()
+        armour.save(folder / "invite", auditor_invite(stage.consortium, "Partner", True, 1))
+        audit("join", "--dir", folder / "auditor", "--invite", folder / "invite")
+        yield folder / "auditor", stage.gateway.store.digests()
+
+
+def test_each_file_is_downloaded_once_and_never_has_a_name(joined, monkeypatch):
+    (folder, stored), downloads, names = joined, Counter(), set()
+    download = remote.GatewayFiles._download
+
+    def counted(self, digest, copy):
+        download(self, digest, copy)
+        downloads[digest] += 1
+        names.update(path.name for path in folder.iterdir())
+
+    monkeypatch.setattr(remote.GatewayFiles, "_download", counted)
+    assert "1-3: recomputed bit for bit" in audit("verify", "--all", "--dir", folder)
+    assert downloads == Counter(stored)
+    assert names == {"audit", "organisations", "genesis.block", "gateway.json", "ledger.json"}
+
+
+def test_a_download_ends_at_the_largest_size_that_a_file_can_have(joined, monkeypatch):
+    monkeypatch.setattr(remote, "MAX_FILE_BYTES", 10)
+    assert "than any file can hold" in audit("verify", "--round", 1, "--dir", joined[0], status=3)
