@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from chaincode.erasure.stage import current_attempt, current_test, stage_of
 from fl_core.base.clock import stamp
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.records_pb2 import Test, Verdict
@@ -42,14 +43,6 @@ def exit_status(verdict: Verdict) -> int:
     return 0 if verdict.kind in _SATISFIED else 1 if verdict.kind == Verdict.NOT_FORGOTTEN else 3
 
 
-def state_of(request: pb.Request) -> str:
-    if not request.attempts:
-        return "recorded"
-    if not request.attempts[-1].done_ms:
-        return "unlearning"
-    return "tested" if request.HasField("test") and request.test.attempt == len(request.attempts) else "done"
-
-
 def finding_of(test: Test) -> str:
     return (
         f"inconclusive: {DOUBTS[test.doubt]}" if test.finding == pb.UNCLEAR else pb.Finding.Name(test.finding).lower()
@@ -57,12 +50,12 @@ def finding_of(test: Test) -> str:
 
 
 def facts(request: pb.Request, verdict: Verdict) -> dict[str, Any]:
-    attempt = request.attempts[-1] if request.attempts else pb.Attempt()
+    attempt = current_attempt(request)
     return {
         "request": request.id.hex(),
         "participant": request.participant.hex(),
         "partial": request.partial,
-        "state": state_of(request),
+        "state": stage_of(request).value,
         "verdict": verdict_name(verdict),
         "as_of": stamp(verdict.as_of_ms),
         "received": stamp(request.received_ms),
@@ -98,7 +91,7 @@ def figures_of(request: pb.Request) -> dict[str, Any]:
 
 
 def explain(request: pb.Request, verdict: Verdict) -> list[str]:
-    attempt = request.attempts[-1] if request.attempts else pb.Attempt()
+    attempt = current_attempt(request)
     lines = [
         f"request    {request.id.hex()}: {'partial' if request.partial else 'full'} erasure, "
         f"covering {len(request.rounds)} updates of participant {request.participant.hex()}",
@@ -144,9 +137,7 @@ def _watermark(request: pb.Request, verdict: Verdict) -> list[str]:
             + ("; the leaver can now run `fl-node verify-unlearning`" if verdict.testable else "")
         ]
     mark, test = request.mark, request.test
-    earlier = (
-        "" if test.attempt == len(request.attempts) else " before the latest unlearning, which lineage alone judges"
-    )
+    earlier = "" if current_test(request) else " before the latest unlearning, which lineage alone judges"
 
     fisher = (
         f"Fisher's p = {test.p_value:.3g} against α = {request.alpha_ppm / 1e6:g}; "

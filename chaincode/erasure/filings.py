@@ -4,6 +4,7 @@ Each is checked by the leaver's own signature, so any organisation may carry it 
 thing twice changes nothing.
 """
 
+from chaincode.erasure.stage import current_attempt
 from chaincode.erasure.verdict import verdict_on
 from chaincode.rounds import lifecycle
 from chaincode.state import LedgerState
@@ -133,7 +134,7 @@ def _outcome(state: LedgerState, call: Call, signed: pb.Signed) -> None:
     if not verdict.testable:
         raise Refused("this request has no watermark, or the ledger names no model to test yet")
     request.test.CopyFrom(judge_outcome(state, request, outcome, verdict))
-    if not (request.attempts and request.attempts[-1].done_ms):
+    if not current_attempt(request).done_ms:
         # The test fixes the judged model. If that is clean, no later one may draw on what the request covers.
         lifecycle.end_replay(state, call)
     state.outcomes.put(signed, request.id)

@@ -44,7 +44,7 @@ def _owes(round_: pb.Round, covered: Set[int]) -> bool:
     return round_.number in covered or not covered.isdisjoint(round_.draws_on)
 
 
-def standing(rounds: Sequence[pb.Round], request: pb.Request) -> pb.Lineage:
+def classify(rounds: Sequence[pb.Round], request: pb.Request) -> pb.Lineage:
     """Classifies a line's model as clean, corrected or tainted for a request."""
     if not debts(rounds, request):
         return pb.CLEAN

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from chaincode.erasure import lineage
 from chaincode.erasure.methods import fast_retraining
 from chaincode.erasure.methods.scale_subtract import suits_model
+from chaincode.erasure.stage import Stage, current_attempt, stage_of
 from chaincode.rounds import lifecycle
 from chaincode.rounds.jobs import Work
 from chaincode.state import LedgerState, statement_of
@@ -30,7 +31,7 @@ def unlearn(state: LedgerState, call: Call, order: pb.Unlearn) -> None:
     for request in requests:
         # Otherwise an empty second attempt would wipe out an unwelcome finding.
         owed_nothing = not lineage.debts(line, request)
-        if (is_applied(request) and (owed_nothing or order.method != pb.RETRAIN)) or (
+        if (current_attempt(request).applied and (owed_nothing or order.method != pb.RETRAIN)) or (
             owed_nothing and request.HasField("test")
         ):
             raise Refused(f"request {request.id.hex()} can be unlearned again only by retraining what it is owed")
@@ -42,20 +43,16 @@ def unlearn(state: LedgerState, call: Call, order: pb.Unlearn) -> None:
 
     if order.method not in (pb.SCALE, pb.SUBTRACT):
         _go_back(state, line, requests, order.method)
-    elif owed := [request for request in requests if lineage.standing(line, request) == pb.TAINTED]:
+    elif owed := [request for request in requests if lineage.classify(line, request) == pb.TAINTED]:
         correction = lifecycle.begin(state, call, pb.Round.SCALE if order.method == pb.SCALE else pb.Round.SUBTRACT)
         correction.status = pb.Round.SEALED
         correction.corrects.extend(pb.Cover(participant=r.participant, through=r.through) for r in owed)
         state.rounds.put(correction, correction.number)
         for request in requests:
-            request.attempts[-1].to_round = correction.number
+            current_attempt(request).to_round = correction.number
             state.requests.put(request, request.id)
     else:
         _retire(state, requests)
-
-
-def is_applied(request: pb.Request) -> bool:
-    return bool(request.attempts) and request.attempts[-1].applied
 
 
 def _go_back(
@@ -81,7 +78,7 @@ def _go_back(
 def finish_correction(state: LedgerState, correction: pb.Round) -> None:
     """Retires what a correction round has just replaced."""
     waiting = [state.requests[which] for which in state.head.unfinished]
-    _retire(state, [r for r in waiting if r.attempts and r.attempts[-1].to_round == correction.number])
+    _retire(state, [r for r in waiting if current_attempt(r).to_round == correction.number])
 
 
 def _retire(state: LedgerState, requests: Sequence[pb.Request]) -> None:
@@ -103,14 +100,14 @@ def _retire(state: LedgerState, requests: Sequence[pb.Request]) -> None:
             entry = erased[number]
             if not entry.all_updates and all(one.participant != request.participant for one in entry.updates):
                 entry.updates.add(participant=request.participant, request=request.id)
-        request.attempts[-1].applied, request.attempts[-1].to_round = True, head.model_round
+        current_attempt(request).applied, current_attempt(request).to_round = True, head.model_round
         state.requests.put(request, request.id)
     # Updates on the current line stay, because a later approximate erasure will need them.
     on_line = {round_.number for round_ in lineage.line(state, head.model_round)}
     for number, entry in erased.items():
         if number not in on_line and not entry.all_updates:
             cause = entry.model or erased[state.rounds[number].base_round].model
-            deletion_is_over = cause and state.requests[cause].attempts[-1].deleted_ms
+            deletion_is_over = cause and current_attempt(state.requests[cause]).deleted_ms
             entry.all_updates = requests[0].id if deletion_is_over else cause
         if entry != (state.erased.get(number) or pb.Erased()):
             state.erased.put(entry, number)
@@ -121,7 +118,7 @@ def _retire(state: LedgerState, requests: Sequence[pb.Request]) -> None:
 def _rename_retired(state: LedgerState) -> None:
     """Reopens each done but untested request whose judged model is now retired, so that it gets another."""
     for request in state.requests.all():
-        attempt = request.attempts[-1] if request.attempts else pb.Attempt()
+        attempt = current_attempt(request)
         untested = attempt.done_ms and request.HasField("mark") and not request.HasField("test")
         if untested and attempt.applied and not attempt.renaming and lineage.retired_under(state, attempt.model_round):
             attempt.renaming = True
@@ -147,12 +144,12 @@ def condemned(state: LedgerState, request: pb.Request) -> tuple[list[bytes], lis
 def record_deletion(state: LedgerState, call: Call, which: pb.RequestId, work: Work) -> None:
     """Records that a request's files are gone, once this endorser has seen that they are."""
     request = state.requests[which.request]
-    if not is_applied(request) or request.attempts[-1].deleted_ms:
+    if stage_of(request) != Stage.DELETING:
         raise Refused("no deletion is due for this request")
     models, updates = condemned(state, request)
     work.require_deleted(models + updates, state.model)
     lifecycle.end_replay(state, call)
-    attempt = request.attempts[-1]
+    attempt = current_attempt(request)
     attempt.deleted_ms, attempt.deleted_models, attempt.deleted_updates = (
         call.time_ms,
         len(models),
@@ -169,7 +166,7 @@ def declare_done(state: LedgerState, call: Call, which: pb.RequestId) -> None:
         raise Refused("FedEraser still holds stored updates; record their deletion first")
     if not request.attempts:
         request.attempts.add(started_ms=call.time_ms, from_round=head.model_round)
-    attempt = request.attempts[-1]
+    attempt = current_attempt(request)
     if attempt.done_ms and not attempt.renaming:
         raise Refused("this request has been declared done")
     attempt.model_round = _to_judge(state, attempt)
@@ -190,8 +187,7 @@ def _to_judge(state: LedgerState, attempt: pb.Attempt) -> int:
 
 
 def _save(state: LedgerState, request: pb.Request) -> None:
-    attempt, head = request.attempts[-1], state.head
-    if attempt.done_ms and attempt.deleted_ms and not attempt.renaming and request.id in head.unfinished:
-        head.unfinished.remove(request.id)
+    if stage_of(request) in (Stage.DONE, Stage.TESTED) and request.id in state.head.unfinished:
+        state.head.unfinished.remove(request.id)
         state.save_head()
     state.requests.put(request, request.id)

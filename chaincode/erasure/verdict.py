@@ -1,6 +1,7 @@
 """The verdict on an erasure request, from its two independent lines of evidence."""
 
-from chaincode.erasure.lineage import line, retired_under, standing
+from chaincode.erasure.lineage import classify, line, retired_under
+from chaincode.erasure.stage import current_attempt, current_test
 from chaincode.state import LedgerState
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.records_pb2 import Verdict
@@ -17,13 +18,11 @@ _TABLE = {
 
 
 def verdict_on(state: LedgerState, request: pb.Request, time_ms: int) -> Verdict:
-    attempt = request.attempts[-1] if request.attempts else pb.Attempt()
-    done = bool(attempt.done_ms)
-    # A test spends the coin, so it says nothing about an attempt made after it.
-    tested = request.HasField("test") and request.test.attempt == len(request.attempts)
+    attempt = current_attempt(request)
+    done, tested = bool(attempt.done_ms), current_test(request) is not None
     judged = request.test.model_round if tested else attempt.model_round if done else state.head.model_round
     verdict = Verdict(
-        lineage=standing(line(state, judged), request),
+        lineage=classify(line(state, judged), request),
         finding=request.test.finding if tested else pb.NO_WATERMARK,
         model_round=judged,
         model=state.rounds[judged].model,

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from chaincode.erasure import lineage
 from chaincode.erasure.methods import fast_retraining
 from chaincode.erasure.methods.scale_subtract import suits_model
-from chaincode.erasure.unlearning import is_applied
+from chaincode.erasure.stage import TRANSITIONS, Stage, current_attempt, stage_of
 from chaincode.erasure.verdict import verdict_on
 from chaincode.rounds import lifecycle
 from chaincode.state import LedgerState
@@ -32,11 +32,11 @@ def erasure_step(state: LedgerState, time_ms: int) -> Step | None:
     if round_ and round_.purpose in lineage.CORRECTIONS:
         return None
     unfinished = [state.requests[which] for which in head.unfinished]
-    waiting = [request for request in unfinished if not is_applied(request)]
-    undeleted = [request for request in unfinished if is_applied(request) and not request.attempts[-1].deleted_ms]
+    waiting = [request for request in unfinished if stage_of(request) in (Stage.RECORDED, Stage.UNLEARNING)]
+    undeleted = [request for request in unfinished if stage_of(request) == Stage.DELETING]
     # Before any new request: a restart may find the files gone, and a second replay must not count on them.
     if head.replay and undeleted and _replay_is_over(state, undeleted, time_ms):
-        return Step("record_deletion", pb.RequestId(request=undeleted[0].id))
+        return _move_on(undeleted[0])
     if failed := [request for request in state.requests.all() if _correction_failed(state, request, time_ms)]:
         waiting = list({request.id: request for request in waiting + failed}.values())
     if waiting:
@@ -47,10 +47,14 @@ def erasure_step(state: LedgerState, time_ms: int) -> Step | None:
     if head.replay:
         return None
     if undeleted:
-        return Step("record_deletion", pb.RequestId(request=undeleted[0].id))
+        return _move_on(undeleted[0])
     if unfinished and (head.depth >= head.retrain_to or not head.enrolled):
-        return Step("declare_done", pb.RequestId(request=unfinished[0].id))
+        return _move_on(unfinished[0])
     return None
+
+
+def _move_on(request: pb.Request) -> Step:
+    return Step(TRANSITIONS[stage_of(request)].function, pb.RequestId(request=request.id))
 
 
 def _replay_is_over(state: LedgerState, requests: Sequence[pb.Request], time_ms: int) -> bool:
@@ -65,8 +69,8 @@ def _replay_is_over(state: LedgerState, requests: Sequence[pb.Request], time_ms:
 def _correction_failed(state: LedgerState, request: pb.Request, time_ms: int) -> bool:
     return (
         request.HasField("test")
-        and is_applied(request)
-        and request.attempts[-1].method not in lineage.EXACT
+        and current_attempt(request).applied
+        and current_attempt(request).method not in lineage.EXACT
         and verdict_on(state, request, time_ms).kind == pb.Verdict.NOT_FORGOTTEN
         and bool(lineage.debts(lineage.line(state, state.head.model_round), request))
     )

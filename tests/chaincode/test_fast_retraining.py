@@ -38,7 +38,7 @@ def tasks(stage):
 
 
 def standing(stage, request):
-    return lineage.standing(line(stage), stage.state.requests[request])
+    return lineage.classify(line(stage), stage.state.requests[request])
 
 
 def step(stage, online=()):
@@ -338,7 +338,7 @@ def test_no_history_calls_a_model_clean_that_a_covered_file_reached(tmp_path, se
         for request in (state.requests[which] for which in requests):
             covered = {statement_of(state.updates.get(n, request.participant)).update for n in request.rounds}
             for round_ in (each for each in state.rounds.all() if each.model):
-                if lineage.standing(lineage.line(state, round_.number), request) == pb.CLEAN:
+                if lineage.classify(lineage.line(state, round_.number), request) == pb.CLEAN:
                     assert covered.isdisjoint(made_from(state, round_.model))
             judged = verdict_on(state, request, stage.clock())
             assert judged.kind in (pb.Verdict.EXCLUDED_BY_LINEAGE, pb.Verdict.INCONCLUSIVE)

@@ -86,7 +86,7 @@ def test_an_update_that_was_passed_over_is_still_owed_its_erasure(tmp_path):
         first, _ = stage.play(POISONED), stage.play(POISONED)
         assert not proves_membership(stage, first, keys[4])
         request = stage.ask_erasure(keys[4])
-        assert lineage.standing(lineage.line(stage.state, 2), stage.state.requests[request]) == pb.TAINTED
+        assert lineage.classify(lineage.line(stage.state, 2), stage.state.requests[request]) == pb.TAINTED
         stage.serve()
         assert verdict(stage, request) == pb.Verdict.EXCLUDED_BY_LINEAGE
         assert not any(map(stage.gateway.store.has, [first.model, *(entry.update for entry in first.left_out)]))

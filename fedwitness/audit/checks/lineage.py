@@ -49,7 +49,7 @@ def lineage_of(examination: Examination, number: int) -> dict[str, Any]:
         "requests": [
             {
                 "request": case.request.id.hex(),
-                "lineage": pb.Lineage.Name(lineage.standing(line, case.request)).lower(),
+                "lineage": pb.Lineage.Name(lineage.classify(line, case.request)).lower(),
                 "covered_rounds": sorted(ancestry.intersection(case.request.rounds)),
             }
             for case in examination.cases()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from chaincode import verdict_text
+from chaincode.erasure.stage import stage_of
 from fedwitness.audit.check_result import CheckResult, Status, worst
 from fedwitness.audit.checks.examination import DELETION, Case, Examination
 from fedwitness.audit.checks.reward_claims import check_claim
@@ -168,6 +169,6 @@ def summary_of(case: Case) -> str:
     late = bool(request.attempts) and request.attempts[-1].done_ms > request.deadline_ms
     notes = {"OVERDUE": is_overdue(case), "done late": late, "not on the ledger": not case.recorded}
     return (
-        f"{request.id.hex()}  {'partial' if request.partial else 'full':<7}  {verdict_text.state_of(request):<10}  "
+        f"{request.id.hex()}  {'partial' if request.partial else 'full':<7}  {stage_of(request):<10}  "
         f"due {stamp(request.deadline_ms)}  {verdict_text.verdict_name(case.verdict)}"
     ) + "".join(f", {note}" for note, holds in notes.items() if holds)
