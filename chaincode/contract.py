@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 
-from chaincode import view
+from chaincode import versions, view
 from chaincode.erasure import filings, unlearning
 from chaincode.governance import enrolment, founding, revocation
+from chaincode.later_fields import refuse_later_fields
 from chaincode.rounds import close, lifecycle
 from chaincode.rounds.jobs import EndorserWork, Work
 from chaincode.state import LedgerState
@@ -26,6 +27,7 @@ class Function:
     roles: tuple[str, ...]
     run: Callable[..., Any]
     reads_files: bool = False
+    since: int = 1  # the first version of the rules that has it
 
 
 ADMIN, GATEWAY, AUDITOR = ("admin",), ("gateway",), ("auditor",)
@@ -33,6 +35,7 @@ ADMIN, GATEWAY, AUDITOR = ("admin",), ("gateway",), ("auditor",)
 FUNCTIONS = {
     "found": Function(pb.Charter, ADMIN, founding.found),
     "amend": Function(pb.Rules, ADMIN, founding.amend),
+    "upgrade": Function(pb.Upgrade, ADMIN, founding.upgrade),
     "enrol": Function(pb.Enrolments, GATEWAY, enrolment.enrol),
     "revoke": Function(pb.Revocation, ADMIN, revocation.revoke),
     "open": Function(pb.RoundNumber, GATEWAY, lifecycle.open_round),
@@ -49,17 +52,35 @@ FUNCTIONS = {
 
 
 def execute(call: Call, state: State, work: Work) -> bytes:
+    ledger_state = LedgerState(state)
+    # Before all else, since a later version may have functions and fields that this release would take for errors.
+    version = _version_for(ledger_state, call)
     function = FUNCTIONS.get(call.function)
     if function is None:
         raise Refused("the contract has no such function")
-    ledger_state = LedgerState(state)
+    if function.since > version.number:
+        raise Refused(
+            f"{call.function} needs version {function.since} of the rules, and this federation runs version "
+            f"{version.number}; its organisations can agree to it with `fl-org upgrade`"
+        )
     _authorise(ledger_state, call, function)
     try:
         argument = decode(function.argument, call.argument)
+        refuse_later_fields(version, argument)
         result = function.run(ledger_state, call, argument, *([work] if function.reads_files else []))
     except BadMessage as problem:
         raise Refused(str(problem)) from None
     return b"" if result is None else encode(result)
+
+
+def _version_for(state: LedgerState, call: Call) -> versions.Version:
+    """Returns the version that a call is run by: the one in force, or for the founding the charter's own."""
+    if call.function != "found":
+        return state.in_force
+    try:
+        return versions.numbered(pb.Charter.FromString(call.argument).version)
+    except DecodeError:
+        raise Refused("this is not a valid Charter") from None
 
 
 def _authorise(state: LedgerState, call: Call, function: Function) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Generic
 
+from chaincode import versions
 from fl_core.ledger.contract_api import Refused, State
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import M, encode
@@ -88,6 +89,7 @@ class LedgerState:
         self.heads = Table(state, "head", pb.Head)
         self.charters = Table(state, "charter", pb.Charter)  # by organisation, until all agree
         self.amendments = Table(state, "amendment", pb.Rules)  # likewise
+        self.upgrades = Table(state, "upgrade", pb.Upgrade)  # likewise
         self.claims = Table(state, "claim", pb.Claim)  # by invite key
         self.participants = Table(state, "participant", pb.Participant)
         self.motions = Table(state, "motion", pb.Motion)  # to revoke, by participant
@@ -104,6 +106,11 @@ class LedgerState:
         if found is None:
             raise Refused("no federation has been founded on this ledger yet")
         return found
+
+    @property
+    def in_force(self) -> versions.Version:
+        """Returns the version of the rules that is in force."""
+        return versions.numbered(self.federation.version)
 
     @property
     def head(self) -> pb.Head:

@@ -1,8 +1,9 @@
-"""Founding a federation and amending its rules. Each takes the same call from every organisation."""
+"""Founding a federation, amending its rules and upgrading them. Each takes the same call from every organisation."""
 
 import hashlib
 import math
 
+from chaincode import versions
 from chaincode.erasure.methods.scale_subtract import suits
 from chaincode.state import FORMAT, LedgerState
 from fl_core.ledger.contract_api import Call, Refused
@@ -24,6 +25,8 @@ def check_charter(charter: pb.Charter) -> None:
     keys = [organisation.key for organisation in charter.organisations]
     if charter.format != FORMAT:
         raise Refused(f"the charter has format {charter.format}; this contract runs format {FORMAT}")
+    if charter.version != versions.as_written(versions.numbered(charter.version)):
+        raise Refused("a charter writes version 1 of the rules as no version")
     if len(names) < 2 or len(set(names)) < len(names) or len(set(keys)) < len(keys):
         raise Refused("a charter needs two or more organisations, each with a key of its own")
     fixed = [charter.genesis, charter.gateway_key, charter.definition, charter.initial_model, *keys]
@@ -43,9 +46,9 @@ def found(state: LedgerState, call: Call, charter: pb.Charter) -> None:
     if all(state.charters.get(name) == charter for name in names):
         for name in names:
             state.charters.delete(name)
-        state.federations.put(
-            pb.Federation(id=federation_id(charter), charter=charter, rules=charter.rules, founded_ms=call.time_ms)
-        )
+        federation = pb.Federation(id=federation_id(charter), charter=charter, rules=charter.rules)
+        federation.version, federation.founded_ms = charter.version, call.time_ms
+        state.federations.put(federation)
         initial = pb.Round(status=pb.Round.CLOSED, model=charter.initial_model, ended_ms=call.time_ms)
         state.rounds.put(initial, 0)
         state.files.put(pb.FileRecord(), charter.initial_model)
@@ -62,6 +65,22 @@ def amend(state: LedgerState, call: Call, rules: pb.Rules) -> None:
         for name in names:
             state.amendments.delete(name)
         federation.rules.CopyFrom(rules)
+        state.federations.put(federation)
+
+
+def upgrade(state: LedgerState, call: Call, wanted: pb.Upgrade) -> None:
+    """Records an organisation's agreement to the next version of the rules, which the last to agree puts in force."""
+    federation, following = state.federation, state.in_force.number + 1
+    if wanted.version != following:
+        raise Refused(f"version {following - 1} of the rules is in force, so only version {following} can be agreed")
+    versions.numbered(following)
+    names = [organisation.name for organisation in federation.charter.organisations]
+    state.upgrades.put(wanted, call.caller.organisation)
+    if all(state.upgrades.get(name) == wanted for name in names):
+        for name in names:
+            state.upgrades.delete(name)
+        federation.version = following
+        federation.upgraded_ms.append(call.time_ms)
         state.federations.put(federation)
 
 

@@ -1,4 +1,4 @@
-"""The three ways a command can end badly. Each carries its exit status and a message for the user."""
+"""The ways a command can end badly. Each carries its exit status and a message for the user."""
 
 
 class Problem(Exception):
@@ -19,6 +19,12 @@ class BadInput(Problem):
 
 class Unavailable(Problem):
     """Something could not be reached or found, so nothing was decided."""
+
+    exit_status = 3
+
+
+class TooNew(Problem):
+    """Something follows rules that came after this release, so nothing was decided. Trying again cannot help."""
 
     exit_status = 3
 

@@ -111,7 +111,7 @@ class Organisation(_message.Message):
     def __init__(self, name: _Optional[str] = ..., key: _Optional[bytes] = ...) -> None: ...
 
 class Charter(_message.Message):
-    __slots__ = ("format", "genesis", "organisations", "gateway_key", "definition", "initial_model", "rules", "single_party", "configuration")
+    __slots__ = ("format", "genesis", "organisations", "gateway_key", "definition", "initial_model", "rules", "single_party", "configuration", "version")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     GENESIS_FIELD_NUMBER: _ClassVar[int]
     ORGANISATIONS_FIELD_NUMBER: _ClassVar[int]
@@ -121,6 +121,7 @@ class Charter(_message.Message):
     RULES_FIELD_NUMBER: _ClassVar[int]
     SINGLE_PARTY_FIELD_NUMBER: _ClassVar[int]
     CONFIGURATION_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     format: int
     genesis: bytes
     organisations: _containers.RepeatedCompositeFieldContainer[Organisation]
@@ -130,19 +131,30 @@ class Charter(_message.Message):
     rules: Rules
     single_party: bool
     configuration: bytes
-    def __init__(self, format: _Optional[int] = ..., genesis: _Optional[bytes] = ..., organisations: _Optional[_Iterable[_Union[Organisation, _Mapping]]] = ..., gateway_key: _Optional[bytes] = ..., definition: _Optional[bytes] = ..., initial_model: _Optional[bytes] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., single_party: bool = ..., configuration: _Optional[bytes] = ...) -> None: ...
+    version: int
+    def __init__(self, format: _Optional[int] = ..., genesis: _Optional[bytes] = ..., organisations: _Optional[_Iterable[_Union[Organisation, _Mapping]]] = ..., gateway_key: _Optional[bytes] = ..., definition: _Optional[bytes] = ..., initial_model: _Optional[bytes] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., single_party: bool = ..., configuration: _Optional[bytes] = ..., version: _Optional[int] = ...) -> None: ...
 
 class Federation(_message.Message):
-    __slots__ = ("id", "charter", "rules", "founded_ms")
+    __slots__ = ("id", "charter", "rules", "founded_ms", "version", "upgraded_ms")
     ID_FIELD_NUMBER: _ClassVar[int]
     CHARTER_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
     FOUNDED_MS_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    UPGRADED_MS_FIELD_NUMBER: _ClassVar[int]
     id: bytes
     charter: Charter
     rules: Rules
     founded_ms: int
-    def __init__(self, id: _Optional[bytes] = ..., charter: _Optional[_Union[Charter, _Mapping]] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., founded_ms: _Optional[int] = ...) -> None: ...
+    version: int
+    upgraded_ms: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, id: _Optional[bytes] = ..., charter: _Optional[_Union[Charter, _Mapping]] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., founded_ms: _Optional[int] = ..., version: _Optional[int] = ..., upgraded_ms: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Upgrade(_message.Message):
+    __slots__ = ("version",)
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    def __init__(self, version: _Optional[int] = ...) -> None: ...
 
 class Definition(_message.Message):
     __slots__ = ("salt", "name", "model", "input_shape", "classes", "tensors", "epochs", "batch_size", "learning_rate", "momentum", "mean", "std", "columns", "label_column", "sample_rate", "clip_seconds", "pixel_noise", "watermark", "a2e_attack", "a2e_epsilon", "a2e_percent", "a2e_epochs", "a2e_learning_rate", "a2e_mask", "a2e_noise", "a2e_boost")

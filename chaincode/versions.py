@@ -1,0 +1,48 @@
+"""The versions of the rules, and how they differ.
+
+There is one contract. Where versions differ it asks `state.in_force.some_difference`, so an old transaction replays
+to the same bytes. A released version never changes; docs/upgrading.md says how to add a difference.
+"""
+
+from dataclasses import dataclass
+
+from fl_core.base.errors import TooNew
+from fl_core.messages.generated import records_pb2 as pb
+
+
+@dataclass(frozen=True)
+class Version:
+    """One version of the rules. Each difference is a bool: False in version 1, and True since it was made."""
+
+    number: int
+    fields_below: int  # it knows the fields and enum values of records.proto whose numbers are below this
+
+
+V1 = Version(1, fields_below=100)
+V2 = Version(
+    2,
+    fields_below=1000,
+)
+KNOWN = (V1, V2)
+NEWEST = V2
+
+
+def numbered(number: int) -> Version:
+    """Returns the version that a record names. Version 1 had no such field, so it is written as 0."""
+    if number > NEWEST.number:
+        raise TooNew(
+            f"this federation runs version {number} of the rules, and this release knows them up to version "
+            f"{NEWEST.number}; upgrade fedwitness"
+        )
+    return KNOWN[max(number, 1) - 1]
+
+
+def as_written(version: Version) -> int:
+    """Returns the number that stands for a version in a record."""
+    return 0 if version.number == 1 else version.number
+
+
+def in_force_at(federation: pb.Federation, time_ms: int) -> Version:
+    """Returns the version that was in force at a past time."""
+    upgrades = sum(upgraded_ms <= time_ms for upgraded_ms in federation.upgraded_ms)
+    return numbered(numbered(federation.charter.version).number + upgrades)
