@@ -570,20 +570,34 @@ class Notice(_message.Message):
     def __init__(self, federation: _Optional[bytes] = ..., participant: _Optional[bytes] = ..., earlier_requests: _Optional[int] = ...) -> None: ...
 
 class Mark(_message.Message):
-    __slots__ = ("commitment_round", "marked_round", "pairs", "references", "counts", "uncontrolled")
+    __slots__ = ("commitment_round", "marked_round", "pairs", "references", "counts", "uncontrolled", "probes")
     COMMITMENT_ROUND_FIELD_NUMBER: _ClassVar[int]
     MARKED_ROUND_FIELD_NUMBER: _ClassVar[int]
     PAIRS_FIELD_NUMBER: _ClassVar[int]
     REFERENCES_FIELD_NUMBER: _ClassVar[int]
     COUNTS_FIELD_NUMBER: _ClassVar[int]
     UNCONTROLLED_FIELD_NUMBER: _ClassVar[int]
+    PROBES_FIELD_NUMBER: _ClassVar[int]
     commitment_round: int
     marked_round: int
     pairs: int
     references: int
     counts: Counts
     uncontrolled: bool
-    def __init__(self, commitment_round: _Optional[int] = ..., marked_round: _Optional[int] = ..., pairs: _Optional[int] = ..., references: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., uncontrolled: bool = ...) -> None: ...
+    probes: bytes
+    def __init__(self, commitment_round: _Optional[int] = ..., marked_round: _Optional[int] = ..., pairs: _Optional[int] = ..., references: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., uncontrolled: bool = ..., probes: _Optional[bytes] = ...) -> None: ...
+
+class SeededProbes(_message.Message):
+    __slots__ = ("seed", "inputs", "labels", "thresholds")
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLDS_FIELD_NUMBER: _ClassVar[int]
+    seed: bytes
+    inputs: _containers.RepeatedScalarFieldContainer[int]
+    labels: _containers.RepeatedScalarFieldContainer[int]
+    thresholds: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, seed: _Optional[bytes] = ..., inputs: _Optional[_Iterable[int]] = ..., labels: _Optional[_Iterable[int]] = ..., thresholds: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Counts(_message.Message):
     __slots__ = ("marks_right", "controls_right", "references_right")
