@@ -186,7 +186,7 @@ def verify_unlearning(folder: Path, prefix: str, output: Path | None, as_json: b
     from fl_nodes.journal import NodeFolder
 
     with connected(NodeFolder(folder)) as member:
-        checked = command.check(member, command.signed_departure(member.folder, prefix), output)
+        checked = command.check(member, command.signed_erasure(member.folder, prefix), output)
     reply = checked.view.reply
     show(facts(reply.request, reply.verdict), command.render(checked), as_json)
     sys.exit(3 if checked.saved_to else exit_status(reply.verdict))
@@ -202,5 +202,5 @@ def export_probes(folder: Path, prefix: str, output: Path) -> None:
     from fl_nodes.commands import verify_unlearning as command
     from fl_nodes.journal import NodeFolder
 
-    armour.save(output, command.probe_file(command.signed_departure(NodeFolder(folder), prefix)))
+    armour.save(output, command.probe_file(command.signed_erasure(NodeFolder(folder), prefix)))
     click.echo(f"Wrote {output}. The probes are made from this site's records, so send them privately.")

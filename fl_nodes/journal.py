@@ -1,4 +1,4 @@
-"""A node's folder: its keys, which never leave it, and a journal of its turns and of its leaving.
+"""A node's folder: its keys, which never leave it, and a journal of its turns and of its erasures.
 
 `fl-node start` and the other commands may use the journal at the same time. Only the holder of `running`
 trains, marks and signs.
@@ -7,6 +7,7 @@ trains, marks and signs.
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
@@ -40,13 +41,43 @@ class Turn:
     proof: bytes = b""  # the accumulator and the witness: 96 bytes
 
 
+class ErasureStage(StrEnum):
+    """How far one erasure has got, as the site knows it."""
+
+    MARKING = "marking"
+    SIGNED = "signed"
+    RECORDED = "recorded"
+    TESTED = "tested"
+
+
+ERASURE_TRANSITIONS = {
+    ErasureStage.MARKING: {ErasureStage.MARKING, ErasureStage.SIGNED},
+    ErasureStage.SIGNED: {ErasureStage.RECORDED, ErasureStage.TESTED},  # the second if an auditor carried the request
+    ErasureStage.RECORDED: {ErasureStage.TESTED},
+    ErasureStage.TESTED: set(),
+}
+
+
 @dataclass(frozen=True)
-class Departure:
-    """One erasure at this site: what was asked for, and how far it has got."""
+class Erasure:
+    """One erasure at this site, full or partial: what was asked for, and how far it has got."""
 
     number: int
-    intent: api.Intent
-    progress: api.Leaving
+    options: api.ErasureOptions
+    progress: api.ErasureProgress
+
+    @property
+    def stage(self) -> ErasureStage:
+        if self.progress.HasField("outcome"):
+            return ErasureStage.TESTED
+        if self.progress.filed:
+            return ErasureStage.RECORDED
+        return ErasureStage.SIGNED if self.progress.HasField("request") else ErasureStage.MARKING
+
+    @property
+    def must_file(self) -> bool:
+        """Whether the request is signed and waits to be sent to the gateway."""
+        return self.stage is ErasureStage.SIGNED and not self.options.offline
 
 
 class NodeFolder:
@@ -127,39 +158,36 @@ class NodeFolder:
     def save_turn(self, turn: Turn) -> None:
         self._write("REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?)", *vars(turn).values())
 
-    def departures(self) -> list[Departure]:
-        rows = self._db.execute("SELECT * FROM leavings ORDER BY number")
-        return [
-            Departure(n, api.Intent.FromString(intent), api.Leaving.FromString(progress))
-            for n, intent, progress in rows
-        ]
+    def erasures(self) -> list[Erasure]:
+        return self._erasures("ORDER BY number")
 
-    def departure(self) -> Departure | None:
-        return next(reversed(self.departures()), None)
+    def erasure(self, number: int | None = None) -> Erasure | None:
+        """Returns the erasure of that number, or the latest."""
+        return next(iter(self._erasures("WHERE number = coalesce(?, number) ORDER BY 1 DESC LIMIT 1", number)), None)
 
-    def unfinished_departure(self) -> Departure | None:
+    def unfinished_erasure(self) -> Erasure | None:
         """Returns the erasure that a new `leave` would carry on with, if there is one."""
-        departure = self.departure()
-        if departure is None:
-            return None
-        handed_over = departure.progress.filed or (departure.intent.offline and departure.progress.HasField("request"))
-        return None if departure.intent.partial and handed_over else departure
+        last = self.erasure()
+        over = last and last.options.partial and last.stage is not ErasureStage.MARKING and not last.must_file
+        return None if over else last
 
-    def intent(self, number: int) -> api.Intent:
-        """Reads an erasure's options afresh, since `fl-node leave` may change them while a node is marking."""
-        (stored,) = self._db.execute("SELECT intent FROM leavings WHERE number = ?", [number]).fetchone()
-        return api.Intent.FromString(stored)
+    def _erasures(self, clause: str, *values: object) -> list[Erasure]:
+        rows = self._db.execute(f"SELECT * FROM leavings {clause}", values)
+        return [Erasure(n, api.ErasureOptions.FromString(a), api.ErasureProgress.FromString(b)) for n, a, b in rows]
 
-    def save_intent(self, number: int, intent: api.Intent, forget: Iterable[bytes] = ()) -> None:
+    def save_options(self, number: int, options: api.ErasureOptions, forget: Iterable[bytes] = ()) -> None:
         with self._db:
             self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(each,) for each in forget])
             self._db.execute(
                 "INSERT INTO leavings VALUES (?1, ?2, x'') ON CONFLICT (number) DO UPDATE SET intent = ?2",
-                (number, encode(intent)),
+                (number, encode(options)),
             )
 
-    def save_progress(self, departure: Departure) -> None:
-        self._write("UPDATE leavings SET progress = ? WHERE number = ?", encode(departure.progress), departure.number)
+    def save_progress(self, erasure: Erasure) -> None:
+        """Stores an erasure's progress, unless another process has taken it as far already."""
+        stored = self.erasure(erasure.number)
+        if stored and erasure.stage in ERASURE_TRANSITIONS[stored.stage]:
+            self._write("UPDATE leavings SET progress = ? WHERE number = ?", encode(erasure.progress), erasure.number)
 
     def forget(self, fingerprints: Iterable[bytes]) -> None:
         """Adds to the list of erased records."""

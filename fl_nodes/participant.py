@@ -8,12 +8,14 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from chaincode.rounds.lifecycle import has_ended, is_selected, next_purpose
+from chaincode.rounds.lifecycle import has_ended, is_idle, is_selected
 from fl_core.base.clock import Clock, now_ms
+from fl_core.base.errors import Failed
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
@@ -23,10 +25,29 @@ from fl_nodes import inclusion
 from fl_nodes.client.link import fetch
 from fl_nodes.client.session import LedgerView, Membership
 from fl_nodes.erasure.leaver import Leaver
-from fl_nodes.journal import Turn
+from fl_nodes.journal import ErasureStage, Turn
 
 if TYPE_CHECKING:
     from fl_nodes.training.learner import Learner, Trained
+
+
+class State(Enum):
+    """Where a participant stands, by the last that it heard from the ledger."""
+
+    STARTING = auto()  # it has heard nothing yet
+    WAITING = auto()  # for enough participants to begin
+    TRAINING = auto()  # a round is open or due
+    FINISHED = auto()  # until an erasure or an amendment calls for more rounds
+    REVOKED = auto()
+
+
+TRANSITIONS = {
+    State.STARTING: {State.WAITING, State.TRAINING, State.FINISHED, State.REVOKED},
+    State.WAITING: {State.TRAINING, State.FINISHED, State.REVOKED},
+    State.TRAINING: {State.WAITING, State.FINISHED, State.REVOKED},
+    State.FINISHED: {State.TRAINING, State.REVOKED},
+    State.REVOKED: set(),
+}
 
 
 class Participant:
@@ -42,17 +63,16 @@ class Participant:
         """Takes `learner` as a function, since leaving without a watermark needs none."""
         self.member, self._folder = member, member.folder
         self._learner, self._say, self._clock = learner, say, clock
-        self._done_with = 0
-        self._unsent: tuple[Turn, pb.Signed, bytes] | None = None
+        self.state = State.STARTING
+        self._done_with = 0  # the last round that needs nothing more from this node
+        self._unsent: tuple[Turn, pb.Signed, bytes] | None = None  # kept while the gateway is away
         self._model = (b"", b"")  # the last one fetched, by digest
-        self._leaving_seen = self._departure_number()
-        self._idle: bool | None = None  # whether no round was open or due when last heard
-        self.training_is_over = self.is_revoked = False
+        self._erasure_seen = self._erasure_number()
 
     @property
     def has_left(self) -> bool:
-        departure = self._folder.departure()
-        return departure is not None and not departure.intent.partial and departure.progress.HasField("request")
+        erasure = self._folder.erasure()
+        return erasure is not None and not erasure.options.partial and erasure.stage is not ErasureStage.MARKING
 
     @property
     def has_yet_to_file(self) -> bool:
@@ -65,8 +85,8 @@ class Participant:
         if self.has_left:
             return
         interest, link = self.interest(), self.member.link
-        fresh = self._idle is None or self._leaving_seen != self._departure_number()
-        self._leaving_seen = self._departure_number()
+        fresh = self.state is State.STARTING or self._erasure_seen != self._erasure_number()
+        self._erasure_seen = self._erasure_number()
         endorsed = link.read(interest.ask) if fresh else link.watch(interest, self._interrupted)
         if endorsed.envelope:
             self.act(interest, endorsed)
@@ -81,7 +101,7 @@ class Participant:
         return api.Interest(
             ask=self.member.ask(round_=turn.round if turn and not turn.outcome else 0),
             done_with=self._done_with,
-            idleness=not self._idle or self._marker() is not None,
+            idleness=self.state not in (State.WAITING, State.FINISHED) or bool(self._leaver(ErasureStage.MARKING)),
         )
 
     def act(self, interest: api.Interest, endorsed: api.Endorsed) -> None:
@@ -90,13 +110,11 @@ class Participant:
         turn, mine = self._folder.turn(interest.ask.round), view.rounds.get(interest.ask.round)
         if turn and mine and has_ended(mine):
             self._settle(view, mine, turn)
-        self.is_revoked = view.reply.participant.revoked_ms > 0
-        self._note_idleness(view)
-        if marker := self._marker():
-            marker.keep_training_going(view)
-        if (leaver := self._leaver()) and leaver.is_due:
-            leaver.attend()  # the request cuts any open round short, so this sight is out of date
-            return
+        self._enter(view)
+        if leaver := self._leaver(ErasureStage.MARKING):
+            leaver.keep_training_going(view)
+        if self.has_yet_to_file:
+            return self.attend()  # the request cuts any open round short, so this view is out of date
         round_ = view.rounds[view.head.last_round]
         if round_.status == pb.Round.OPEN and is_selected(round_, self.member.id) and not self.has_left:
             turn = self._folder.turn(round_.number)
@@ -112,8 +130,8 @@ class Participant:
 
         found = inclusion.judge(self.member, view, round_, turn)
         self._say(f"round {turn.round}: loss {turn.loss:.3f}, accuracy {turn.accuracy:.1%}, {found.text}")
-        if marker := self._marker():
-            marker.review(view, round_, answer)
+        if leaver := self._leaver(ErasureStage.MARKING):
+            leaver.review(view, round_, answer)
         digest = inclusion.recorded_digest(view, turn)
         self._folder.save_turn(replace(turn, digest=digest, outcome=found.text, proof=found.proof))
 
@@ -122,7 +140,7 @@ class Participant:
             if not self._unsent or self._unsent[0].round != round_.number:
                 self._unsent = self._train(view, round_)
             turn, statement, contents = self._unsent
-            if (leaver := self._leaver()) and (leaver.is_due or self.has_left):
+            if self.has_yet_to_file or self.has_left:
                 self._unsent = None
                 return
             self._folder.save_turn(turn)
@@ -138,11 +156,11 @@ class Participant:
     def _train(self, view: LedgerView, round_: pb.Round) -> tuple[Turn, pb.Signed, bytes]:
         base = self._fetch(round_.base_model, f"the base model of round {round_.number}")
         # In this order, so that a marking turn never trains on the records that it is leaving behind.
-        marker, learner = self._marker(), self._learner()
+        leaver, learner = self._leaver(ErasureStage.MARKING), self._learner()
         learner.forget(self._folder.forgotten())
         trained = self._do_task(round_, learner, base)
         update, commitment = (
-            marker.shape(view, round_, learner, base, trained.update) if marker else (trained.update, os.urandom(32))
+            leaver.shape(view, round_, learner, base, trained.update) if leaver else (trained.update, os.urandom(32))
         )
         contents = tensor_file.encode(update, os.urandom(32))
         loss = trained.metrics.loss if math.isfinite(trained.metrics.loss) else math.inf
@@ -175,25 +193,32 @@ class Participant:
             self._model = digest, fetch(self.member.link, digest, size, what)
         return self._model[1]
 
-    def _note_idleness(self, view: LedgerView) -> None:
-        idle = not view.head.round_open and next_purpose(view.federation, view.head) is None
-        if idle and not self._idle and not self._marker():
-            finished = "training has finished; while this node runs, it is available for retraining"
-            self._say(finished if view.head.last_round else f"waiting for {view.waiting_for}")
-        self._idle, self.training_is_over = idle, idle and view.head.last_round > 0
+    def _enter(self, view: LedgerView) -> None:
+        """Moves to the state that the ledger shows, and says so if there is nothing to do in it."""
+        state = State.FINISHED if view.head.last_round else State.WAITING
+        if view.reply.participant.revoked_ms:
+            state = State.REVOKED
+        elif not is_idle(view.federation, view.head):
+            state = State.TRAINING
+        if state is self.state:
+            return
+        if state not in TRANSITIONS[self.state]:
+            raise Failed("the ledger has gone back to before what it showed this node; tell the auditor")
+        self.state = state
+        if state is State.WAITING:
+            self._say(f"waiting for {view.waiting_for}")
+        elif state is State.FINISHED and not self._leaver(ErasureStage.MARKING):
+            self._say("training has finished; while this node runs, it is available for retraining")
 
-    def _departure_number(self) -> int:
-        departure = self._folder.departure()
-        return departure.number if departure else 0
+    def _erasure_number(self) -> int:
+        erasure = self._folder.erasure()
+        return erasure.number if erasure else 0
 
-    def _leaver(self) -> Leaver | None:
-        departure = self._folder.departure()
-        return Leaver(self.member, departure, self._say, self._clock) if departure else None
-
-    def _marker(self) -> Leaver | None:
-        leaver = self._leaver()
-        return leaver if leaver and leaver.is_marking else None
+    def _leaver(self, stage: ErasureStage | None = None) -> Leaver | None:
+        """Returns a leaver for the latest erasure, if there is one and it is at that stage."""
+        erasure = self._folder.erasure()
+        wanted = erasure and stage in (None, erasure.stage)
+        return Leaver(self.member, erasure, self._say, self._clock) if erasure and wanted else None
 
     def _interrupted(self) -> bool:
-        leaver = self._leaver()
-        return leaver is not None and (leaver.is_due or self._leaving_seen != self._departure_number())
+        return self.has_yet_to_file or self._erasure_seen != self._erasure_number()

@@ -23,6 +23,11 @@ def next_purpose(federation: pb.Federation, head: pb.Head) -> pb.Round.Purpose |
     return pb.Round.REOPENED if head.reopenings else None
 
 
+def is_idle(federation: pb.Federation, head: pb.Head) -> bool:
+    """Returns whether no round is open or due."""
+    return not head.round_open and next_purpose(federation, head) is None
+
+
 def select(federation: bytes, number: int, base_model: bytes, candidates: Iterable[bytes], count: int) -> list[bytes]:
     """Draws `count` candidates, by tickets that nobody knows before the base model exists."""
     seed = b"fedwitness selection\0" + federation + number.to_bytes(4) + base_model

@@ -14,7 +14,7 @@ from fl_core.messages.signing import request_id
 from fl_nodes.client.session import connected
 from fl_nodes.commands.start import Say, cached_learner, definition_in, finish_leaving, note_erased, read_records, run
 from fl_nodes.erasure.leaver import NO_WATERMARK, describe_mark
-from fl_nodes.journal import Departure, NodeFolder
+from fl_nodes.journal import Erasure, ErasureStage, NodeFolder
 from fl_nodes.participant import Participant
 
 SHOWS_RECORDS = (
@@ -42,18 +42,18 @@ def leave(
     """Asks for an erasure and returns the request's id. Repeating it carries on, and never makes a second request."""
     folder.require(api.Credentials)
     forget = fingerprints_of(folder, record_list, say) if record_list else set()
-    if folder.unfinished_departure() is None:
+    if folder.unfinished_erasure() is None:
         if forget and forget <= folder.forgotten():
             raise BadInput("an earlier request covers all of those records; see `fl-node status`")
         if marking_seconds and forget and not mark:
             say(NO_MARK_BY_DEFAULT)
         elif marking_seconds and definition_in(folder.require(api.Invite)).watermark == "a2e":
             say(SHOWS_RECORDS)
-        elif marking_seconds and (forget or any(each.progress.probes for each in folder.departures())):
+        elif marking_seconds and (forget or any(each.progress.probes for each in folder.erasures())):
             say(SHOWS_DIFFERENCE)
         what = "those records" if forget else "this site, which cannot rejoin,"
         confirm(f"Ask for {what} to be erased from the federation's models?")
-    intend(folder, forget, marking_seconds=marking_seconds, offline=output is not None, time_ms=now_ms(), mark=mark)
+    begin_erasure(folder, forget, marking_seconds=marking_seconds, offline=bool(output), time_ms=now_ms(), mark=mark)
     request = carry_out(folder, say).progress.request
     if output:
         armour.save(output, pb.Filing(request=request))
@@ -79,62 +79,59 @@ def fingerprints_of(folder: NodeFolder, record_list: Path, say: Say) -> set[byte
     return listed
 
 
-def intend(
+def begin_erasure(
     folder: NodeFolder, forget: set[bytes], *, marking_seconds: float, offline: bool, time_ms: int, mark: bool = False
 ) -> None:
     """Starts an erasure, or changes the one under way. Records to forget are out of use from this moment.
 
     A partial erasure marks the model only if `mark` asks for it.
     """
-    if forget and not mark:
+    if (forget and not mark) or folder.last_turn() is None:  # with no turn, marking would give a model its first debt
         marking_seconds = 0
-    intent = api.Intent(partial=bool(forget), offline=offline, give_up_ms=time_ms + int(1000 * marking_seconds))
-    if folder.last_turn() is None:
-        intent.give_up_ms = time_ms  # no model owes this node anything, and marking would change that
-    current = folder.unfinished_departure()
+    give_up_ms = time_ms + int(1000 * marking_seconds)
+    options = api.ErasureOptions(partial=bool(forget), offline=offline, give_up_ms=give_up_ms)
+    current = folder.unfinished_erasure()
     if current is None:
-        folder.save_intent(len(folder.departures()) + 1, intent, forget)
+        folder.save_options(len(folder.erasures()) + 1, options, forget)
         return
-    if intent.partial != current.intent.partial or not forget <= folder.forgotten():
+    if options.partial != current.options.partial or not forget <= folder.forgotten():
         raise BadInput("another erasure is under way here; finish it first by repeating the command that began it")
-    intent.give_up_ms = min(intent.give_up_ms, current.intent.give_up_ms)
-    folder.save_intent(current.number, intent)
+    options.give_up_ms = min(options.give_up_ms, current.options.give_up_ms)
+    folder.save_options(current.number, options)
 
 
-def carry_out(folder: NodeFolder, say: Say) -> Departure:
+def carry_out(folder: NodeFolder, say: Say) -> Erasure:
     """Marks, signs and files the request, or waits while a running `fl-node start` does so."""
     learner = cached_learner(folder, folder.require(api.Invite), folder.require(api.Setup), say)
 
-    def progress() -> api.Leaving:
-        return folder.departures()[-1].progress
+    def is_signed() -> bool:
+        return folder.erasures()[-1].stage is not ErasureStage.MARKING
 
     shown = ""
     with connected(folder) as member:
         participant = Participant(member, learner, say)
-        while not progress().HasField("request"):
+        while not is_signed():
             try:
                 with folder.running:
-                    run(participant, say, lambda: progress().HasField("request"))
+                    run(participant, say, is_signed)
             except Timeout:
-                stage = _stage(folder.departures()[-1])
-                if stage != shown:
-                    say(stage)
-                shown = stage
+                doing = _describe_marking(folder.erasures()[-1])
+                if doing != shown:
+                    say(doing)
+                shown = doing
                 time.sleep(_GLANCE_SECONDS)
-        if shown and progress().shortfall:
-            say(f"{NO_WATERMARK}: {progress().shortfall}")
+        if shown and (shortfall := folder.erasures()[-1].progress.shortfall):
+            say(f"{NO_WATERMARK}: {shortfall}")
         finish_leaving(participant)
-    return folder.departures()[-1]
+    return folder.erasures()[-1]
 
 
-def _stage(departure: Departure) -> str:
-    progress = departure.progress
+def _describe_marking(erasure: Erasure) -> str:
+    progress = erasure.progress
     if progress.HasField("mark"):
         return describe_mark(progress.mark)
-    if departure.intent.give_up_ms <= now_ms():
+    if erasure.options.give_up_ms <= now_ms():
         return "the running node is signing the request"
-    return (
-        "the running node is marking"
-        if progress.coin_model
-        else "the running node will commit to its probes in its next turn"
-    )
+    if progress.coin_model:
+        return "the running node is marking"
+    return "the running node will commit to its probes in its next turn"

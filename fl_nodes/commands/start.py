@@ -24,7 +24,7 @@ from fl_nodes.client import renewal
 from fl_nodes.client.link import GrpcLink, fetch
 from fl_nodes.client.session import connected, enrolment, federation_of, has_lapsed, require_in_date
 from fl_nodes.journal import NodeFolder
-from fl_nodes.participant import Participant
+from fl_nodes.participant import Participant, State
 
 if TYPE_CHECKING:
     from fl_nodes.data import SiteData
@@ -62,7 +62,7 @@ def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: S
             if participant.has_left:
                 finish_leaving(participant)
                 say("this node has left the federation; `fl-node verify-unlearning` checks that it was forgotten")
-            elif participant.is_revoked:
+            elif participant.state is State.REVOKED:
                 raise Failed("this participant has been revoked; `fl-node leave` still asks for its erasure")
 
 
@@ -203,11 +203,11 @@ def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
 
 
 def _is_out(participant: Participant) -> bool:
-    return participant.is_revoked or (participant.has_left and not participant.has_yet_to_file)
+    return participant.state is State.REVOKED or (participant.has_left and not participant.has_yet_to_file)
 
 
 def _has_finished(participant: Participant) -> bool:
-    return participant.training_is_over and participant.member.folder.unfinished_departure() is None
+    return participant.state is State.FINISHED and participant.member.folder.unfinished_erasure() is None
 
 
 def finish_leaving(participant: Participant) -> None:

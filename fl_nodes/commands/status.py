@@ -7,7 +7,7 @@ from filelock import Timeout
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import load_key, pseudonym, public, request_id
-from fl_nodes.journal import Departure, NodeFolder
+from fl_nodes.journal import Erasure, ErasureStage, NodeFolder
 
 
 def status_of(folder: NodeFolder) -> dict[str, Any]:
@@ -33,27 +33,13 @@ def status_of(folder: NodeFolder) -> dict[str, Any]:
         "turns": len(turns),
         "included": [turn.round for turn in turns if turn.proof],
         "not_included": {turn.round: turn.outcome for turn in turns if turn.outcome and not turn.proof},
-        "requests": [_request(departure) for departure in folder.departures()],
+        "requests": [_request(erasure) for erasure in folder.erasures()],
     }
 
 
-def _request(departure: Departure) -> dict[str, Any]:
-    progress = departure.progress
-    signed = progress.HasField("request")
-    state = (
-        "tested"
-        if progress.HasField("outcome")
-        else "recorded"
-        if progress.filed
-        else "signed"
-        if signed
-        else "marking"
-    )
-    return {
-        "id": request_id(progress.request).hex() if signed else None,
-        "partial": departure.intent.partial,
-        "state": state,
-    }
+def _request(erasure: Erasure) -> dict[str, Any]:
+    which = None if erasure.stage is ErasureStage.MARKING else request_id(erasure.progress.request).hex()
+    return {"id": which, "partial": erasure.options.partial, "state": erasure.stage.value}
 
 
 def render(status: dict[str, Any]) -> str:

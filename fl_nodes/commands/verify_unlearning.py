@@ -14,7 +14,7 @@ from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import decode, request_id, sign, verify
 from fl_nodes.client.session import LedgerView, Membership
 from fl_nodes.erasure.leaver import questions
-from fl_nodes.journal import Departure, NodeFolder
+from fl_nodes.journal import Erasure, NodeFolder
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,19 @@ class Checked:
     saved_to: Path | None  # where the test went, if not to the ledger
 
 
-def signed_departure(folder: NodeFolder, prefix: str = "") -> Departure:
+def signed_erasure(folder: NodeFolder, prefix: str = "") -> Erasure:
     """Returns the latest signed request, or the one whose id starts with `prefix`."""
     folder.require(api.Invite)
-    for departure in reversed(folder.departures()):
-        progress = departure.progress
+    for erasure in reversed(folder.erasures()):
+        progress = erasure.progress
         if progress.HasField("request") and request_id(progress.request).hex().startswith(prefix.lower()):
-            return departure
+            return erasure
     raise BadInput(f"this node has made no {'such ' if prefix else ''}erasure request; `fl-node leave` makes one")
 
 
-def check(member: Membership, departure: Departure, output: Path | None = None) -> Checked:
+def check(member: Membership, erasure: Erasure, output: Path | None = None) -> Checked:
     """Runs the watermark test if it is due, and reads the verdict. No probe is sent until the model is named."""
-    progress = departure.progress
+    progress = erasure.progress
     which = request_id(progress.request)
     view = member.read(request=which)
     if not view.reply.HasField("request"):
@@ -51,7 +51,7 @@ def check(member: Membership, departure: Departure, output: Path | None = None) 
         # Once an outcome has left the node its seed is public, so there is never a second one.
         if not progress.HasField("outcome"):
             progress.outcome.CopyFrom(_test(member, view, progress))
-            member.folder.save_progress(departure)
+            member.folder.save_progress(erasure)
         if output:
             saved_to = output
             armour.save(output, pb.Filing(outcome=progress.outcome))
@@ -81,7 +81,7 @@ def render(checked: Checked) -> str:
     return "\n".join([*lines, verdict, LIMITS + single_party])
 
 
-def _test(member: Membership, view: LedgerView, progress: api.Leaving) -> pb.Signed:
+def _test(member: Membership, view: LedgerView, progress: api.ErasureProgress) -> pb.Signed:
     inputs, labels = questions(progress)
     packed, model = predictions.pack(inputs), view.reply.verdict.model
     outcome = pb.Outcome(federation=member.federation, request=view.reply.request.id, seed=progress.seed, labels=labels)
@@ -131,9 +131,9 @@ def _verify_line(folder: NodeFolder, reply: pb.Reply) -> int:
     return len(reply.line)
 
 
-def probe_file(departure: Departure) -> api.ProbeFile:
+def probe_file(erasure: Erasure) -> api.ProbeFile:
     """Returns the probes for an auditor, once the test has made them no secret."""
-    progress = departure.progress
+    progress = erasure.progress
     if not progress.HasField("outcome"):
         raise BadInput("the probes stay secret until `fl-node verify-unlearning` has run its test")
     inputs = predictions.pack(questions(progress)[0])

@@ -1,4 +1,4 @@
-"""A participant on its way out: commit to probes, mark until the real model shows it, then ask to be erased.
+"""Carries out one erasure at a site: commit to probes, mark until the real model shows it, then ask to be erased.
 
 Every step is saved before its effect leaves the node, so a restart carries on where it stopped. Marking has
 limits of turns and of time, and never holds up the request beyond them.
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from chaincode.rounds.lifecycle import next_purpose
+from chaincode.rounds.lifecycle import is_idle
 from chaincode.state import statement_of
 from chaincode.watermark import coin, hypothesis_test
 from fl_core.base.clock import Clock
@@ -20,7 +20,7 @@ from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import request_id, sign
 from fl_nodes.client.session import LedgerView, Membership
-from fl_nodes.journal import Departure
+from fl_nodes.journal import Erasure, ErasureStage
 from fl_nodes.watermark import TARGET_GAP, CannotMark, Pace, Probes
 from fl_nodes.watermark.schedule import CHOOSING, gap_wanted, share_in
 
@@ -39,7 +39,7 @@ def describe_mark(mark: pb.Mark) -> str:
     return f"watermark: the {measure} on the model of round {mark.marked_round} is {gap:.2f}, of {wanted:.2f} wanted"
 
 
-def questions(progress: api.Leaving) -> tuple[np.ndarray, list[int]]:
+def questions(progress: api.ErasureProgress) -> tuple[np.ndarray, list[int]]:
     """Returns the probes and then the references, with their true labels, in the order that is committed to."""
     probes = Probes.from_bytes(progress.probes)
     return np.concatenate([probes.inputs, probes.references]), [
@@ -51,26 +51,26 @@ def questions(progress: api.Leaving) -> tuple[np.ndarray, list[int]]:
 class Leaver:
     """Takes one erasure from marking to a request on the ledger."""
 
-    def __init__(self, member: Membership, departure: Departure, say: Callable[[str], None], clock: Clock) -> None:
-        self._member, self._departure, self._say, self._clock = member, departure, say, clock
-        self._progress = departure.progress
+    def __init__(self, member: Membership, erasure: Erasure, say: Callable[[str], None], clock: Clock) -> None:
+        self._member, self._erasure, self._say, self._clock = member, erasure, say, clock
+        self._progress = erasure.progress
 
     @property
-    def is_marking(self) -> bool:
-        return not self._progress.HasField("request")
+    def must_sign(self) -> bool:
+        """Whether the time for marking is over. `fl-node leave` may shorten it meanwhile, so it is read afresh."""
+        stored = self._member.folder.erasure(self._erasure.number) or self._erasure
+        return stored.stage is ErasureStage.MARKING and self._clock() >= stored.options.give_up_ms
 
     @property
     def is_due(self) -> bool:
         """Whether there is something to do that need not wait for a round."""
-        if self.is_marking:
-            return self._clock() >= self._departure.intent.give_up_ms
-        return not self._progress.filed and not self._departure.intent.offline
+        return self.must_sign or self._erasure.must_file
 
     def attend(self) -> None:
         """Signs and files the request if its time has come."""
-        if self.is_marking and self.is_due:
+        if self.must_sign:
             self._sign(_OUT_OF_TIME if self._progress.turns else "it was skipped")
-        if self.is_due:
+        if self._erasure.must_file:
             self._member.link.file(pb.Filing(request=self._progress.request))
             which = request_id(self._progress.request)
             if not self._member.read(request=which).reply.HasField("request"):
@@ -82,7 +82,7 @@ class Leaver:
         """Asks for training to reopen if it has ended, or signs if no more turns can come."""
         if view.reply.participant.revoked_ms:
             return self._sign("a participant that has been revoked gets no more turns")
-        if view.head.round_open or next_purpose(view.federation, view.head) is not None:
+        if not is_idle(view.federation, view.head):
             return
         participant = view.reply.participant
         if participant.noticed_ms:
@@ -147,7 +147,7 @@ class Leaver:
             self._save()
 
     def _require_time(self) -> None:
-        if self._clock() >= self._member.folder.intent(self._departure.number).give_up_ms:
+        if self.must_sign:
             raise CannotMark(_OUT_OF_TIME)
 
     def _commit(self, probes: Probes, round_: pb.Round) -> bytes:
@@ -190,7 +190,7 @@ class Leaver:
         request = pb.ErasureRequest(
             federation=self._member.federation,
             participant=self._member.id,
-            partial=self._departure.intent.partial,
+            partial=self._erasure.options.partial,
             signed_ms=self._clock(),
             mark=mark if marked else None,
         )
@@ -198,4 +198,4 @@ class Leaver:
         self._save()
 
     def _save(self) -> None:
-        self._member.folder.save_progress(self._departure)
+        self._member.folder.save_progress(self._erasure)

@@ -50,7 +50,7 @@ class Metrics:
 
 
 class Sgd:
-    """SGD with momentum. The first use of torch.optim imports the compiler, which takes seconds."""
+    """SGD with momentum. torch.optim.SGD first imports the compiler, for seconds, and its function is slower a step."""
 
     def __init__(self, module: nn.Module, momentum: float) -> None:
         self.parameters = _trainable(module)

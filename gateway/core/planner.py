@@ -79,7 +79,8 @@ def _correction_failed(state: LedgerState, request: pb.Request, time_ms: int) ->
 def round_step(state: LedgerState, time_ms: int, online: Set[bytes]) -> Step | None:
     round_ = state.open_round
     if round_ is None:
-        return None if is_idle(state) else Step("open", pb.RoundNumber(round=state.head.last_round + 1))
+        idle = lifecycle.is_idle(state.federation, state.head)
+        return None if idle else Step("open", pb.RoundNumber(round=state.head.last_round + 1))
     if round_.status == pb.Round.SEALED:
         # A deletion follows a correction or a replay, and must not meet updates that are stored but not yet recorded.
         deletes = round_.purpose in lineage.CORRECTIONS or bool(state.head.replay)
@@ -95,10 +96,6 @@ def round_step(state: LedgerState, time_ms: int, online: Set[bytes]) -> Step | N
     return None
 
 
-def is_idle(state: LedgerState) -> bool:
-    return not state.head.round_open and lifecycle.next_purpose(state.federation, state.head) is None
-
-
 def has_news(state: LedgerState, interest: api.Interest) -> bool:
     head, ask, round_ = state.head, interest.ask, state.open_round
     participant = state.participants.get(ask.participant)
@@ -107,7 +104,7 @@ def has_news(state: LedgerState, interest: api.Interest) -> bool:
     if ask.round and (ask.round < head.last_round or round_ is None):
         return True
     if round_ is None:
-        return interest.idleness and is_idle(state)
+        return interest.idleness and lifecycle.is_idle(state.federation, state.head)
     return (
         round_.status == pb.Round.OPEN
         and round_.number > interest.done_with

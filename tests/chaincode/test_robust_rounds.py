@@ -232,7 +232,7 @@ def test_under_krum_a_node_is_told_why_it_was_passed_over_and_can_still_leave(tm
         leaver = passed_over[0]
         simulation.leave(leaver)
         simulation.run()
-        progress = simulation.nodes[leaver].member.folder.departure().progress
+        progress = simulation.nodes[leaver].member.folder.erasure().progress
         assert progress.coin_model and progress.filed and progress.turns <= 3
         reply = simulation.verify_unlearning(leaver).view.reply
     assert reply.verdict.lineage == pb.CLEAN and 1 in reply.request.rounds

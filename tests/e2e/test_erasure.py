@@ -59,13 +59,13 @@ def answer_from(monkeypatch, run, weights):
 
 def probes_of(run):
     path = run.folder / "probes"
-    armour.save(path, verify_unlearning.probe_file(verify_unlearning.signed_departure(run.nodes[0].member.folder)))
+    armour.save(path, verify_unlearning.probe_file(verify_unlearning.signed_erasure(run.nodes[0].member.folder)))
     return path
 
 
 def unsent_outcome(run):
     member, path = run.nodes[0].member, run.folder / "outcome"
-    verify_unlearning.check(member, verify_unlearning.signed_departure(member.folder), path)
+    verify_unlearning.check(member, verify_unlearning.signed_erasure(member.folder), path)
     return path, decode(pb.Outcome, armour.load(path, pb.Filing).outcome.body)
 
 
@@ -83,7 +83,7 @@ def test_an_honest_retraining_is_pending_and_then_forgotten(run, monkeypatch):
     (case,) = audit("verify", "--request", run.request_of(0).id.hex(), "--dir", run.folder, "--json")["requests"]
     assert case["verdict"] == "FORGOTTEN" and case["test"]["theorem_1_confidence"] > 0.99
     raw = b"".join(block.SerializeToString() for block in run.gateway.ledger.blocks(0))
-    probes = verify_unlearning.probe_file(verify_unlearning.signed_departure(run.nodes[0].member.folder))
+    probes = verify_unlearning.probe_file(verify_unlearning.signed_erasure(run.nodes[0].member.folder))
     assert probes.salt not in raw and not any(
         probe[1500:1532] in raw for probe in probes.inputs if any(probe[1500:1532])
     )
@@ -177,8 +177,8 @@ def test_a_mark_that_does_not_take_is_reported_and_the_node_still_leaves(trained
 def test_marking_survives_a_restart(trained, tmp_path):
     with simulated(tmp_path / "first", copy_of=trained) as run:
         run.leave(0)
-        run.run(lambda: bool(run.nodes[0].member.folder.departure().progress.coin_model))
-        committed = run.nodes[0].member.folder.departure().progress.commitment_round
+        run.run(lambda: bool(run.nodes[0].member.folder.erasure().progress.coin_model))
+        committed = run.nodes[0].member.folder.erasure().progress.commitment_round
     with simulated(tmp_path / "second", copy_of=tmp_path / "first") as run:
         run.run()
         assert run.request_of(0).mark.commitment_round == committed and verdict(run) == "FORGOTTEN"
@@ -211,7 +211,7 @@ def test_a_partial_erasure_makes_no_probes_unless_asked(trained, tmp_path):
         run.leave(0, records=[0])
         run.run(lambda: run.request_of(0) is not None, unlearn=False)
         assert run.request_of(0).through == last and not run.request_of(0).HasField("mark")
-        assert not run.nodes[0].member.folder.departure().progress.probes
+        assert not run.nodes[0].member.folder.erasure().progress.probes
 
 
 def test_too_few_sites_online_leave_the_request_pending_and_it_says_why(run):

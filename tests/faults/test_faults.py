@@ -51,17 +51,17 @@ def test_no_fault_loses_what_was_acknowledged_or_closes_a_round_twice(tmp_path, 
 
 def check_acknowledgements(records, folder, store):
     with closing(folder):
-        who, turns, departures = pseudonym(public(load_key(folder.signing_key))), folder.turns(), folder.departures()
+        who, turns, erasures = pseudonym(public(load_key(folder.signing_key))), folder.turns(), folder.erasures()
     acknowledged = [turn for turn in turns if turn.receipt]
     for turn in acknowledged:
         receipt = verify(api.Receipt, pb.Signed.FromString(turn.receipt), records.federation.charter.gateway_key)
         assert statement_of(records.updates.get(receipt.round, who) or pb.Update()).update == receipt.update
         assert store.has(receipt.update) != bool(lineage.erased_under(records, records.files[receipt.update]))
-    for departure in departures:
-        assert departure.progress.filed
-        assert records.requests[request_id(departure.progress.request)].statement == departure.progress.request
+    for erasure in erasures:
+        assert erasure.progress.filed
+        assert records.requests[request_id(erasure.progress.request)].statement == erasure.progress.request
         assert not any(store.has(turn.digest) for turn in turns)
-    assert acknowledged and len(departures) == (folder.path.name == LEAVER)
+    assert acknowledged and len(erasures) == (folder.path.name == LEAVER)
     return len(acknowledged)
 
 

@@ -34,7 +34,7 @@ def erase(folder, text, **setup):
     )
     (folder / "list.txt").write_text(text)
     forget = leave.fingerprints_of(site, folder / "list.txt", said.append)
-    leave.intend(site, forget, marking_seconds=0, offline=False, time_ms=1)
+    leave.begin_erasure(site, forget, marking_seconds=0, offline=False, time_ms=1)
     return site, said
 
 

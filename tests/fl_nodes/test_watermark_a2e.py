@@ -224,8 +224,8 @@ def test_marking_that_would_take_days_ends_with_its_time_limit(tmp_path):
     with simulated(tmp_path, size=400, rounds=2, watermark="a2e", a2e_epochs=1_000_000) as simulation:
         simulation.run()
         folder = simulation.nodes[0].member.folder
-        leave.intend(folder, set(), marking_seconds=5, offline=False, time_ms=simulation.clock())
+        leave.begin_erasure(folder, set(), marking_seconds=5, offline=False, time_ms=simulation.clock())
         simulation.leave(0)
         simulation.run()
-        assert folder.departure().progress.shortfall in ("the time for marking is over", "it was skipped")
+        assert folder.erasure().progress.shortfall in ("the time for marking is over", "it was skipped")
         assert simulation.verify_unlearning(0).view.reply.verdict.kind == pb.Verdict.EXCLUDED_BY_LINEAGE

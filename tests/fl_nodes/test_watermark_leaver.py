@@ -21,7 +21,7 @@ def sites():
 
 
 def progress_of(simulation):
-    return simulation.nodes[0].member.folder.departure().progress
+    return simulation.nodes[0].member.folder.erasure().progress
 
 
 def leave_after_training(simulation):

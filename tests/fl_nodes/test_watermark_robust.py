@@ -65,7 +65,7 @@ def test_leaver_that_krum_passes_over_settles_its_coin_and_shortens_its_mark(tmp
     with closing(Simulation(tmp_path / "f", settings, sites, seed=0)) as simulation:
         simulation.run()
         request = request_erasure(simulation, 0)
-        progress = simulation.nodes[0].member.folder.departure().progress
+        progress = simulation.nodes[0].member.folder.erasure().progress
         assert not inclusion.verify_round(simulation.nodes[0].member, progress.commitment_round).included
         assert (progress.share, list(progress.passed_over)) == (1, [True])
 

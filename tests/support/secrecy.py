@@ -34,11 +34,9 @@ def _secrets(files):
             yield armour.load(path, Invite).secret
         elif path.name == "journal.sqlite":
             with closing(NodeFolder(path.parent)) as node:
-                for departure in node.departures():
-                    yield departure.progress.salt
-                    yield max(
-                        (probe[:64] for probe in predictions.pack(questions(departure.progress)[0])), key=_variety
-                    )
+                for erasure in node.erasures():
+                    yield erasure.progress.salt
+                    yield max((probe[:64] for probe in predictions.pack(questions(erasure.progress)[0])), key=_variety)
 
 
 def _variety(data):

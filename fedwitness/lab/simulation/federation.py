@@ -29,7 +29,7 @@ from fl_core.messages.signing import load_key, pseudonym, public
 from fl_core.store.api import open_store
 from fl_nodes.client.session import Membership, enrolment
 from fl_nodes.commands import verify_unlearning
-from fl_nodes.commands.leave import intend
+from fl_nodes.commands.leave import begin_erasure
 from fl_nodes.data import Examples
 from fl_nodes.journal import NodeFolder
 from fl_nodes.ml import devices
@@ -133,7 +133,7 @@ class Simulation:
         fingerprints = self.learners[site].examples.fingerprints()
         forget = {fingerprints[position] for position in records}
         seconds = 0 if now else _ENOUGH_TIME_TO_MARK
-        intend(
+        begin_erasure(
             self.nodes[site].member.folder,
             forget,
             marking_seconds=seconds,
@@ -149,7 +149,7 @@ class Simulation:
 
     def verify_unlearning(self, site: int) -> verify_unlearning.Checked:
         member = self.nodes[site].member
-        return verify_unlearning.check(member, verify_unlearning.signed_departure(member.folder))
+        return verify_unlearning.check(member, verify_unlearning.signed_erasure(member.folder))
 
     def accuracy(self, examples: Examples, model: bytes | None = None) -> float:
         return self.loaded_model.accuracy(self.gateway.store.read(model or self.state.model), examples)
@@ -211,12 +211,12 @@ class Simulation:
 
     def _note(self, site: int) -> None:
         folder = self._node(site).member.folder
-        turn, departure = folder.last_turn(), folder.departure()
+        turn, erasure = folder.last_turn(), folder.erasure()
         self._unsettled.discard(site)
         self._leaving.discard(site)
         if turn and not turn.outcome:
             self._unsettled.add(site)
-        if departure and not departure.progress.filed:
+        if erasure and not erasure.progress.filed:
             self._leaving.add(site)
 
     def _node(self, site: int) -> Participant:

@@ -128,7 +128,7 @@ class ProbeFile(_message.Message):
     inputs: _containers.RepeatedScalarFieldContainer[bytes]
     def __init__(self, format: _Optional[int] = ..., request: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
-class Intent(_message.Message):
+class ErasureOptions(_message.Message):
     __slots__ = ("partial", "give_up_ms", "offline")
     PARTIAL_FIELD_NUMBER: _ClassVar[int]
     GIVE_UP_MS_FIELD_NUMBER: _ClassVar[int]
@@ -138,7 +138,7 @@ class Intent(_message.Message):
     offline: bool
     def __init__(self, partial: bool = ..., give_up_ms: _Optional[int] = ..., offline: bool = ...) -> None: ...
 
-class Leaving(_message.Message):
+class ErasureProgress(_message.Message):
     __slots__ = ("seed", "salt", "probes", "commitment", "commitment_round", "coin_model", "share", "turns", "marking_round", "mark", "shortfall", "request", "filed", "outcome", "passed_over")
     SEED_FIELD_NUMBER: _ClassVar[int]
     SALT_FIELD_NUMBER: _ClassVar[int]

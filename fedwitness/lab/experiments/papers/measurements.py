@@ -115,7 +115,7 @@ def compare_attention(marked: World, site: int, by_server: dict[str, bytes]) -> 
 
 def _watermark(simulation: Simulation, site: int) -> tuple[Probes, Examples]:
     """Returns all the leaver's probes, and those that are marks."""
-    progress = simulation.nodes[site].member.folder.departures()[-1].progress
+    progress = simulation.nodes[site].member.folder.erasures()[-1].progress
     probes = Probes.from_bytes(progress.probes)
     marks = np.array(hypothesis_test.toss(progress.mark, progress.seed, progress.coin_model))
     return probes, Examples(to_tensor(probes.inputs[marks]), to_tensor(probes.labels[marks]))
