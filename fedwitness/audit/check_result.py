@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
+
+from fl_core.ledger.validation import chain
 
 
 class Status(StrEnum):
@@ -18,13 +21,68 @@ class Status(StrEnum):
         return {Status.FAILED: 1, Status.INCOMPLETE: 3}.get(self, 0)
 
 
+class Check(StrEnum):
+    """Every check. Its name, in lower case, is its id and never changes. Its value is its title, and may."""
+
+    GENESIS = chain.GENESIS
+    HASH_CHAIN = chain.HASH_CHAIN
+    ORDERER_SIGNATURE = chain.ORDERER_SIGNATURE
+    CONFIGURATION = chain.CONFIGURATION
+    VALIDITY = chain.VALIDITY
+    CHARTER = "charter"
+    CONTRACT = "contract rules"
+    CHECKPOINT = "saved checkpoint"
+    PEERS = "peers agree"
+    BUNDLE = "bundle format"
+    TRUSTED_HEAD = "trusted head"
+    UNRECORDED = "unrecorded filing"
+
+    ROUNDS = "rounds"
+    SELECTION = "selection"
+    STATEMENTS = "statements"
+    QUORUM = "quorum"
+    ABANDONMENT = "abandonment"
+    FILES = "files"
+    AGGREGATE = "aggregate"
+    ACCUMULATOR = "accumulator"
+
+    REQUEST = "request"
+    WATERMARK_TEST = "watermark test"
+    NON_MEMBERSHIP = "non-membership"
+    DELETION = "deletion"
+
+    CLAIM_SIGNATURE = "claim's signature"
+    CONTRIBUTIONS = "contributions"
+
+    REPORT_LEDGER = "report's ledger"
+    REPORT_SIGNATURE = "report's signature"
+    REPORT_FACTS = "report's facts"
+    REPORT_WORDING = "report's wording"
+    REPORT_DATE = "report's date"
+
+
 @dataclass(frozen=True)
 class CheckResult:
-    """One check's name, status and detail."""
+    """How one check came out. In an audit of several rounds or requests, it says which it is about."""
 
-    check: str
+    check: Check
     status: Status
     detail: str
+    round: int | None = None
+    request: str | None = None  # its id, in hexadecimal
+
+    @property
+    def id(self) -> str:
+        return self.check.name.lower()
+
+    @property
+    def title(self) -> str:
+        if self.request:
+            return f"{self.request[:12]} {self.check}"
+        return self.check.value if self.round is None else f"round {self.round} {self.check}"
+
+    def facts(self) -> dict[str, Any]:
+        return vars(self) | {"id": self.id, "check": self.title, "status": self.status.name.lower()}
 
 
 def worst(findings: Iterable[CheckResult]) -> Status:

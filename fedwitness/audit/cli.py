@@ -17,16 +17,8 @@ ROUND = click.IntRange(0, 2**32 - 1)
 output_option = click.option("-o", "--output", type=new_file, required=True, help="The file to write.")
 
 
-def reads_ledger(command: Callable[..., None], *, offline: bool = False) -> Callable[..., None]:
-    """Adds the options that say where the evidence is, and hands them to the command as `sources`."""
-
-    @wraps(command)
-    def with_sources(folder: Path, organisation: str | None, fresh: bool, **options: Any) -> None:
-        from fedwitness.audit.checks.sources import Sources
-
-        given = {name: options.pop(name, None) for name in ("bundle", "trust", "checkpoint")}
-        command(Sources(folder, organisation, fresh, **given), **options)
-
+def evidence_options(command: Callable[..., None], *, offline: bool = True) -> Callable[..., None]:
+    """Adds the options that say where the evidence is."""
     options = [
         federation_dir,
         click.option("--organisation", help="Whose auditor to be. By default, not the operator's."),
@@ -38,10 +30,22 @@ def reads_ledger(command: Callable[..., None], *, offline: bool = False) -> Call
             click.option("--trust", type=existing_file, help="The bundle's trust file, from `audit trust`."),
             click.option("--checkpoint", type=new_file, help="Keep a bundle's checkpoint here, for the next audit."),
         ]
-    decorated: Callable[..., None] = with_sources
     for option in reversed(options):
-        decorated = option(decorated)
-    return decorated
+        command = option(command)
+    return command
+
+
+def reads_ledger(command: Callable[..., None], *, offline: bool = False) -> Callable[..., None]:
+    """Adds those options, and hands them to the command as `sources`."""
+
+    @wraps(command)
+    def with_sources(folder: Path, organisation: str | None, fresh: bool, **options: Any) -> None:
+        from fedwitness.audit.checks.sources import Sources
+
+        given = {name: options.pop(name, None) for name in ("bundle", "trust", "checkpoint")}
+        command(Sources(folder, organisation, fresh, **given), **options)
+
+    return evidence_options(with_sources, offline=offline)
 
 
 reads_ledger_or_bundle = partial(reads_ledger, offline=True)
@@ -56,39 +60,20 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--round", "number", type=ROUND, help="Check this round, down to its model's bytes.")
+@click.option("--round", type=ROUND, help="Check this round, down to its model's bytes.")
 @click.option("--request", metavar="ID", help="Check this erasure request, and give the verdict.")
 @click.option("--all", "everything", is_flag=True, help="Check every round and every request.")
 @click.option("--report", type=existing_file, help="Check this report against the ledger.")
 @click.option("--claim", type=existing_file, help="Check this file from `fl-node export-claim`.")
-@reads_ledger_or_bundle
+@evidence_options
 @json_option
-def verify(
-    sources: "Sources",
-    number: int | None,
-    request: str | None,
-    everything: bool,
-    report: Path | None,
-    claim: Path | None,
-    as_json: bool,
-) -> None:
+def verify(everything: bool, as_json: bool, **options: Any) -> None:
     """Check the whole chain of blocks, and then one subject in depth."""
-    from fedwitness.audit.checks import run
+    from fedwitness.audit import verification
 
-    if sum(each is not None for each in (number, request, everything or None, report, claim)) != 1:
+    if everything + sum(options[name] is not None for name in ("round", "request", "report", "claim")) != 1:
         raise click.UsageError("Give one of --round, --request, --all, --report and --claim.")
-    scope: run.Scope = run.everything
-    if report:
-        from fedwitness.audit.report.build import of_report
-
-        scope = of_report(report)
-    elif claim:
-        scope = run.one_claim(claim)
-    elif request is not None:
-        scope = run.one_request(request)
-    elif number is not None:
-        scope = run.one_round(number)
-    conclusion = run.verify(sources.evidence, scope)
+    conclusion = verification.verify(**options)
     show(conclusion.facts(), conclusion.render(), as_json)
     sys.exit(conclusion.exit_status)
 

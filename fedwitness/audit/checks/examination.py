@@ -9,8 +9,8 @@ from chaincode.erasure.verdict import verdict_on
 from chaincode.rounds import lifecycle
 from chaincode.rounds.lifecycle import has_ended
 from chaincode.state import LedgerState, statement_of
-from fedwitness.audit.check_result import CheckResult, Status, counted, spans, worst
-from fedwitness.audit.checks.rounds import ACCUMULATOR, AGGREGATE, block_of, check_round
+from fedwitness.audit.check_result import Check, CheckResult, Status, counted, spans, worst
+from fedwitness.audit.checks.rounds import block_of, check_round
 from fedwitness.audit.evidence import filings
 from fedwitness.audit.evidence.load import Evidence, Refuted
 from fl_core.base.clock import stamp
@@ -18,8 +18,6 @@ from fl_core.base.errors import BadInput, Failed, Unavailable
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.terminal.progress import progress
 
-UNRECORDED = "unrecorded filing"
-DELETION = "deletion"
 MIN_PREFIX = 4
 
 Outcome = tuple[CheckResult, ...]
@@ -91,27 +89,23 @@ class Examination:
             for done, round_ in enumerate(which):
                 report(done, len(which))
                 findings = self.of_round(round_)
-                failures += [
-                    CheckResult(f"round {round_.number} {each.check}", each.status, each.detail)
-                    for each in findings
-                    if each.status == Status.FAILED
-                ]
+                failures += [replace(each, round=round_.number) for each in findings if each.status == Status.FAILED]
                 if worst(findings) != Status.FAILED:
-                    groups.setdefault((worst(findings), self.standing_of(round_)), []).append(round_.number)
+                    groups.setdefault((worst(findings), self.how_far_checked(round_)), []).append(round_.number)
         return failures + [
-            CheckResult("rounds", status, f"{spans(numbers)}: {how}" + self._advice(status))
+            CheckResult(Check.ROUNDS, status, f"{spans(numbers)}: {how}" + self._advice(status))
             for (status, how), numbers in groups.items()
         ]
 
-    def standing_of(self, round_: pb.Round) -> str:
-        """How far a round was checked, in a few words."""
+    def how_far_checked(self, round_: pb.Round) -> str:
+        """Says how far a round was checked, in a few words."""
         findings = self.of_round(round_)
         status = worst(findings)
         if status == Status.ATTESTED:
             return "attested, " + next(each.detail for each in findings if each.status == status)
         if status != Status.PASSED:
             return "failed" if status == Status.FAILED else "endorsed but not recomputed"
-        if any(each.check == AGGREGATE for each in findings):
+        if any(each.check == Check.AGGREGATE for each in findings):
             return "recomputed bit for bit"
         return "abandoned as the rules allow" if round_.number else "the initial model, intact"
 
@@ -129,10 +123,10 @@ class Examination:
             detail = f"signed by the participant, and recorded on {stamp(self.state.requests[request.id].recorded_ms)}"
         else:
             detail = f"signed by the participant and countersigned by {request.countersigned_by}, but NOT on the ledger"
-        findings = [CheckResult("request", Status.PASSED, detail)]
+        findings = [CheckResult(Check.REQUEST, Status.PASSED, detail)]
         if request.HasField("test"):
             detail = "the probes and the coin are those committed to, and the gateway signed every answer"
-            findings.append(CheckResult("watermark test", Status.PASSED, detail))
+            findings.append(CheckResult(Check.WATERMARK_TEST, Status.PASSED, detail))
         if case.verdict.kind != pb.Verdict.PENDING and request.rounds:
             findings.append(self._check_deletion(request))
         if case.verdict.kind != pb.Verdict.PENDING and case.verdict.lineage == pb.CLEAN:
@@ -145,23 +139,25 @@ class Examination:
         covered = {statement_of(update).update for update in updates if update}
         trained = [round_ for round_ in line if round_.accumulators]
         for round_ in trained:
-            opened = any(each.check == ACCUMULATOR and each.status == Status.PASSED for each in self.of_round(round_))
+            opened = any(
+                each.check == Check.ACCUMULATOR and each.status == Status.PASSED for each in self.of_round(round_)
+            )
             if not opened or not covered.isdisjoint(lifecycle.members(self.evidence.state(), round_)):
                 block = block_of(self.evidence, self.state.rounds.key(round_.number))
                 return CheckResult(
-                    "non-membership", Status.FAILED, f"block {block}: not shown for round {round_.number}"
+                    Check.NON_MEMBERSHIP, Status.FAILED, f"block {block}: not shown for round {round_.number}"
                 )
         detail = (
             f"none of {counted(len(covered), 'covered update')} is in any of {counted(len(trained), 'accumulator')}"
         )
-        return CheckResult("non-membership", Status.PASSED, detail)
+        return CheckResult(Check.NON_MEMBERSHIP, Status.PASSED, detail)
 
     def _check_deletion(self, request: pb.Request) -> CheckResult:
         attempt = request.attempts[-1] if request.attempts else pb.Attempt()
         if not attempt.deleted_ms:
             if self.evidence.as_of_ms > request.deadline_ms:
-                return CheckResult(DELETION, Status.FAILED, "none is on record, and the deadline has passed")
-            return CheckResult(DELETION, Status.INCOMPLETE, "none is on record yet")
+                return CheckResult(Check.DELETION, Status.FAILED, "none is on record, and the deadline has passed")
+            return CheckResult(Check.DELETION, Status.INCOMPLETE, "none is on record yet")
         state = self.evidence.state()
         models, updates = condemned(state, request)
         # A later request may have condemned more, which that request has to answer for.
@@ -174,9 +170,9 @@ class Examination:
             detail = (
                 f"block {block} has it on record, but {len(kept):,} of its files were kept, such as {kept[0].hex()}"
             )
-            return CheckResult(DELETION, Status.FAILED, detail)
+            return CheckResult(Check.DELETION, Status.FAILED, detail)
         files = f"{counted(attempt.deleted_models, 'model')} and {counted(attempt.deleted_updates, 'update')}"
-        return CheckResult(DELETION, Status.ATTESTED, f"every endorser found {files} gone from the store")
+        return CheckResult(Check.DELETION, Status.ATTESTED, f"every endorser found {files} gone from the store")
 
     def _advice(self, status: Status) -> str:
         return f"; {self.evidence.how_to_get_files}" if status == Status.INCOMPLETE else ""
@@ -187,5 +183,5 @@ class Examination:
             try:
                 filings.take_into(state, encoded, self.evidence.as_of_ms)
             except (Failed, BadInput) as refusal:
-                raise Refuted(CheckResult(UNRECORDED, Status.FAILED, str(refusal))) from None
+                raise Refuted(CheckResult(Check.UNRECORDED, Status.FAILED, str(refusal))) from None
         return state

@@ -6,7 +6,7 @@ from typing import Any
 from chaincode.crypto import accumulator
 from chaincode.erasure import lineage
 from chaincode.state import LedgerState, statement_of
-from fedwitness.audit.check_result import CheckResult, Status, counted, spans
+from fedwitness.audit.check_result import Check, CheckResult, Status, counted, spans
 from fedwitness.audit.checks.examination import Examination
 from fl_core.base.errors import Failed, require_format
 from fl_core.messages import armour
@@ -14,8 +14,6 @@ from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.audit_pb2 import Contributions, RewardClaim
 from fl_core.messages.signing import decode, verify
 from fl_nodes.commands.export_claim import FORMAT
-
-SIGNATURE, CONTRIBUTIONS = "claim's signature", "contributions"
 
 
 def check_claim(examination: Examination, path: Path) -> tuple[list[CheckResult], dict[str, Any]]:
@@ -27,9 +25,11 @@ def check_claim(examination: Examination, path: Path) -> tuple[list[CheckResult]
         stated = verify(Contributions, claim.contributions, key)
         state.require_ours(stated.federation)
     except Failed as problem:
-        return [CheckResult(SIGNATURE, Status.FAILED, str(problem))], {}
+        return [CheckResult(Check.CLAIM_SIGNATURE, Status.FAILED, str(problem))], {}
     findings = [
-        CheckResult(SIGNATURE, Status.PASSED, f"by participant {stated.participant.hex()}, for {stated.claimant!r}")
+        CheckResult(
+            Check.CLAIM_SIGNATURE, Status.PASSED, f"by participant {stated.participant.hex()}, for {stated.claimant!r}"
+        )
     ]
     numbers = [one.round for one in stated.rounds]
     try:
@@ -37,7 +37,7 @@ def check_claim(examination: Examination, path: Path) -> tuple[list[CheckResult]
             raise Failed("it must list each of its rounds once")
         weights = [_weight(state, stated.participant, one) for one in stated.rounds]
     except Failed as problem:
-        return [*findings, CheckResult(CONTRIBUTIONS, Status.FAILED, str(problem))], {}
+        return [*findings, CheckResult(Check.CONTRIBUTIONS, Status.FAILED, str(problem))], {}
     current = {
         round_.number
         for round_ in lineage.line(state, state.head.model_round)
@@ -55,7 +55,7 @@ def check_claim(examination: Examination, path: Path) -> tuple[list[CheckResult]
             for number, weight in zip(numbers, weights, strict=True)
         ],
     }
-    return [*findings, CheckResult(CONTRIBUTIONS, Status.PASSED, detail)], established
+    return [*findings, CheckResult(Check.CONTRIBUTIONS, Status.PASSED, detail)], established
 
 
 def _weight(state: LedgerState, participant: bytes, one: Contributions.One) -> int:

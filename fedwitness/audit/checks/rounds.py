@@ -7,14 +7,13 @@ from chaincode.erasure import lineage
 from chaincode.rounds import lifecycle
 from chaincode.rounds.close import job_of
 from chaincode.rounds.jobs import compute, files_of
-from fedwitness.audit.check_result import CheckResult, Status, counted
+from fedwitness.audit.check_result import Check, CheckResult, Status, counted
 from fedwitness.audit.evidence.load import Evidence
 from fl_core.base.errors import Failed
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.store.api import MissingFile, Store, WrongFile
 from fl_core.store.packed import require_intact
 
-FILES, AGGREGATE, ACCUMULATOR = "files", "aggregate", "accumulator"
 TASKS = {
     pb.Round.INITIAL: "initial model",
     pb.Round.TRAIN: "training",
@@ -47,19 +46,22 @@ class _Checks:
         findings = self._as_replayed() if trained else []
         if round_.status == pb.Round.ABANDONED and round_.abandoned != pb.Round.NO_USABLE_UPDATE:
             reason = pb.Round.Abandoned.Name(round_.abandoned).lower().replace("_", " ")
-            return [*findings, CheckResult("abandonment", Status.PASSED, f"as the rules allow ({reason}); no model")]
+            return [
+                *findings,
+                CheckResult(Check.ABANDONMENT, Status.PASSED, f"as the rules allow ({reason}); no model"),
+            ]
         return findings + self._model() + ([self._accumulator()] if trained and round_.model else [])
 
     def _as_replayed(self) -> list[CheckResult]:
         """Returns what running the contract again has established about this round."""
         round_, count = self._round, len(self._records.updates.all(self._round.number))
         passed = {
-            "selection": f"{counted(len(round_.selected), 'participant')}, as the contract's draw gives",
-            "statements": f"{count:,}, each signed by a selected participant for this round and its base model",
+            Check.SELECTION: f"{counted(len(round_.selected), 'participant')}, as the contract's draw gives",
+            Check.STATEMENTS: f"{count:,}, each signed by a selected participant for this round and its base model",
         }
         if round_.status == pb.Round.CLOSED:
             timing = "met" if count >= round_.quorum else "not met, so the round waited for its deadline"
-            passed["quorum"] = f"{counted(round_.quorum, 'update')}: {timing}"
+            passed[Check.QUORUM] = f"{counted(round_.quorum, 'update')}: {timing}"
         return [CheckResult(check, Status.PASSED, detail) for check, detail in passed.items()]
 
     def _model(self) -> list[CheckResult]:
@@ -73,20 +75,20 @@ class _Checks:
             except (MissingFile, WrongFile):
                 files = self._files(store, digests)
                 if files.status == Status.ATTESTED:
-                    return [files, CheckResult(AGGREGATE, Status.ATTESTED, f"attested, {files.detail}")]
-                return [files, CheckResult(AGGREGATE, Status.INCOMPLETE, "endorsed but not recomputed")]
+                    return [files, CheckResult(Check.AGGREGATE, Status.ATTESTED, f"attested, {files.detail}")]
+                return [files, CheckResult(Check.AGGREGATE, Status.INCOMPLETE, "endorsed but not recomputed")]
             except Failed as problem:
-                return [self._wrong(AGGREGATE, f"no model can be made from its files: {problem}")]
+                return [self._wrong(Check.AGGREGATE, f"no model can be made from its files: {problem}")]
             # Summing hashes all that it uses, but may stop reading an update that it leaves out.
             hashed = summed.difference(entry.update for entry in made.left_out) if made.model else set()
             files = self._files(store, digests, hashed)
         if made.model != round_.model:
             given, found = (digest.hex() or "none" for digest in (round_.model, made.model))
-            return [files, self._wrong(AGGREGATE, f"the ledger has model {given}, but the files give {found}")]
+            return [files, self._wrong(Check.AGGREGATE, f"the ledger has model {given}, but the files give {found}")]
         if made.left_out != round_.left_out:
-            return [files, self._wrong(AGGREGATE, "the updates left out are not those that the rules leave out")]
+            return [files, self._wrong(Check.AGGREGATE, "the updates left out are not those that the rules leave out")]
         detail = f"recomputed bit for bit: {made.model.hex()}" if made.model else "recomputed: no update is usable"
-        return [files, CheckResult(AGGREGATE, Status.PASSED, detail + _rule_of(round_))]
+        return [files, CheckResult(Check.AGGREGATE, Status.PASSED, detail + _rule_of(round_))]
 
     def _files(self, store: Store, digests: Sequence[bytes], hashed: Set[bytes] = frozenset()) -> CheckResult:
         """Checks files against their digests. A wrong file outweighs a missing one, and that an erased one."""
@@ -98,24 +100,24 @@ class _Checks:
                 erased_under[digest] = lineage.erased_under(records, records.files[digest])
             except WrongFile:
                 block = block_of(self._evidence, records.files.key(digest))
-                return CheckResult(FILES, Status.FAILED, f"block {block}: file {digest.hex()} has other contents")
+                return CheckResult(Check.FILES, Status.FAILED, f"block {block}: file {digest.hex()} has other contents")
         if lost := [digest for digest, request in erased_under.items() if not request]:
             detail = f"{len(lost):,} of {len(digests):,} missing, such as {lost[0].hex()}"
-            return CheckResult(FILES, Status.INCOMPLETE, f"{detail}; {self._evidence.how_to_get_files}")
+            return CheckResult(Check.FILES, Status.INCOMPLETE, f"{detail}; {self._evidence.how_to_get_files}")
         if erased_under:
             requests = " and ".join(sorted({request.hex() for request in erased_under.values()}))
-            return CheckResult(FILES, Status.ATTESTED, f"erased under request {requests}")
-        return CheckResult(FILES, Status.PASSED, f"all {len(digests):,} match their digests")
+            return CheckResult(Check.FILES, Status.ATTESTED, f"erased under request {requests}")
+        return CheckResult(Check.FILES, Status.PASSED, f"all {len(digests):,} match their digests")
 
     def _accumulator(self) -> CheckResult:
         members = lifecycle.members(self._records, self._round)
         if not members or accumulator.accumulate(members) != self._round.accumulators:
-            return self._wrong(ACCUMULATOR, "it does not hold exactly the updates that the round used")
+            return self._wrong(Check.ACCUMULATOR, "it does not hold exactly the updates that the round used")
         return CheckResult(
-            ACCUMULATOR, Status.PASSED, f"rebuilt from exactly the {counted(len(members), 'update')} used"
+            Check.ACCUMULATOR, Status.PASSED, f"rebuilt from exactly the {counted(len(members), 'update')} used"
         )
 
-    def _wrong(self, check: str, reason: str) -> CheckResult:
+    def _wrong(self, check: Check, reason: str) -> CheckResult:
         block = block_of(self._evidence, self._records.rounds.key(self._round.number))
         return CheckResult(check, Status.FAILED, f"block {block}: {reason}")
 

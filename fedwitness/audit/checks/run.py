@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from chaincode import verdict_text
 from chaincode.erasure.stage import stage_of
-from fedwitness.audit.check_result import CheckResult, Status, worst
-from fedwitness.audit.checks.examination import DELETION, Case, Examination
+from fedwitness.audit.check_result import Check, CheckResult, Status, worst
+from fedwitness.audit.checks.examination import Case, Examination
 from fedwitness.audit.checks.reward_claims import check_claim
 from fedwitness.audit.checks.rounds import check_round
-from fedwitness.audit.evidence.checkpoint import PEERS
 from fedwitness.audit.evidence.load import Evidence, Refuted
 from fl_core.base.clock import iso, stamp
 from fl_core.base.text import printable
@@ -25,9 +24,11 @@ _TRIES = 3
 
 @dataclass
 class Conclusion:
+    """What an audit found. The requests' verdicts stand only if it `is_sound`."""
+
     subject: str
-    findings: list[CheckResult]
-    cases: list[Case] = field(default_factory=list)
+    checks: list[CheckResult]
+    requests: list[Case] = field(default_factory=list)
     in_full: bool = False  # the one case is the subject
     judges_cases: bool = True
     as_of_ms: int = 0
@@ -37,53 +38,56 @@ class Conclusion:
     @property
     def is_sound(self) -> bool:
         """Files that were not deleted are the operator's fault, and do not put the evidence in doubt."""
-        return worst(f for f in self.findings if not f.check.endswith(DELETION)) != Status.FAILED
+        return worst(f for f in self.checks if f.check != Check.DELETION) != Status.FAILED
 
     @property
     def exit_status(self) -> int:
         """In an audit of everything, a request that is still within its deadline is no fault."""
-        judged = [case for case in self.cases if self.in_full or case.verdict.kind != pb.Verdict.PENDING]
+        judged = [case for case in self.requests if self.in_full or case.verdict.kind != pb.Verdict.PENDING]
         judged = judged if self.judges_cases else []
-        statuses = {worst(self.findings).exit_status, *(verdict_text.exit_status(case.verdict) for case in judged)}
+        statuses = {worst(self.checks).exit_status, *(verdict_text.exit_status(case.verdict) for case in judged)}
         return 1 if 1 in statuses else max(statuses)
+
+    @property
+    def result(self) -> str:
+        """Returns VERIFIED, FAILED or INCOMPLETE."""
+        return _HEADLINES[self.exit_status]
 
     def facts(self) -> dict[str, Any]:
         return {
             "subject": self.subject,
-            "result": _HEADLINES[self.exit_status],
+            "result": self.result,
             "as_of": iso(self.as_of_ms) if self.as_of_ms else None,
             "single_party": self.single_party,
-            "checks": [{"check": f.check, "status": f.status.name.lower(), "detail": f.detail} for f in self.findings],
-            "requests": [facts_of(case) for case in self.cases if self.is_sound],
+            "checks": [each.facts() for each in self.checks],
+            "requests": [facts_of(case) for case in self.requests if self.is_sound],
             **self.more,
         }
 
     def render(self) -> str:
-        width = max(len(finding.check) for finding in self.findings)
-        lines = [f"{f.status:<10}  {f.check:<{width}}  {printable(f.detail)}" for f in self.findings] + [""]
+        width = max(len(finding.title) for finding in self.checks)
+        lines = [f"{f.status:<10}  {f.title:<{width}}  {printable(f.detail)}" for f in self.checks] + [""]
         if not self.is_sound:
             return "\n".join([*lines, f"FAILED: {self.subject}. The evidence is wrong, so it supports no conclusion."])
         if self.in_full:
-            lines += [*verdict_text.explain(self.cases[0].request, self.cases[0].verdict), verdict_text.LIMITS]
+            lines += [*verdict_text.explain(self.requests[0].request, self.requests[0].verdict), verdict_text.LIMITS]
         else:
-            lines += map(summary_of, self.cases)
+            lines += map(summary_of, self.requests)
         lines += [verdict_text.SINGLE_PARTY] if self.single_party else []
-        if worst(self.findings) == Status.INCOMPLETE and self.exit_status == 1:
+        if worst(self.checks) == Status.INCOMPLETE and self.exit_status == 1:
             lines.append(f"FAILED: {self.subject}. A request was not met, and not every check could be made.")
-        elif worst(self.findings) == Status.INCOMPLETE:
+        elif worst(self.checks) == Status.INCOMPLETE:
             lines.append(f"INCOMPLETE: {self.subject}. Nothing was found wrong, but not every check could be made.")
-        elif worst(self.findings) == Status.FAILED:
+        elif worst(self.checks) == Status.FAILED:
             lines.append(f"FAILED: {self.subject}. The records are sound, but files that were to be deleted were not.")
         elif not self.in_full:
-            lines.append(
-                f"{_HEADLINES[self.exit_status]}: {self.subject}, as of {stamp(self.as_of_ms)}{self._caveat()}."
-            )
+            lines.append(f"{self.result}: {self.subject}, as of {stamp(self.as_of_ms)}{self._caveat()}.")
         return "\n".join(lines)
 
     def _caveat(self) -> str:
         if self.exit_status:
             return "; the records are sound, but not every request was satisfied"
-        return "; what was erased is attested only" if worst(self.findings) == Status.ATTESTED else ""
+        return "; what was erased is attested only" if worst(self.checks) == Status.ATTESTED else ""
 
 
 Scope = Callable[[Examination], Conclusion]
@@ -100,7 +104,7 @@ def verify(source: Source, scope: Scope) -> Conclusion:
                 conclusion, height = conclude(Examination(evidence), scope), evidence.world_state.height
         except Refuted as refutation:
             return Conclusion("the ledger", [refutation.finding])
-        missed_files = any(f.status == Status.INCOMPLETE and f.check != PEERS for f in conclusion.findings)
+        missed_files = any(f.status == Status.INCOMPLETE and f.check != Check.PEERS for f in conclusion.checks)
         if not (evidence.is_live and missed_files):
             break
     assert conclusion
@@ -109,7 +113,7 @@ def verify(source: Source, scope: Scope) -> Conclusion:
 
 def conclude(examination: Examination, scope: Scope) -> Conclusion:
     conclusion, evidence = scope(examination), examination.evidence
-    conclusion.findings[:0] = evidence.findings
+    conclusion.checks[:0] = evidence.findings
     conclusion.as_of_ms = evidence.as_of_ms
     conclusion.single_party = examination.state.federation.charter.single_party
     return conclusion
@@ -142,15 +146,7 @@ def everything(examination: Examination) -> Conclusion:
 
 def of_requests(examination: Examination, cases: Sequence[Case]) -> list[CheckResult]:
     """Each finding is named after its request. The rounds behind the judged models are left to the caller."""
-    return [
-        CheckResult(f"{short_id(case)} {each.check}", each.status, each.detail)
-        for case in cases
-        for each in examination.of_erasure(case)
-    ]
-
-
-def short_id(case: Case) -> str:
-    return case.request.id.hex()[:12]
+    return [replace(each, request=case.request.id.hex()) for case in cases for each in examination.of_erasure(case)]
 
 
 def facts_of(case: Case) -> dict[str, Any]:

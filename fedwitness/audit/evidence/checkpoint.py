@@ -5,17 +5,13 @@ from itertools import islice
 
 from fabric_protos.common.common_pb2 import Block
 
-from fedwitness.audit.check_result import CheckResult, Status, counted
+from fedwitness.audit.check_result import Check, CheckResult, Status, counted
 from fedwitness.audit.evidence import contract_replay
 from fl_core.base.errors import Unavailable
 from fl_core.ledger.api import Connection
 from fl_core.ledger.protocol.blocks import data_hash, flags_of, header_hash
-from fl_core.ledger.validation import chain
 from fl_core.ledger.validation.chain import BadBlock, ChainValidator
 from fl_core.ledger.world_state import WorldState
-
-CHECKPOINT = "saved checkpoint"
-PEERS = "peers agree"
 
 
 class Chain:
@@ -33,7 +29,7 @@ class Chain:
             if reached >= self.state.height:
                 contract_replay.apply(self.replay, block)
             elif not self._is_known(reached, block):
-                check = CHECKPOINT if reached < self.resumed_at else PEERS
+                check = Check.CHECKPOINT if reached < self.resumed_at else Check.PEERS
                 raise BadBlock(reached, check, f"{source} has another block there than was seen before: a fork")
             reached += 1
         return reached
@@ -41,7 +37,7 @@ class Chain:
     def require_reached(self, reached: int, source: str) -> None:
         if reached < self.resumed_at:
             reason = f"it was seen before, but {source} now ends before it: the ledger was cut short"
-            raise BadBlock(self.resumed_at - 1, CHECKPOINT, reason)
+            raise BadBlock(self.resumed_at - 1, Check.CHECKPOINT, reason)
 
     def follow(self, peers: Mapping[str, Connection]) -> tuple[Connection, list[CheckResult]]:
         """Reads every peer, to find one that forks or holds blocks back. Returns the furthest, and how they agree."""
@@ -52,7 +48,7 @@ class Chain:
         def compared(blocks: Iterable[Block], source: str) -> Iterable[Block]:
             for block in blocks:  # no hash covers the flags
                 if flags.setdefault(block.header.number, hash(flags_of(block))) != hash(flags_of(block)):
-                    raise BadBlock(block.header.number, PEERS, f"{source} marks other transactions as valid")
+                    raise BadBlock(block.header.number, Check.PEERS, f"{source} marks other transactions as valid")
                 yield block
 
         with self.replay.batch():
@@ -70,11 +66,11 @@ class Chain:
         trouble += [f"{source} is behind the checkpoint" for source, end in reached.items() if end <= start]
         longest = peers[max(reached, key=reached.__getitem__)]
         if trouble:
-            return longest, [CheckResult(PEERS, Status.INCOMPLETE, "; ".join(trouble))]
+            return longest, [CheckResult(Check.PEERS, Status.INCOMPLETE, "; ".join(trouble))]
         if len(peers) == 1:
             return longest, []
         shared = counted(min(reached.values()), "block")
-        return longest, [CheckResult(PEERS, Status.PASSED, f"{' and '.join(peers)} hold the same {shared}")]
+        return longest, [CheckResult(Check.PEERS, Status.PASSED, f"{' and '.join(peers)} hold the same {shared}")]
 
     def again(self, read: Callable[[], Iterable[Block]]) -> Iterator[Block]:
         """Yields the checkpoint's blocks from `read`, since it keeps only their hashes."""
@@ -91,16 +87,16 @@ class Chain:
         """Returns the checks that every block in the checkpoint has passed."""
         state, organisations = self.state, " and ".join(contract_replay.chartered(self.state))
         passed = {
-            chain.GENESIS: self.genesis.hex(),
-            chain.HASH_CHAIN: f"{counted(state.height, 'block')}, ending in {state.head_hash.hex()}",
-            chain.ORDERER_SIGNATURE: "on every block",
-            chain.CONFIGURATION: "certificates and policies are taken as they stood at each block",
-            chain.VALIDITY: f"every flag worked out again; each valid call is endorsed by {organisations}",
-            contract_replay.CHARTER: "made for this ledger, and each of its organisations had to endorse",
-            contract_replay.CONTRACT: "every call, run again, gives the same records",
+            Check.GENESIS: self.genesis.hex(),
+            Check.HASH_CHAIN: f"{counted(state.height, 'block')}, ending in {state.head_hash.hex()}",
+            Check.ORDERER_SIGNATURE: "on every block",
+            Check.CONFIGURATION: "certificates and policies are taken as they stood at each block",
+            Check.VALIDITY: f"every flag worked out again; each valid call is endorsed by {organisations}",
+            Check.CHARTER: "made for this ledger, and each of its organisations had to endorse",
+            Check.CONTRACT: "every call, run again, gives the same records",
         }
         if self.resumed_at:
-            passed[CHECKPOINT] = f"the first {counted(self.resumed_at, 'block')} passed before, and still stand"
+            passed[Check.CHECKPOINT] = f"the first {counted(self.resumed_at, 'block')} passed before, and still stand"
         return [CheckResult(check, Status.PASSED, detail) for check, detail in passed.items()]
 
     def _is_known(self, number: int, block: Block) -> bool:
@@ -109,4 +105,4 @@ class Chain:
 
 
 def refuted(block: BadBlock) -> CheckResult:
-    return CheckResult(block.check, Status.FAILED, f"block {block.block}: {block.reason}")
+    return CheckResult(Check(block.check), Status.FAILED, f"block {block.block}: {block.reason}")

@@ -6,6 +6,7 @@ from fabric_protos.common.common_pb2 import Block
 
 from chaincode.contract import execute
 from chaincode.state import LedgerState
+from fedwitness.audit.check_result import Check
 from fedwitness.audit.evidence import request_history
 from fl_core.base.errors import Failed
 from fl_core.ledger.contract_api import Call
@@ -15,9 +16,6 @@ from fl_core.ledger.validation.chain import BadBlock, ChainValidator
 from fl_core.ledger.world_state import ReadWriteSet, WorldState
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import BadMessage, decode
-
-CHARTER = "charter"
-CONTRACT = "contract rules"
 
 
 class _GivenWork:
@@ -55,18 +53,18 @@ def apply(replay: ChainValidator, block: Block) -> None:
         try:
             result = execute(call, read_write_set, _GivenWork(transaction.result))
         except (Failed, ArithmeticError, LookupError, ValueError) as refusal:
-            raise fault(CONTRACT, f"was endorsed, but the contract refuses it: {refusal}") from None
+            raise fault(Check.CONTRACT, f"was endorsed, but the contract refuses it: {refusal}") from None
         if (read_write_set.writes, result) != (transaction.writes, transaction.result):
-            raise fault(CONTRACT, f"records something other than the contract gives for {transaction.function}")
+            raise fault(Check.CONTRACT, f"records something other than the contract gives for {transaction.function}")
 
         federation = LedgerState(read_write_set).federations.get()
         charter = federation.charter if federation else pb.Charter(genesis=state.genesis_hash)
         if charter.genesis != state.genesis_hash:
-            raise fault(CHARTER, "is under a charter that was made for another ledger")
+            raise fault(Check.CHARTER, "is under a charter that was made for another ledger")
         if charter.configuration and not state.is_configuration(charter.configuration):
-            raise fault(CHARTER, "is under a charter that pins a configuration which this channel never had")
+            raise fault(Check.CHARTER, "is under a charter that pins a configuration which this channel never had")
         if absent := {each.name for each in charter.organisations}.difference(replay.channel.organisations):
-            raise fault(CHARTER, f"did not need the endorsement of {min(absent)!r}, which the charter names")
+            raise fault(Check.CHARTER, f"did not need the endorsement of {min(absent)!r}, which the charter names")
         request_history.note(state, block.header.number, transaction)
 
     replay.apply(block, rerun)

@@ -13,7 +13,7 @@ from fabric_protos.common.common_pb2 import Block
 
 from chaincode.erasure import lineage
 from chaincode.state import LedgerState
-from fedwitness.audit.check_result import CheckResult, Status
+from fedwitness.audit.check_result import Check, CheckResult, Status
 from fedwitness.audit.evidence import bundle
 from fedwitness.audit.evidence.auditor import Auditor, Files
 from fedwitness.audit.evidence.checkpoint import Chain, refuted
@@ -24,9 +24,6 @@ from fl_core.base.errors import BadInput, Failed, Unavailable
 from fl_core.ledger.validation.chain import BadBlock
 from fl_core.ledger.world_state import ReadWriteSet, WorldState
 from fl_core.store.api import Store
-
-BUNDLE = "bundle format"
-TRUSTED_HEAD = "trusted head"
 
 
 class Refuted(Failed):
@@ -142,11 +139,11 @@ def _hold_to(trust: Trust, state: WorldState) -> CheckResult:
             f"the trust file names it, but the bundle has only {state.height} blocks. "
             "It was cut short, or exported before the trust file was made (see `audit trust --block`)"
         )
-        raise BadBlock(trust.block, TRUSTED_HEAD, reason)
+        raise BadBlock(trust.block, Check.TRUSTED_HEAD, reason)
     if found != trust.head:
-        raise BadBlock(trust.block, TRUSTED_HEAD, "it is not the block that the trust file names: a fork")
+        raise BadBlock(trust.block, Check.TRUSTED_HEAD, "it is not the block that the trust file names: a fork")
     when = f"the newest on {stamp(trust.time_ms)}" if trust.time_ms else "though later ones may exist"
-    return CheckResult(TRUSTED_HEAD, Status.PASSED, f"it has block {trust.block}, {when}")
+    return CheckResult(Check.TRUSTED_HEAD, Status.PASSED, f"it has block {trust.block}, {when}")
 
 
 def _may_be_bundled(state: WorldState, digest: bytes) -> bool:
@@ -179,4 +176,4 @@ def _refuting() -> Iterator[None]:
     except BadBlock as block:
         raise Refuted(refuted(block)) from None
     except bundle.Damaged as damage:
-        raise Refuted(CheckResult(BUNDLE, Status.FAILED, str(damage))) from None
+        raise Refuted(CheckResult(Check.BUNDLE, Status.FAILED, str(damage))) from None

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fedwitness.audit.check_result import CheckResult, Status
+from fedwitness.audit.check_result import Check, CheckResult, Status
 from fedwitness.audit.checks import run
-from fedwitness.audit.checks.examination import DELETION, Case, Examination
+from fedwitness.audit.checks.examination import Examination
 from fedwitness.audit.checks.run import Conclusion, Scope
 from fedwitness.audit.evidence import request_history
 from fedwitness.audit.evidence.load import earlier
@@ -15,8 +15,6 @@ from fl_core.base.errors import BadInput, Failed
 from fl_core.base.files import write_private
 from fl_core.ledger.protocol.identity import Identity, caller_of
 
-SIGNATURE, LEDGER, FACTS, WORDING = "report's signature", "report's ledger", "report's facts", "report's wording"
-DATE = "report's date"
 _COMMIT_DELAY_MS = 300_000  # a transaction is dated when it is proposed, and hosts' clocks differ
 
 
@@ -35,7 +33,7 @@ class Reporter:
             self.report = schema.Report(
                 auditor=schema.Auditor(organisation=signer.organisation, certificate=signer.certificate_digest.hex()),
                 facts=facts.facts_of(examination, covers),
-                checks=_checks(examination, covers, evidence.findings + conclusion.findings),
+                checks=_checks(examination, covers, evidence.findings + conclusion.checks),
             )
         conclusion.subject = "the report's evidence"
         return conclusion
@@ -64,19 +62,19 @@ def of_report(path: Path) -> Scope:
         try:
             opened = signature.unseal(path)
         except Failed as problem:
-            return Conclusion("the report", [CheckResult(SIGNATURE, Status.FAILED, str(problem))])
+            return Conclusion("the report", [CheckResult(Check.REPORT_SIGNATURE, Status.FAILED, str(problem))])
         report, evidence = opened.sealed.report, now.evidence
         ledger = report.facts.ledger
         if (evidence.world_state.hash_at(ledger.blocks - 1) or b"").hex() != ledger.head:
             detail = f"block {ledger.blocks - 1}: this ledger does not have the block on which the report ends"
-            return Conclusion("the report", [CheckResult(LEDGER, Status.FAILED, detail)])
+            return Conclusion("the report", [CheckResult(Check.REPORT_LEDGER, Status.FAILED, detail)])
         with earlier(
             evidence, ledger.blocks, milliseconds(ledger.as_of), [*map(bytes.fromhex, ledger.unrecorded)]
         ) as past:
             try:
                 signature.check_signature(opened, past.chain.replay.channel)
             except Failed as problem:
-                return Conclusion("the report", [CheckResult(SIGNATURE, Status.FAILED, str(problem))])
+                return Conclusion("the report", [CheckResult(Check.REPORT_SIGNATURE, Status.FAILED, str(problem))])
             findings = _compare(opened, Examination(past, now)) + _check_date(report.facts, now)
         shown = {request.id for request in report.facts.requests}
         cases = [case for case in now.cases() if case.request.id.hex() in shown]
@@ -91,11 +89,19 @@ def _check_date(stated: schema.Facts, now: Examination) -> list[CheckResult]:
     for entry in (entry for case in now.cases() for entry in request_history.entries(state, case.request.id)):
         if entry.block >= stated.ledger.blocks and entry.time_ms < date_ms - _COMMIT_DELAY_MS:
             return [
-                CheckResult(DATE, Status.FAILED, f"block {entry.block}: it is older than the report, which omits it")
+                CheckResult(
+                    Check.REPORT_DATE,
+                    Status.FAILED,
+                    f"block {entry.block}: it is older than the report, which omits it",
+                )
             ]
     if any(now.evidence.as_of_ms <= milliseconds(each.deadline) < date_ms and each.overdue for each in stated.requests):
         return [
-            CheckResult(DATE, Status.INCOMPLETE, "a request fell due after the trust file was made; get a newer one")
+            CheckResult(
+                Check.REPORT_DATE,
+                Status.INCOMPLETE,
+                "a request fell due after the trust file was made; get a newer one",
+            )
         ]
     return []
 
@@ -110,58 +116,52 @@ def _examine(examination: Examination, covers: schema.Scope) -> Conclusion:
 
 def _checks(examination: Examination, covers: schema.Scope, findings: Sequence[CheckResult]) -> schema.Checks:
     def check(finding: CheckResult) -> schema.Check:
-        return schema.Check.model_validate(vars(finding) | {"status": finding.status.name.lower()})
+        return schema.Check(check=finding.title, status=finding.facts()["status"], detail=finding.detail)
 
     return schema.Checks(
         findings=[check(finding) for finding in findings],
-        rounds={round_.number: examination.standing_of(round_) for round_ in facts.rounds_in(examination, covers)},
-        deletions={
-            case.request.id.hex(): check(finding)
-            for case in facts.cases_in(examination, covers)
-            for finding in findings
-            if finding.check == _deletion_of(case)
-        },
+        rounds={round_.number: examination.how_far_checked(round_) for round_ in facts.rounds_in(examination, covers)},
+        deletions={each.request: check(each) for each in findings if each.request and each.check == Check.DELETION},
     )
 
 
 def _compare(opened: signature.Opened, then: Examination) -> list[CheckResult]:
     report = opened.sealed.report
     findings = [
-        CheckResult(SIGNATURE, Status.PASSED, f"by an auditor of {report.auditor.organisation}; nothing was edited")
+        CheckResult(
+            Check.REPORT_SIGNATURE, Status.PASSED, f"by an auditor of {report.auditor.organisation}; nothing was edited"
+        )
     ]
     block = f"block {report.facts.ledger.blocks - 1}"
     try:
         true = facts.facts_of(then, report.facts.scope)
     except BadInput as problem:
-        return [*findings, CheckResult(FACTS, Status.FAILED, f"{block}: {problem}")]
+        return [*findings, CheckResult(Check.REPORT_FACTS, Status.FAILED, f"{block}: {problem}")]
     if differing := [name for name, value in true if value != getattr(report.facts, name)]:
         return [
             *findings,
-            CheckResult(FACTS, Status.FAILED, f"{block}: the ledger gives other {' and '.join(differing)}"),
+            CheckResult(
+                Check.REPORT_FACTS, Status.FAILED, f"{block}: the ledger gives other {' and '.join(differing)}"
+            ),
         ]
     findings.append(
-        CheckResult(FACTS, Status.PASSED, f"the ledger gives the same, at {block} and {stamp(then.evidence.as_of_ms)}")
+        CheckResult(
+            Check.REPORT_FACTS,
+            Status.PASSED,
+            f"the ledger gives the same, at {block} and {stamp(then.evidence.as_of_ms)}",
+        )
     )
     if opened.form and opened.form.render(report) == opened.body:
-        findings.append(CheckResult(WORDING, Status.PASSED, "its pages are exactly what those facts give"))
+        findings.append(CheckResult(Check.REPORT_WORDING, Status.PASSED, "its pages are exactly what those facts give"))
     elif opened.form:
         detail = "its pages are not what this release makes of those facts; rely on a report that you make yourself"
-        findings.append(CheckResult(WORDING, Status.INCOMPLETE, detail))
+        findings.append(CheckResult(Check.REPORT_WORDING, Status.INCOMPLETE, detail))
     again = _examine(then, report.facts.scope)
-    admitted = _admitted(report, again.cases)
-    return findings + [each for each in again.findings if (each.check, each.status) not in admitted]
+    return findings + [each for each in again.checks if not _is_admitted(each, report)]
 
 
-def _admitted(report: schema.Report, cases: Sequence[Case]) -> set[tuple[str, Status]]:
-    """A report is true if it says that a deletion is missing. It cannot excuse any other check."""
+def _is_admitted(found: CheckResult, report: schema.Report) -> bool:
+    """Tells whether the report itself says that this deletion is missing. It cannot excuse any other check."""
     excuses = {"failed": (Status.FAILED, Status.INCOMPLETE), "incomplete": (Status.INCOMPLETE,)}
-    return {
-        (_deletion_of(case), status)
-        for case in cases
-        if (stated := report.checks.deletions.get(case.request.id.hex()))
-        for status in excuses.get(stated.status, ())
-    }
-
-
-def _deletion_of(case: Case) -> str:
-    return f"{run.short_id(case)} {DELETION}"
+    stated = report.checks.deletions.get(found.request or "") if found.check == Check.DELETION else None
+    return stated is not None and found.status in excuses.get(stated.status, ())
