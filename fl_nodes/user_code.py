@@ -1,19 +1,16 @@
-"""Running code that this machine's user named: a model, a training step, an optimiser or a data set.
+"""Runs code that this machine's user named: a model, a training step, an optimiser or a data set.
 
-The user's folder becomes a private package, and `import` statements in its files look there first. So a
-user's `network.py` or `audit.py` is what their code gets, while ours keep their own names in `sys.modules`.
-Nothing is added to `sys.path`.
+The file's folder goes first on `sys.path`, as when Python runs the file, so it can import its neighbours. Nothing that
+runs such code imports our `network` package, which leaves that common name to the user.
 """
 
-import builtins
-import hashlib
+import ast
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.abc import MetaPathFinder
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -21,16 +18,16 @@ from typing import Any
 from fl_core.base.errors import BadInput, Problem
 from fl_core.config.code_reference import parts_of
 
-_PREFIX = "_own_code_"
+_users_modules: set[str] = set()  # top-level names
 
 
 def load(name: str) -> Callable[..., Any]:
-    """`name` is file.py:function. A file runs once in a process, however often it is named."""
+    """Returns the function or class that file.py:function names. A file runs once, however often it is named."""
     file, function = parts_of(name)
     if not file.is_file():
         raise BadInput(f"there is no file {file}, which is to hold {function}")
     with blamed(f"importing {file}", (Exception, SystemExit)):  # a script may parse arguments as it is imported
-        found = getattr(_module_of(file.resolve()), function, None)
+        found = getattr(_import(file.resolve()), function, None)
     if not callable(found):
         raise BadInput(f"{file} has no function or class named {function}")
     return found
@@ -47,70 +44,55 @@ def blamed(doing: str, kinds: tuple[type[BaseException], ...] = (Exception,)) ->
         places = [
             f" at {frame.f_code.co_filename}, line {line}"
             for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_globals.get("__name__", "").startswith(_PREFIX)
+            if frame.f_globals.get("__name__", "").partition(".")[0] in _users_modules
         ]
         raise BadInput(f"{doing} failed{''.join(places[-1:])}: {type(error).__name__}: {error}") from error
 
 
-def _module_of(file: Path) -> ModuleType:
-    # A file inside a package may import by the package's name, as it does when run from above that package.
+def _import(file: Path) -> ModuleType:
+    """Imports a file under the name that its neighbours know it by, or under a longer one if that is taken."""
     root = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
-    package = _PREFIX + hashlib.sha256(bytes(root)).hexdigest()[:12]
-    if package not in sys.modules:
-        sys.modules[package] = importlib.util.module_from_spec(ModuleSpec(package, None, is_package=True))
-    search = sys.modules[package].__path__
-    search.extend([folder for folder in dict.fromkeys([str(root), str(file.parent)]) if folder not in search])
-    parent = ".".join([package, *file.parent.relative_to(root).parts])
-    holder = importlib.import_module(parent)
-    if file.stem == "__init__":
-        return holder
-    name = f"{parent}.{file.stem.replace('.', '_')}"
+    sys.path[:0] = [folder for folder in dict.fromkeys([str(root), str(file.parent)]) if folder not in sys.path]
+    _users_modules.update({path.stem for path in root.iterdir()} - sys.modules.keys())
+    packages = file.parent.relative_to(root).parts
+    _refuse_hidden_neighbours(root, file, {*packages[:1]}, set())
+    if packages:
+        package = importlib.import_module(".".join(packages))
+        if file.stem == "__init__":
+            return package
+    name = ".".join([*packages, file.stem.replace(".", "_")])
+    while _is_taken(name, file):
+        name += "_"
     if name not in sys.modules:
-        loader = _Loader(name, str(file))
-        spec = ModuleSpec(name, loader, origin=str(file))
-        spec.has_location = True
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        _users_modules.add(name)
+        loader = SourceFileLoader(name, str(file))
+        spec = importlib.util.spec_from_loader(name, loader)
+        assert spec
+        sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            loader.exec_module(module)
+            loader.exec_module(sys.modules[name])
         except BaseException:
             del sys.modules[name]
             raise
     return sys.modules[name]
 
 
-def _is_beside(package: str, name: str) -> bool:
-    """A folder counts only if it holds Python, so that a folder of data hides no library."""
-    spec = PathFinder.find_spec(name, sys.modules[package].__path__)
-    if spec is None:
-        return False
-    return spec.has_location or any(
-        next(Path(folder).rglob("*.py"), None) for folder in spec.submodule_search_locations or ()
-    )
+def _is_taken(name: str, file: Path) -> bool:
+    """Returns whether a module of this name has been imported from some other file."""
+    return name in sys.modules and Path(getattr(sys.modules[name], "__file__", None) or "").resolve() != file
 
 
-class _Loader(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        package = module.__name__.partition(".")[0]
-
-        def own_first(
-            name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
-        ) -> ModuleType:
-            top = name.partition(".")[0]
-            if level or not _is_beside(package, top):
-                return builtins.__import__(name, globals, locals, fromlist, level)
-            found = builtins.__import__(f"{package}.{name}", globals, locals, fromlist)
-            return found if fromlist else sys.modules[f"{package}.{top}"]
-
-        vars(module)["__builtins__"] = {**vars(builtins), "__import__": own_first}
-        super().exec_module(module)
-
-
-class _Finder(MetaPathFinder):
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name.startswith(_PREFIX) else None
-        if spec and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(name, spec.loader.path)
-        return spec
-
-
-sys.meta_path.insert(0, _Finder())
+def _refuse_hidden_neighbours(root: Path, file: Path, names: set[str], seen: set[Path]) -> None:
+    """Raises if `file` imports a neighbour, directly or not, and would silently get another module of that name."""
+    for node in ast.walk(ast.parse(file.read_bytes(), str(file))):
+        if isinstance(node, ast.Import):
+            names |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.add(node.module.partition(".")[0])
+    for name in names:
+        for neighbour in (root / f"{name}.py", root / name / "__init__.py"):
+            if neighbour.is_file() and neighbour not in seen:
+                if _is_taken(name, neighbour.resolve()):
+                    raise BadInput(f"{file} needs {neighbour}, but another module named {name} is in use; rename yours")
+                seen.add(neighbour)
+                _refuse_hidden_neighbours(root, neighbour, set(), seen)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from fl_nodes.data.idx import read_idx
 from PIL import Image
 
 from fedwitness.lab.data import sample
+from fl_nodes.data.formats.idx import read_idx
 
 for part, each in (("train", 60), ("test", 30)):
     images, labels = read_idx(sample.FOLDER, part)

@@ -13,7 +13,7 @@ from fl_nodes.data.formats import arrays, csv_text, datasets, folders, media, ta
 from fl_nodes.data.formats.idx import write_idx
 from fl_nodes.data.reader import BadData, Reading, SiteData, shown
 
-__all__ = ["BadData", "Examples", "Part", "Records", "has_test", "is_table", "load", "read", "source_of", "write_idx"]
+__all__ = ["BadData", "Examples", "Part", "SiteData", "has_test", "is_table", "load", "read", "source_of", "write_idx"]
 
 Format = Literal["arrays", "folder", "table"]
 

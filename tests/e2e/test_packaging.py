@@ -38,6 +38,8 @@ def test_an_installed_copy_runs_the_demo(tmp_path, source):
         return done.stdout
 
     assert output(python, "-c", "import fedwitness; print(fedwitness.__file__)").startswith(str(packages))
+    for name in ("network", "audit", "wire"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('a file of the user was imported in place of ours')")
     told = output(python.with_name("fl-lab"), "demo")
     assert "VERIFIED: round 3" in told and "VERIFIED: the report" in told
     assert (tmp_path / "demo" / "report.pdf").exists()

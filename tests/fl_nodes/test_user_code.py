@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import numpy as np
@@ -30,22 +31,36 @@ def founded_on(model):
     return definition
 
 
-def test_a_users_modules_and_ours_of_the_same_names_never_meet(tmp_path):
-    for name in ("audit.py", "wire.py", "lab/cli.py", "gateway/__init__.py"):
-        code(tmp_path, f"WHOSE = 'my {name}'", name)
-    code(tmp_path, "from audit import WHOSE\nfrom . import WHOSE as PARENT", "gateway/home.py")
+def test_a_users_files_import_neighbours_of_common_names(tmp_path):
+    for name in ("audit.py", "wire.py", "lab/cli.py", "network.py"):
+        code(tmp_path, f"print('ran {name}')\nbuild = lambda: '{name}'", name)
     (tmp_path / "torch").mkdir()
     mine = code(
         tmp_path,
-        "import audit, lab.cli, torch\nfrom gateway.home import PARENT\n"
-        "def build():\n    from wire import WHOSE\n    return audit.WHOSE, lab.cli.WHOSE, PARENT, WHOSE, torch.nn\n",
-        "network.py",
+        "import audit, lab.cli, network, torch.nn\n"
+        "def build():\n    import wire\n    print(*(each.build() for each in (audit, lab.cli, network, wire)))\n",
     )
-    path = list(sys.path)
-    assert user_code.load(mine)() == ("my audit.py", "my lab/cli.py", "my gateway/__init__.py", "my wire.py", torch.nn)
-    assert sys.path == path
-    for name in ("network", "gateway"):
-        assert str(tmp_path) not in __import__(name).__file__
+    program = (
+        "import fedwitness, fl_nodes.cli, gateway.serve\nfrom fl_nodes.user_code import load\n"
+        "[getattr(fedwitness, name) for name in dir(fedwitness)]\n"
+        f"load('{tmp_path}/network.py:build'), load({mine!r})()"
+    )
+    told = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert told.splitlines()[-1] == "audit.py lab/cli.py network.py wire.py"
+    assert told.count("ran network.py") == 1
+
+
+def test_a_neighbour_that_another_module_would_hide_is_refused(tmp_path):
+    code(tmp_path, "", "chaincode.py")
+    code(tmp_path, "def late():\n    import chaincode", "layers.py")
+    assert user_code.load(code(tmp_path, "build = lambda: 1"))() == 1
+    with pytest.raises(BadInput, match=r"layers\.py needs .*chaincode\.py, but another module named chaincode"):
+        user_code.load(code(tmp_path, "import layers", "other.py"))
+
+
+def test_files_of_one_name_in_two_folders_stay_apart(tmp_path):
+    first, second = (code(tmp_path / name, f"build = lambda: {name!r}") for name in "ab")
+    assert [user_code.load(name)() for name in (first, second, first)] == ["a", "b", "a"]
 
 
 def test_a_file_in_a_package_imports_as_it_would_from_above_it(tmp_path):
