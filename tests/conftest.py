@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import pytest
 
@@ -12,7 +13,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 # A suite started in the background inherits an ignored SIGINT, and so would the commands that it interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-NO_FABRIC = "Fabric cannot be had"
+fabric_problem = pytest.StashKey[str]()
 
 
 @pytest.fixture(scope="session")
@@ -24,20 +25,42 @@ def s3(tmp_path_factory):
         yield server
 
 
-def pytest_collection_modifyitems(config, items):
-    needing = [item for item in items if item.get_closest_marker("fabric")]
-    if not needing:
+@pytest.fixture(autouse=True)
+def forget_users_code(tmp_path_factory):
+    """Keeps one test's `layers.py` from the next test's, as separate processes would."""
+    path = list(sys.path)
+    yield
+    if sys.path != path:
+        sys.path[:] = path
+        scratch = str(tmp_path_factory.getbasetemp())
+        for name, module in list(sys.modules.items()):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(scratch):
+                del sys.modules[name]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Fetches Fabric, if need be, when the first test that needs it is about to run."""
+    if not item.get_closest_marker("fabric"):
         return
-    try:
-        binaries.obtain(None)
-    except Unavailable as problem:
-        for item in needing:
-            item.add_marker(pytest.mark.skip(reason=f"{NO_FABRIC}: {' '.join(str(problem).split())}"))
+    stash = item.config.stash
+    if fabric_problem not in stash:
+        try:
+            binaries.obtain(None)
+            stash[fabric_problem] = ""
+        except Unavailable as problem:
+            stash[fabric_problem] = " ".join(str(problem).split())
+    if stash[fabric_problem]:
+        pytest.skip(f"Fabric cannot be had: {stash[fabric_problem]}")
 
 
 def pytest_unconfigure(config):
-    """After pytest's own summary, so that it is the last line."""
+    """Says in the very last lines what was skipped: how many tests for each reason, and in CI which."""
     reporter = config.pluginmanager.get_plugin("terminalreporter")
-    reasons = [report.longrepr[2] for report in reporter.stats.get("skipped", [])] if reporter else []
-    if unmet := [reason for reason in reasons if NO_FABRIC in reason]:
-        print(f"{len(unmet)} tests on real Fabric were SKIPPED. {unmet[0].removeprefix('Skipped: ')}")
+    skipped = {}
+    for report in reporter.stats.get("skipped", []) if reporter else []:
+        skipped.setdefault(report.longrepr[2].removeprefix("Skipped: "), []).append(report.nodeid)
+    for reason, tests in skipped.items():
+        print(f"{len(tests)} SKIPPED: {reason}")
+        if os.environ.get("CI", "").lower() == "true":
+            print("\n".join(f"  {test}" for test in sorted(tests)))
