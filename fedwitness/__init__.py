@@ -1,1 +1,36 @@
-"""Federated learning in which nobody has to take the operator's word."""
+"""Federated learning in which nobody has to take the operator's word.
+
+These are the calls behind the commands. Each is imported when it is first used, so that `import fedwitness` is quick
+and an auditor needs no PyTorch. docs/python.md shows them at work.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fl_core.base.errors import BadInput as BadInput
+from fl_core.base.errors import Failed as Failed
+from fl_core.base.errors import Problem as Problem
+from fl_core.base.errors import Unavailable as Unavailable
+
+if TYPE_CHECKING:
+    from chaincode.federation_yaml import Settings as Settings
+    from fedwitness.lab.simulation.federation import Simulation as Simulation
+    from fedwitness.lab.simulation.run import SimulationResult as SimulationResult
+    from fedwitness.lab.simulation.run import simulate as simulate
+
+_HOMES = {
+    "Settings": "chaincode.federation_yaml",
+    "Simulation": "fedwitness.lab.simulation.federation",
+    "SimulationResult": "fedwitness.lab.simulation.run",
+    "simulate": "fedwitness.lab.simulation.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fedwitness' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "BadInput", "Failed", "Problem", "Unavailable"]

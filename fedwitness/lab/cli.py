@@ -67,7 +67,7 @@ def split(source: Path, output: Path, sites: int, **options: Any) -> None:
 @dir_option("simulation", "The simulated federation's folder, which `audit` reads.")
 @config_option
 @divides_data
-@click.option("--leave", "leavers", type=int, multiple=True, metavar="SITE", help="It leaves at the end. Repeatable.")
+@click.option("--leave", type=int, multiple=True, metavar="SITE", help="It leaves at the end. Repeatable.")
 @click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
 @click.option(
     "--workers",
@@ -75,30 +75,12 @@ def split(source: Path, output: Path, sites: int, **options: Any) -> None:
     help="Processes that train a small model's sites side by side.  [default: enough for every core]",
 )
 @json_option
-def simulate(
-    folder: Path,
-    config: Path | None,
-    leavers: tuple[int, ...],
-    device: str,
-    workers: int | None,
-    as_json: bool,
-    **division: Any,
-) -> None:
+def simulate(folder: Path, source: Path, as_json: bool, **options: Any) -> None:
     """Run a whole federation on this machine, on the real contract and node code."""
-    from chaincode.federation_yaml import Settings, load
-    from fedwitness.lab.simulation import run
+    from fedwitness import simulate
 
-    settings = load(config) if config else Settings()
-    found = run.simulate(
-        folder,
-        settings,
-        run.Division(**division),
-        leavers,
-        device,
-        workers,
-        lambda line: click.echo(line, err=as_json),
-    )
-    show(found, run.render(found, folder), as_json)
+    result = simulate(folder, data=source, say=lambda line: click.echo(line, err=as_json), **options)
+    show(result.facts(), result.render(), as_json)
 
 
 @main.group(cls=Group)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
@@ -87,12 +88,12 @@ class Choice:
 
 
 def choose(folder: Path, given: Choice) -> Choice:
-    """Picks the runtime: as told; or as last time; or Docker, where it answers and Fabric is not installed."""
+    """Picks the runtime: as told; or as last time; or Docker, where it can be used and Fabric is not installed."""
     if given.fabric_bin and given.runtime == "docker":
         raise BadInput("--fabric-bin is for --runtime process; Docker takes Fabric from its images")
     last = Choice.remembered(folder)
     runtime = given.runtime or ("process" if given.fabric_bin else last.runtime)
-    if runtime is None and not binaries.find():
+    if runtime is None and not binaries.find() and find_spec("testcontainers"):
         from network.runtime.docker_containers import engine_answers
 
         runtime = "docker" if engine_answers() else None

@@ -10,8 +10,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from chaincode.federation_yaml import Settings
+from chaincode.federation_yaml import Settings, load
 from chaincode.verdict_text import facts
+from fedwitness.lab.data import sample
 from fedwitness.lab.data.split import shares
 from fedwitness.lab.simulation.federation import Simulation
 from fedwitness.lab.simulation.workers import Workers
@@ -19,8 +20,7 @@ from fl_core.base.errors import BadInput
 from fl_core.base.files import write_private
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.messages.generated.node_pb2 import Setup
-from fl_nodes import data
-from fl_nodes.data import Examples
+from fl_nodes.data import Examples, has_test, read
 
 
 @dataclass(frozen=True)
@@ -34,25 +34,59 @@ class Division:
     seed: int
 
 
+@dataclass(frozen=True)
+class SimulationResult:
+    """What a simulation came to. The accuracies are on the data's test part, if it has one."""
+
+    folder: Path
+    rounds: int
+    test_accuracy: float | None
+    test_accuracy_by_round: dict[int, float]
+    requests: list[dict[str, Any]]
+    seconds: float
+
+    def facts(self) -> dict[str, Any]:
+        """Returns what `fl-lab simulate --json` prints."""
+        return {key: value for key, value in asdict(self).items() if key != "folder"}
+
+    def render(self) -> str:
+        """Returns what `fl-lab simulate` prints."""
+        accuracy = f"; test accuracy {self.test_accuracy:.2%}" if self.test_accuracy is not None else ""
+        lines = [f"{self.rounds} rounds in {self.seconds} s{accuracy}."]
+        lines += [f"request {each['request']}: {each['verdict']}" for each in self.requests]
+        return "\n".join([*lines, f"`audit verify --all --dir {self.folder}` checks its ledger."])
+
+
 def simulate(
-    folder: Path,
-    settings: Settings,
-    division: Division,
-    leavers: Sequence[int],
-    device: str,
-    workers: int | None,
-    say: Callable[[str], None],
-) -> dict[str, Any]:
-    """Trains, has `leavers` (site numbers, from 1) leave, and returns the figures. A second run carries on."""
-    if any(not 1 <= site <= division.sites for site in leavers):
+    folder: str | Path = "simulation",
+    *,
+    config: str | Path | Settings | None = None,
+    data: str | Path = sample.FOLDER,
+    sites: int = 5,
+    dirichlet: float | None = None,
+    limit: int | None = None,
+    seed: int = 0,
+    leave: Sequence[int] = (),
+    device: str = "auto",
+    workers: int | None = None,
+    say: Callable[[str], None] = lambda line: None,
+) -> SimulationResult:
+    """Runs a whole federation on this machine, as `fl-lab simulate` does. A second run on the folder carries on.
+
+    `data` is divided among the sites, and those that `leave` numbers, from 1, leave when training has ended.
+    `config` is a federation.yaml or its keys, and `say` is told of each new model.
+    """
+    folder, division = Path(folder).resolve(), Division(Path(data).resolve(), sites, dirichlet, limit, seed)
+    settings = load(Path(config)) if isinstance(config, str | Path) else config or Settings()
+    if any(not 1 <= site <= division.sites for site in leave):
         raise BadInput(f"--leave takes a site's number, from 1 to {division.sites}")
     if division.sites < settings.rules().min_participants:
         raise BadInput(
             f"this federation needs {settings.rules().min_participants} participants to start; raise --sites"
         )
     definition, setup = settings.definition(), Setup(data=str(division.source))
-    examples = data.read(definition, setup).examples
-    test = data.read(definition, setup, "test").examples if data.has_test(division.source) else None
+    examples = read(definition, setup).examples
+    test = read(definition, setup, "test").examples if has_test(division.source) else None
     parts = shares(examples.labels.numpy(), division.sites, dirichlet=division.dirichlet, seed=division.seed)
     _claim(folder, division)
     began, sites = time.monotonic(), [examples.subset(part[: division.limit]) for part in parts]
@@ -64,20 +98,21 @@ def simulate(
         stack.callback(simulation.close)
         scores = _Scores(simulation, test, say)
         scores.run()
-        for site in leavers:
+        for site in leave:
             if simulation.request_of(site - 1) is None:
                 say(f"site {site} leaves")
                 simulation.leave(site - 1)
         scores.run()
-        replies = [simulation.verify_unlearning(site - 1).view.reply for site in leavers]
+        replies = [simulation.verify_unlearning(site - 1).view.reply for site in leave]
         head = simulation.state.head
-        return {
-            "rounds": head.last_round,
-            "test_accuracy": (scores.by_round.get(head.model_round) or simulation.accuracy(test)) if test else None,
-            "test_accuracy_by_round": scores.by_round,
-            "requests": [facts(reply.request, reply.verdict) for reply in replies],
-            "seconds": round(time.monotonic() - began, 1),
-        }
+        return SimulationResult(
+            folder,
+            rounds=head.last_round,
+            test_accuracy=(scores.by_round.get(head.model_round) or simulation.accuracy(test)) if test else None,
+            test_accuracy_by_round=scores.by_round,
+            requests=[facts(reply.request, reply.verdict) for reply in replies],
+            seconds=round(time.monotonic() - began, 1),
+        )
 
 
 def _usual_workers(sites_per_round: int) -> int:
@@ -124,13 +159,6 @@ class _Scores:
     def _announce(self, number: int, accuracy: float) -> None:
         self.by_round[number] = accuracy
         self._say(f"model of round {number}: test accuracy {accuracy:.1%}")
-
-
-def render(result: dict[str, Any], folder: Path) -> str:
-    accuracy = f"; test accuracy {result['test_accuracy']:.2%}" if result["test_accuracy"] is not None else ""
-    lines = [f"{result['rounds']} rounds in {result['seconds']} s{accuracy}."]
-    lines += [f"request {each['request']}: {each['verdict']}" for each in result["requests"]]
-    return "\n".join([*lines, f"`audit verify --all --dir {folder}` checks its ledger."])
 
 
 def _claim(folder: Path, division: Division) -> None:
