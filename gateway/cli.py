@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from fl_core.base.errors import BadInput
 from fl_core.base.files import write_private
 from fl_core.terminal.command import (
     Group,
     config_option,
+    existing_file,
     federation_dir,
     json_option,
     log_format_option,
@@ -100,40 +100,40 @@ def status(folder: Path, as_json: bool, watch: bool) -> None:
 
 @main.command()
 @federation_dir
-@click.option("-o", "--output", type=new_file, required=True, help="The file to write. It is a secret.")
+@click.argument("approval", type=existing_file, required=False)
+@click.option("-o", "--output", type=new_file, required=True, help="The file to write. An invite is a secret.")
 @click.option(
     "--days",
     type=click.FloatRange(0, 3650, min_open=True),
     help="How long it may be used.  [default: 14; for an auditor, 365]",
 )
-@click.option("--auditor", is_flag=True, help="Invite an auditor instead of a site.")
+@click.option("--auditor", is_flag=True, help="Invite an auditor. Without --updates, that takes no second signature.")
 @click.option("--updates", is_flag=True, help="Let that auditor fetch update files, to recompute rounds.")
 @click.option("--organisation", help="Whose auditor, if the folder holds several organisations' keys.")
 def invite(
-    folder: Path, output: Path, days: float | None, auditor: bool, updates: bool, organisation: str | None
+    folder: Path,
+    approval: Path | None,
+    output: Path,
+    days: float | None,
+    auditor: bool,
+    updates: bool,
+    organisation: str | None,
 ) -> None:
-    """Write an invite that one site can use once, or one for an auditor."""
-    from fl_core.base.transport import is_loopback
-    from fl_core.ledger.consortium.folder import Consortium
-    from fl_core.messages import armour
-    from gateway.federation.folder import Address, Home
-    from gateway.federation.invites.auditors import auditor_invite
-    from gateway.federation.invites.sites import make_invites
+    """Write an invite that one site can use once, or one for an auditor.
 
-    Home(folder).require_started()
-    if output.exists():
-        raise BadInput(f"{output} exists; give each invite a file of its own")
-    if (updates or organisation) and not auditor:
-        raise BadInput("--updates and --organisation go with --auditor")
-    consortium = Consortium.load(folder)
-    if auditor:
-        armour.save(output, auditor_invite(consortium, organisation or consortium.operator, updates, days or 365))
+    Where it needs another organisation's signature, write a ticket for that; given its APPROVAL, write the invite.
+    """
+    from gateway.federation.invites import command
+
+    if ((updates or organisation) and not auditor) or (approval and (auditor or days)):
+        raise click.UsageError("--updates and --organisation go with --auditor, and an APPROVAL with -o alone")
+    if approval:
+        said = command.finish_invite(folder, output, approval)
+    elif auditor:
+        said = command.invite_auditor(folder, output, days, updates, organisation)
     else:
-        armour.save(output, make_invites(consortium, 1, days or 14)[0])
-    address = Home(folder).address() or Address()
-    click.echo(f"Wrote {output}, for one {'auditor' if auditor else 'site'}, to {address.public}. Send it privately.")
-    if is_loopback(address.public_name):
-        click.echo("That address is loopback, so it works on this machine only. See --listen and --public-name.")
+        said = command.invite_site(folder, output, days)
+    click.echo("\n".join(said))
 
 
 @main.command("export-model")

@@ -23,8 +23,7 @@ from fl_core.messages.generated import audit_pb2_grpc, node_pb2_grpc
 from fl_core.terminal import signals
 from gateway.core import limits
 from gateway.core.coordinator import Coordinator
-from gateway.federation.folder import Address, Home, choose_address
-from gateway.federation.invites.auditors import GATEWAY_FILE
+from gateway.federation.folder import GATEWAY_FILE, Address, Home, choose_address
 from gateway.observe.listeners import Monitor, listener, monitoring
 from gateway.observe.snapshot import Summary
 from gateway.rpc.auditors import Evidence

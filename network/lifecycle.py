@@ -14,8 +14,8 @@ from fl_core.ledger.consortium import expiry
 from fl_core.ledger.consortium import folder as layout
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.store.ownership import WRITTEN_FILE
-from gateway.federation.charter import FOUNDING_FILE, founding_in, is_founded
-from gateway.federation.invites.auditors import GATEWAY_FILE
+from gateway.federation.charter import CARD_FILE, FOUNDING_FILE, founding_in, is_founded, load_own
+from gateway.federation.folder import GATEWAY_FILE
 from network.fabric import ports
 from network.fabric.listen import exposed, own_host
 from network.governance import founding_daemon, proposals
@@ -27,7 +27,6 @@ from network.runtime.runtimes import Choice, ProcessRuntime, Runtime
 from network.runtime.start_fabric import CHAINCODE_SERVER, start_fabric
 
 LOCK = "network.lock"
-CARD_FILE = "organisation.card"
 # What a federation adds to its consortium's files.
 _STORE_FILES = ("store", "store.json", "store.lock", WRITTEN_FILE)
 _WORKING_FILES = (*_STORE_FILES, "gateway", GATEWAY_FILE, "audit", "logs", "run")
@@ -140,15 +139,6 @@ def load_network(folder: Path) -> Consortium:
             f"{folder} holds an embedded ledger, which `fl-gateway serve --embedded` runs; "
             "name another folder for Fabric with --dir"
         )
-    return consortium
-
-
-def load_own(folder: Path) -> Consortium:
-    if (folder / CARD_FILE).exists() and not Consortium.exists(folder):
-        raise BadInput(f"the organisation in {folder} is in no federation yet; `fl-org join` comes first")
-    consortium = Consortium.load(folder)
-    if not consortium.own:
-        raise BadInput(f"{folder} is an auditor's folder, and holds no organisation's keys")
     return consortium
 
 

@@ -1,16 +1,13 @@
 """Words what `fabric-up` and `fabric-down` tell their user."""
 
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fl_core.terminal.command import dir_option_for
+
 if TYPE_CHECKING:
     from network.lifecycle import Outcome
-
-
-def dir_option_for(folder: Path) -> str:
-    return "" if folder == Path("federation").resolve() else f" --dir {shlex.quote(str(folder))}"
 
 
 def next_commands(folder: Path, outcome: "Outcome") -> list[str]:

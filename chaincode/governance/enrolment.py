@@ -1,10 +1,27 @@
 """Enrolment: a pseudonymous key joins by spending an invite that two organisations signed."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 from chaincode.state import LedgerState
 from fl_core.base.clock import stamp
 from fl_core.ledger.contract_api import Call, Refused
 from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.generated.audit_pb2 import UpdateAccess
 from fl_core.messages.signing import decode, pseudonym, verify
+
+Terms = TypeVar("Terms", pb.Ticket, UpdateAccess)
+
+
+def signed_terms(charter: pb.Charter, approvals: Sequence[pb.Approval], kind: type[Terms]) -> list[Terms]:
+    """Verifies that each approval is by a different organisation of the charter, and returns what each one signed."""
+    keys = {organisation.name: organisation.key for organisation in charter.organisations}
+    signers = {approval.organisation for approval in approvals}
+    if len(signers) < len(approvals):
+        raise Refused("an invite needs the signatures of two organisations, each once")
+    if not signers <= keys.keys():
+        raise Refused("that organisation is not in this federation")
+    return [verify(kind, approval.ticket, keys[approval.organisation]) for approval in approvals]
 
 
 def check_enrolment(state: LedgerState, enrolment: pb.Enrolment, time_ms: int) -> pb.Claim:
@@ -17,11 +34,9 @@ def check_enrolment(state: LedgerState, enrolment: pb.Enrolment, time_ms: int) -
     spent = state.claims.get(claim.invite_key)
     if spent and spent != claim:
         raise Refused("this invite has been used; each site needs one of its own")
-    signers = [approval.organisation for approval in enrolment.approvals]
-    if len(signers) < 2 or len(set(signers)) < len(signers):
+    if len(enrolment.approvals) < 2:
         raise Refused("an invite needs the signatures of two organisations")
-    for approval in enrolment.approvals:
-        ticket = verify(pb.Ticket, approval.ticket, state.organisation_key(approval.organisation))
+    for ticket in signed_terms(state.federation.charter, enrolment.approvals, pb.Ticket):
         if (ticket.federation, ticket.invite_key) != (claim.federation, claim.invite_key):
             raise Refused("an organisation signed a different invite")
         if not spent and time_ms > ticket.expires_ms:

@@ -34,3 +34,9 @@ class Endpoint:
 def dialled(listen: str) -> str:
     """Returns the host by which a machine reaches its own listener."""
     return LOOPBACK if listen in EVERY_ADDRESS else listen
+
+
+def split_address(address: str) -> tuple[str, str]:
+    """Returns the host and the port of `host:port`, with an IPv6 host out of its brackets."""
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), port

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from fl_core.base.errors import BadInput
+
 
 def write_private(path: Path, contents: bytes) -> None:
     with replacing(path) as draft:
@@ -34,3 +36,8 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def require_new(output: Path) -> None:
+    if output.exists():
+        raise BadInput(f"{output} exists; name another file with -o")

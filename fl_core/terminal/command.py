@@ -4,6 +4,7 @@ Commands import their work inside the callback, so that `--help` loads little mo
 """
 
 import json
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,11 @@ config_option = click.option(
     default=lambda: "federation.yaml" if Path("federation.yaml").is_file() else None,
     help="The federation's settings.  [default: federation.yaml, if it is here]",
 )
+
+
+def dir_option_for(folder: Path) -> str:
+    """Returns the --dir that a suggested command needs: none for the default folder."""
+    return "" if folder == Path("federation").resolve() else f" --dir {shlex.quote(str(folder))}"
 
 
 def show(result: Any, text: str, as_json: bool) -> None:

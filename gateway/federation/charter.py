@@ -12,7 +12,26 @@ from fl_core.messages.generated.organisations_pb2 import Founding
 from fl_core.messages.signing import BadMessage, create_key, decode, public
 from gateway.federation.folder import Home
 
-FOUNDING_FILE = "founding.agreed"  # only where the organisations are separate
+# Only where the organisations are separate.
+CARD_FILE = "organisation.card"
+FOUNDING_FILE = "founding.agreed"
+
+
+def load_own(folder: Path) -> Consortium:
+    """Loads a folder that can act for at least one organisation."""
+    if (folder / CARD_FILE).exists() and not Consortium.exists(folder):
+        raise BadInput(f"the organisation in {folder} is in no federation yet; `fl-org join` comes first")
+    consortium = Consortium.load(folder)
+    if not consortium.own:
+        raise BadInput(f"{folder} is an auditor's folder, and holds no organisation's keys")
+    return consortium
+
+
+def load_founded(folder: Path) -> Consortium:
+    """Loads an organisation's folder, and refuses one whose federation is not on the ledger yet."""
+    consortium = load_own(folder)
+    charter_in(folder)
+    return consortium
 
 
 def draft_charter(

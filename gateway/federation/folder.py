@@ -12,6 +12,8 @@ from fl_core.base.errors import BadInput
 from fl_core.base.files import write_private
 from fl_core.base.transport import is_loopback
 
+GATEWAY_FILE = "gateway.json"  # its address and authority, in every folder that deals with it
+
 
 @dataclass(frozen=True)
 class Address:
@@ -72,15 +74,12 @@ class Home:
     def save_address(self, address: Address) -> None:
         write_private(self._address, json.dumps(asdict(address)).encode())
 
-    def require_started(self) -> None:
+    def last_status(self) -> dict[str, Any]:
         if not self.status.exists():
             raise BadInput(
                 f"no gateway has run in {self.federation}; start one with `fabric-up` or "
                 "`fl-gateway serve --embedded`, or name its folder with --dir"
             )
-
-    def last_status(self) -> dict[str, Any]:
-        self.require_started()
         try:
             with self.lock:
                 running = False

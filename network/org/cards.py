@@ -22,11 +22,12 @@ from fl_core.ledger.consortium.organisation import endpoints_of, make_member, ma
 from fl_core.messages import armour
 from fl_core.messages.generated.organisations_pb2 import Card
 from fl_core.messages.signing import create_key, public
+from gateway.federation.charter import CARD_FILE
 from gateway.federation.folder import Address, Home
 from network.fabric import ports
 from network.fabric.adopt import Existing, adopt
 from network.fabric.listen import host_named
-from network.lifecycle import CARD_FILE, LOCK, require_unused
+from network.lifecycle import LOCK, require_unused
 
 FORMAT = 1
 MOST_ORGANISATIONS = 16

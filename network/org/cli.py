@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from fl_core.terminal.command import Group, config_option, existing_file, federation_dir, json_option, new_file, show
+from gateway.cli import invite
 from network.cli import existing_folder, fabric_bin_option, runtime_option, stop_on_signals
 
 yes_option = click.option("--yes", is_flag=True, help="Show what is being agreed to, but do not ask.")
@@ -112,27 +113,7 @@ def status(folder: Path, as_json: bool) -> None:
     show(found, render(found), as_json)
 
 
-@main.command()
-@federation_dir
-@click.argument("approval", type=existing_file, required=False)
-@click.option("-o", "--output", type=new_file, required=True, help="The file to write.")
-@click.option("--auditor", is_flag=True, help="Invite an auditor. Without --updates, that takes no second signature.")
-@click.option("--updates", is_flag=True, help="Let that auditor fetch update files, so that it can recompute rounds.")
-@click.option(
-    "--days", type=click.FloatRange(0, 3650, min_open=True), help="How long it lasts.  [default: 14; auditor 365]"
-)
-def invite(folder: Path, approval: Path | None, output: Path, auditor: bool, updates: bool, days: float | None) -> None:
-    """Write a ticket for another organisation to countersign; given its APPROVAL, write the invite."""
-    from network.org import commands
-
-    if (updates and not auditor) or (approval and (auditor or days)):
-        raise click.UsageError("--updates goes with --auditor, and an APPROVAL with neither those nor --days")
-    if approval:
-        _say(commands.finish_invite(folder, approval, output))
-    elif auditor:
-        _say(commands.invite_auditor(folder, output, updates, days or 365))
-    else:
-        _say(commands.invite_site(folder, output, days or 14))
+main.add_command(invite)
 
 
 @main.command()

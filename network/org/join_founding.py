@@ -33,9 +33,8 @@ from fl_core.store.api import open_store
 from fl_core.tensors import tensor_file
 from fl_core.tensors.definition import layout_in, read_definition
 from gateway.federation.charter import FOUNDING_FILE, draft_charter, founding_in
-from gateway.federation.folder import Address, Home, choose_address
+from gateway.federation.folder import GATEWAY_FILE, Address, Home, choose_address
 from gateway.federation.gateway_ca import Certificates
-from gateway.federation.invites.auditors import GATEWAY_FILE
 from network.fabric import ports
 from network.fabric.admin import Administrator
 from network.fabric.adopt import channel_blocks, tls_roots_on

@@ -10,7 +10,7 @@ from fl_core.base.errors import BadInput
 from fl_core.ledger.consortium import expiry
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.validation.channel import Channel
-from gateway.federation.charter import pinned_block
+from gateway.federation.charter import load_own, pinned_block
 from network import lifecycle
 from network.fabric.adopt import borrow, identities_in, require_members
 from network.runtime.processes import Processes
@@ -18,7 +18,7 @@ from network.runtime.processes import Processes
 
 def renew(folder: Path, msps: Sequence[Path]) -> list[str]:
     """Renews the certificates and returns the lines to print. `msps` hold identities that another authority renewed."""
-    consortium = lifecycle.load_own(folder)
+    consortium = load_own(folder)
     with FileLock(folder / lifecycle.LOCK):
         said = _take_in(consortium, msps) if msps else []
         said.append(f"Renewed {len(expiry.renew(consortium, only_due=False))} certificates, for ten years.")

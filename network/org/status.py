@@ -7,8 +7,7 @@ from chaincode.governance.founding import federation_id, pinned_hash
 from fl_core.base.clock import stamp
 from fl_core.ledger.consortium import expiry
 from fl_core.messages.generated.records_pb2 import Participant
-from gateway.federation.charter import charter_in, founding_in, is_founded
-from network import lifecycle
+from gateway.federation.charter import charter_in, founding_in, is_founded, load_own
 from network.governance import founding_daemon, proposals
 from network.governance.terms import fingerprint
 from network.org import revoke_auditor
@@ -17,7 +16,7 @@ _NOT_FOUNDED = "It has not been founded yet. That goes on by itself while `fabri
 
 
 def status_of(folder: Path) -> dict[str, Any]:
-    consortium = lifecycle.load_own(folder)
+    consortium = load_own(folder)
     founding = None if consortium.single_party else founding_in(folder)
     charter = founding.charter if founding else charter_in(folder)
     found: dict[str, Any] = {

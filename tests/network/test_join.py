@@ -12,12 +12,15 @@ from fl_core.ledger.protocol.blocks import header_hash
 from fl_core.ledger.protocol.genesis import channel_config, genesis_block
 from fl_core.ledger.validation.channel import Channel
 from fl_core.messages import armour
-from fl_core.messages.generated.organisations_pb2 import Founding
+from fl_core.messages.generated.audit_pb2 import AuditorInvite
+from fl_core.messages.generated.node_pb2 import Invite
+from fl_core.messages.generated.organisations_pb2 import Founding, InviteTicket
 from fl_core.messages.signing import encode
 from fl_core.store.api import open_store
 from gateway import cli as gateway_cli
 from gateway.federation.folder import Home
-from gateway.federation.invites import sites
+from gateway.federation.invites import command, sites
+from gateway.federation.invites.approvals import countersign
 from network.cli import down, up
 from network.org import cards, cli, join_founding
 from network.org.cards import InitOptions
@@ -201,18 +204,34 @@ def founded(folder):
     return operator, hospital, lab
 
 
-def test_updates_for_an_auditor_take_a_second_signature_that_was_given_for_just_that(founded):
+def finished(consortium, ticket, kind=Invite):
+    approval, output = (consortium.folder.parent / name for name in ("site.approval", "site.invite"))
+    armour.save(approval, ticket)
+    output.unlink(missing_ok=True)
+    command.finish_invite(consortium.folder, output, approval)
+    return armour.load(output, kind)
+
+
+def test_updates_for_an_auditor_take_a_second_signature_that_was_given_for_just_that(founded, tmp_path):
     operator, hospital, lab = founded
-    ticket = sites.begin_auditor_invite(hospital, 1)
+    command.invite_auditor(hospital.folder, tmp_path / "auditor.ticket", 1, True, None)
+    ticket = armour.load(tmp_path / "auditor.ticket", InviteTicket)
     with pytest.raises(BadInput, match="still needs"):
-        sites.finish_invite(hospital, ticket)
-    invite = sites.finish_invite(hospital, approval := sites.countersign(lab, ticket))
-    assert [each.organisation for each in invite.approvals] == ["Hospital", "Lab"] and invite.key not in encode(
-        approval
-    )
+        finished(hospital, ticket)
+    approval = countersign(lab, ticket)
+    invite = finished(hospital, approval, AuditorInvite)
+    assert [each.organisation for each in invite.approvals] == ["Hospital", "Lab"]
+    assert invite.key not in encode(approval)
     ticket.for_auditor = False  # so that the other is asked about a site
     with pytest.raises(Failed, match="signature"):
-        sites.countersign(operator, ticket)
+        countersign(operator, ticket)
+
+
+@pytest.mark.parametrize("main", [gateway_cli.main, cli.main])
+def test_a_ticket_is_never_written_under_the_name_of_an_invite(founded, tmp_path, main):
+    done = invoke(main, founded[0].folder, "invite", "-o", tmp_path / "site.invite")
+    assert done.exit_code == 2 and "-o site.ticket" in done.stderr and not (tmp_path / "site.invite").exists()
+    assert "fl-org countersign" in invoke(main, founded[0].folder, "invite", "-o", tmp_path / "site.ticket").stdout
 
 
 def test_the_operator_cannot_move_the_store_that_all_share(founded):
@@ -220,27 +239,27 @@ def test_the_operator_cannot_move_the_store_that_all_share(founded):
     assert done.exit_code == 2 and "cannot move" in done.stderr
 
 
-def test_a_ticket_becomes_an_invite_only_with_a_second_signature_and_only_once(founded):
+def test_a_ticket_becomes_an_invite_only_with_a_second_signature_and_only_once(founded, tmp_path):
     operator, hospital, lab = founded
-    ticket = sites.begin_invite(hospital, 1)
+    command.invite_site(hospital.folder, tmp_path / "site.ticket", 1)
+    ticket = armour.load(tmp_path / "site.ticket", InviteTicket)
     for refuse, consortium, said in [
-        (sites.finish_invite, hospital, "still needs"),
-        (sites.countersign, hospital, "signed that ticket already"),
-        (sites.countersign, lab, "send this ticket to Operator"),
+        (finished, hospital, "still needs"),
+        (countersign, hospital, "signed that ticket already"),
+        (countersign, lab, "send this ticket to Operator"),
     ]:
         with pytest.raises(BadInput, match=said):
             refuse(consortium, ticket)
-    approval = sites.countersign(operator, ticket)
+    approval = countersign(operator, ticket)
     with pytest.raises(BadInput, match="not begun in this folder"):
-        sites.finish_invite(operator, approval)
-    invite = sites.finish_invite(hospital, approval)
+        finished(operator, approval)
+    invite = finished(hospital, approval)
     assert invite.secret not in encode(approval)
-    sites.forget_secret(hospital, approval)
     with pytest.raises(BadInput, match="already"):
-        sites.finish_invite(hospital, approval)
+        finished(hospital, approval)
 
     ticket.approvals[0].organisation = "Lab"
     with pytest.raises(Failed, match="signature"):
-        sites.countersign(operator, ticket)
+        countersign(operator, ticket)
     with pytest.raises(Failed, match="expired"):
-        sites.countersign(lab, sites.begin_invite(operator, -1))
+        countersign(lab, sites.draft(operator, -1)[0])

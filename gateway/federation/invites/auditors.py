@@ -21,10 +21,10 @@ from fl_core.ledger.protocol.identity import Authority, caller_of, creator_of, k
 from fl_core.messages.generated.audit_pb2 import AuditorInvite, UpdateAccess
 from fl_core.messages.generated.records_pb2 import Approval, Charter
 from gateway.federation.charter import charter_in
+from gateway.federation.folder import GATEWAY_FILE
 from gateway.federation.invites.approvals import approve, approved_terms
 
 FORMAT = 1
-GATEWAY_FILE = "gateway.json"
 
 
 def auditor_id(certificate: bytes) -> str:
@@ -37,19 +37,10 @@ def invited_by(consortium: Consortium, organisation: str) -> Path:
 
 
 def auditor_invite(consortium: Consortium, organisation: str, updates: bool, days: float) -> AuditorInvite:
-    """Makes an invite that needs no other folder's signature, with a certificate that lasts `days`."""
-    if updates and not consortium.single_party:
-        raise BadInput("here --updates needs a second organisation's signature; make the invite with `fl-org invite`")
-    return draft_invite(consortium, organisation, updates, days)
-
-
-def draft_invite(consortium: Consortium, organisation: str, updates: bool, days: float) -> AuditorInvite:
-    """Makes an auditor's invite. With `updates`, it has only this folder's approvals so far."""
+    """Makes an auditor's invite. With `updates`, it has this folder's approvals, and may need another's."""
     folder = consortium.folder
     if not (consortium.home(organisation) / "ca").is_dir():
         raise BadInput(f"{folder} does not hold the keys of an organisation named {organisation!r}")
-    if not (folder / GATEWAY_FILE).exists():
-        raise BadInput(f"{folder} has no {GATEWAY_FILE}; invite auditors once the gateway has been started")
     key, authority = new_key(), Authority.load(consortium.home(organisation) / "ca")
     certificate = authority.issue(
         key.public_key(), f"auditor {secrets.token_hex(4)}", units=UNITS["auditor"], days=days
