@@ -13,7 +13,10 @@ import click
 
 from fl_core.base.errors import Problem
 
-_TORCH_EXTRA = ("torch", "torchvision", "PIL", "soundfile", "matplotlib")
+_EXTRA_OF = {
+    **dict.fromkeys(("torch", "torchvision", "PIL", "soundfile", "matplotlib"), "torch"),
+    **dict.fromkeys(("docker", "testcontainers"), "docker"),
+}
 
 
 class Command(click.Command):
@@ -28,9 +31,11 @@ class Command(click.Command):
             click.echo(f"error: {problem}", err=True)
             ctx.exit(problem.exit_status if isinstance(problem, Problem) else 3)
         except ModuleNotFoundError as missing:
-            if missing.name not in _TORCH_EXTRA:
+            package = (missing.name or "").partition(".")[0]
+            if package not in _EXTRA_OF:
                 raise
-            click.echo(f"error: this needs {missing.name}; install fedwitness with its extra, as '.[torch]'", err=True)
+            extra = _EXTRA_OF[package]
+            click.echo(f"error: this needs {package}; install fedwitness with its extra, as '.[{extra}]'", err=True)
             ctx.exit(3)
 
 
