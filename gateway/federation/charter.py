@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from chaincode import versions
 from chaincode.state import FORMAT
 from fl_core.base.errors import BadInput
 from fl_core.ledger.consortium.folder import Consortium
@@ -47,6 +48,7 @@ def draft_charter(
         initial_model=files[1],
         rules=rules,
         single_party=consortium.single_party,
+        version=versions.as_written(versions.NEWEST),
     )
 
 
