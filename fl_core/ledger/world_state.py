@@ -161,6 +161,11 @@ class WorldState:
                     (namespace, key, *version, value),
                 )
 
+    def clear(self) -> None:
+        """Forgets every block, and all that followed from them."""
+        for table in ("entries", "transactions", "headers", "configurations", "blocks"):
+            self._db.execute(f"DELETE FROM {table}")
+
     def add_transaction(self, tx_id: str, version: Version) -> None:
         self._db.execute("INSERT INTO transactions VALUES (?, ?, ?)", (*version, tx_id))
 

@@ -6,7 +6,7 @@ from itertools import islice
 from fabric_protos.common.common_pb2 import Block
 
 from fedwitness.audit.check_result import Check, CheckResult, Status, counted
-from fedwitness.audit.evidence import contract_replay
+from fedwitness.audit.evidence import contract_replay, verifier
 from fl_core.base.errors import Unavailable
 from fl_core.ledger.api import Connection
 from fl_core.ledger.protocol.blocks import data_hash, flags_of, header_hash
@@ -19,6 +19,8 @@ class Chain:
 
     def __init__(self, state: WorldState, genesis: bytes) -> None:
         self.state, self.genesis = state, genesis
+        # Another ledger's checkpoint is left as it is, for the validator to refuse.
+        self._seen = verifier.adopt(state) if state.genesis_hash in (b"", genesis) else []
         self.replay = ChainValidator(state, genesis, contract_replay.chartered)
         self.resumed_at = state.height
 
@@ -26,18 +28,25 @@ class Chain:
         """Checks the new blocks, compares the known ones, and returns the height that the source reached."""
         reached = start
         for block in blocks:
-            if reached >= self.state.height:
+            is_new = reached >= self.state.height
+            if is_new and (reached >= len(self._seen) or header_hash(block.header) == self._seen[reached]):
                 contract_replay.apply(self.replay, block)
-            elif not self._is_known(reached, block):
-                check = Check.CHECKPOINT if reached < self.resumed_at else Check.PEERS
+                verifier.stamp(self.state)
+            elif is_new or not self._is_known(reached, block):
+                check = Check.CHECKPOINT if reached < self._seen_before else Check.PEERS
                 raise BadBlock(reached, check, f"{source} has another block there than was seen before: a fork")
             reached += 1
         return reached
 
+    @property
+    def _seen_before(self) -> int:
+        """Returns how many blocks earlier audits saw, with this verifier or another."""
+        return max(self.resumed_at, len(self._seen))
+
     def require_reached(self, reached: int, source: str) -> None:
-        if reached < self.resumed_at:
+        if reached < self._seen_before:
             reason = f"it was seen before, but {source} now ends before it: the ledger was cut short"
-            raise BadBlock(self.resumed_at - 1, Check.CHECKPOINT, reason)
+            raise BadBlock(self._seen_before - 1, Check.CHECKPOINT, reason)
 
     def follow(self, peers: Mapping[str, Connection]) -> tuple[Connection, list[CheckResult]]:
         """Reads every peer, to find one that forks or holds blocks back. Returns the furthest, and how they agree."""
@@ -95,7 +104,11 @@ class Chain:
             Check.CHARTER: "made for this ledger, and each of its organisations had to endorse",
             Check.CONTRACT: "every call, run again, gives the same records",
         }
-        if self.resumed_at:
+        if len(self._seen) > self.resumed_at:
+            passed[Check.CHECKPOINT] = (
+                f"another release made it, so its {counted(len(self._seen), 'block')} were checked again"
+            )
+        elif self.resumed_at:
             passed[Check.CHECKPOINT] = f"the first {counted(self.resumed_at, 'block')} passed before, and still stand"
         return [CheckResult(check, Status.PASSED, detail) for check, detail in passed.items()]
 

@@ -1,6 +1,6 @@
 """An auditor reads every organisation's peer, and notices when they differ."""
 
-from contextlib import closing
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +11,7 @@ from support.chains import announcement, update_request
 from support.stage import staged
 
 from fedwitness.audit.check_result import Status
+from fedwitness.audit.evidence import contract_replay, verifier
 from fedwitness.audit.evidence.checkpoint import Chain
 from fl_core.base.errors import Unavailable
 from fl_core.ledger.consortium.organisation import make_member
@@ -72,6 +73,47 @@ def test_both_peers_cut_short(honest, follow):
     follow(blocks, blocks)
     with pytest.raises(BadBlock, match="cut short"):
         follow(blocks[:-1], blocks[:-1])
+
+
+@pytest.fixture
+def other_release(monkeypatch):
+    """While it is entered, audits are made by a verifier that never runs the contract."""
+
+    @contextmanager
+    def running(stamps=True):
+        with monkeypatch.context() as patch:
+            patch.setattr(contract_replay, "apply", lambda replay, block: replay.apply(block))
+            patch.setattr(verifier, "verifier", lambda: b"another")
+            if not stamps:  # as the first release
+                patch.setattr(verifier, "adopt", lambda state: [])
+                patch.setattr(verifier, "stamp", lambda state: None)
+            yield
+
+    return running
+
+
+@pytest.mark.parametrize("stamps", [True, False])
+def test_what_another_verifier_let_pass_is_checked_again(honest, follow, other_release, stamps):
+    blocks = honest.blocks()
+    last = len(blocks) - 1
+    forged = forgery.endorse_other_writes(blocks, honest.consortium, last, {"erased/0000000001": b"\x01"}, None)
+    follow(blocks[:3], blocks[:3])
+    with other_release(stamps):
+        assert follow(forged, forged)[1] == len(blocks)
+    with pytest.raises(BadBlock, match=f"Block {last} fails the contract rules check"):
+        follow(forged, forged)
+
+
+def test_another_verifiers_checkpoint_still_shows_a_fork_or_a_cut(honest, follow, other_release):
+    blocks = honest.blocks()
+    forked = forgery.reendorse(blocks, honest.consortium, 8, forgery.peers(honest.consortium))
+    with other_release():
+        follow(blocks, blocks)
+    with pytest.raises(BadBlock, match="Block 8 fails the saved checkpoint check"):
+        follow(forked, forked)
+    with pytest.raises(BadBlock, match="cut short"):
+        follow(blocks[:-1], blocks[:-1])
+    assert follow(blocks, blocks)[1] == len(blocks)
 
 
 def test_a_peer_that_does_not_answer_is_no_pass(honest, follow):
