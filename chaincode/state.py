@@ -1,17 +1,15 @@
 """The ledger's state as typed tables. Unlike Fabric's, a read here sees the transaction's own writes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Generic
 
 from chaincode import versions
-from fl_core.ledger.contract_api import Refused, State
+from fl_core.ledger.contract_api import FENCE, Refused, State
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import M, encode
 
 FORMAT = 1
 Key = tuple[int | bytes | str, ...]
-# Fabric cannot store an empty value, which is how protobuf writes a message that holds only defaults.
-_TAG = bytes([FORMAT])
 
 
 def _spell(part: int | bytes | str) -> str:
@@ -19,10 +17,16 @@ def _spell(part: int | bytes | str) -> str:
 
 
 class Table(Generic[M]):
-    """The records of one message type, each under the table's name and a key."""
+    """The records of one message type, each under the table's name and a key.
 
-    def __init__(self, state: State, name: str, kind: type[M]) -> None:
-        self._state, self._name, self._kind = state, name, kind
+    A record's first byte is its format: the version of the rules that a release must know in order to read it. That
+    also keeps it from being empty, which Fabric cannot store and protobuf writes for a message of defaults.
+    """
+
+    def __init__(
+        self, state: State, name: str, kind: type[M], format_of: Callable[[M], int] = lambda record: FORMAT
+    ) -> None:
+        self._state, self._name, self._kind, self._format_of = state, name, kind, format_of
         self._known: dict[str, M | None] = {}
         self._written: set[str] = set()
         self._listed: dict[str, list[M]] = {}  # by prefix, until the next write
@@ -67,7 +71,7 @@ class Table(Generic[M]):
         self._known[name] = record
         self._written.add(name)
         self._listed.clear()
-        self._state.put(name, _TAG + encode(record))
+        self._state.put(name, bytes([self._format_of(record)]) + encode(record))
 
     def delete(self, *key: int | bytes | str) -> None:
         name = self.key(*key)
@@ -76,8 +80,8 @@ class Table(Generic[M]):
         self._state.delete(name)
 
     def _parse(self, value: bytes | None) -> M | None:
-        if value is not None and value[:1] != _TAG:
-            raise Refused(f"a {self._name} record has format {value[0]}; this release reads format {FORMAT}")
+        if value is not None and value[0] != FORMAT:
+            versions.numbered(value[0])
         return None if value is None else self._kind.FromString(value[1:])
 
 
@@ -85,11 +89,13 @@ class LedgerState:
     """Every table of the ledger's state, as one transaction sees it."""
 
     def __init__(self, state: State) -> None:
-        self.federations = Table(state, "federation", pb.Federation)
+        # Every call reads this record, so its format keeps a release that is too old from endorsing anything.
+        self.federations = Table(state, "federation", pb.Federation, lambda record: record.version or FORMAT)
         self.heads = Table(state, "head", pb.Head)
         self.charters = Table(state, "charter", pb.Charter)  # by organisation, until all agree
         self.amendments = Table(state, "amendment", pb.Rules)  # likewise
         self.upgrades = Table(state, "upgrade", pb.Upgrade)  # likewise
+        self.fences = Table(state, FENCE, pb.Upgrade)  # by transaction; never read
         self.claims = Table(state, "claim", pb.Claim)  # by invite key
         self.participants = Table(state, "participant", pb.Participant)
         self.motions = Table(state, "motion", pb.Motion)  # to revoke, by participant

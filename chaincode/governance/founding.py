@@ -43,6 +43,8 @@ def found(state: LedgerState, call: Call, charter: pb.Charter) -> None:
     if call.caller.organisation not in names:
         raise Refused("the caller's organisation is not in this charter")
     state.charters.put(charter, call.caller.organisation)
+    if charter.version:
+        state.fences.put(pb.Upgrade(version=charter.version), call.tx_id)
     if all(state.charters.get(name) == charter for name in names):
         for name in names:
             state.charters.delete(name)
@@ -73,13 +75,13 @@ def upgrade(state: LedgerState, call: Call, wanted: pb.Upgrade) -> None:
     federation, following = state.federation, state.in_force.number + 1
     if wanted.version != following:
         raise Refused(f"version {following - 1} of the rules is in force, so only version {following} can be agreed")
-    versions.numbered(following)
     names = [organisation.name for organisation in federation.charter.organisations]
     state.upgrades.put(wanted, call.caller.organisation)
+    state.fences.put(wanted, call.tx_id)
     if all(state.upgrades.get(name) == wanted for name in names):
         for name in names:
             state.upgrades.delete(name)
-        federation.version = following
+        federation.version = versions.numbered(following).number  # so every endorser has to know it
         federation.upgraded_ms.append(call.time_ms)
         state.federations.put(federation)
 

@@ -8,6 +8,7 @@ MAX_MESSAGE_BYTES = 64 << 20
 QUERY_BYTES = 8 << 20  # of inputs in one query, unless a single input is larger
 # A Watch that has no news returns after this long, so that proxies and firewalls see traffic.
 HEARTBEAT_SECONDS = 25
+USER_AGENT = "fedwitness"  # what a node calls itself, since the release after 0.1.0
 
 
 def is_loopback(host: str) -> bool:

@@ -22,10 +22,10 @@ from fabric_protos.peer.proposal_response_pb2 import Endorsement, ProposalRespon
 from fabric_protos.peer.transaction_pb2 import VALID
 
 from fl_core.base.clock import Clock, now_ms
-from fl_core.base.errors import BadInput, Unavailable
+from fl_core.base.errors import BadInput, TooNew, Unavailable
 from fl_core.ledger.api import Commit
 from fl_core.ledger.consortium.folder import ORDERING, Consortium
-from fl_core.ledger.contract_api import CHAINCODE, Call, Contract, NotReady, Refused
+from fl_core.ledger.contract_api import CHAINCODE, FENCE, Call, Contract, NotReady, Refused, is_fence
 from fl_core.ledger.protocol.blocks import data_hash, header_bytes, header_hash, proposal_hash
 from fl_core.ledger.protocol.genesis import ENDORSEMENT_POLICY
 from fl_core.ledger.protocol.identity import Identity, caller_of
@@ -151,7 +151,7 @@ class EmbeddedLedger:
         call = Call(function, argument, caller_of(self._identity.creator), proposal.tx_id, time_ms)
         try:
             result = contract(call, read_write_set)
-        except (Refused, NotReady):
+        except (Refused, NotReady, TooNew):
             raise
         except Exception as error:  # as on Fabric, a broken contract has decided nothing
             log.exception("transaction %s failed", call.tx_id)
@@ -195,6 +195,8 @@ def write_set(writes: Mapping[str, bytes | None]) -> KVRWSet:
     effects = KVRWSet()
     for key, value in sorted(writes.items()):
         effects.writes.add(key=key, value=value, is_delete=value is None)
+        if is_fence(key):
+            effects.metadata_writes.add(key=key).entries.add(name=FENCE, value=FENCE.encode())
     return effects
 
 

@@ -12,15 +12,21 @@ from typing import Any
 import click
 
 from fl_core.base.errors import Problem
+from fl_core.base.release import RELEASE
 
 _EXTRA_OF = {
     **dict.fromkeys(("torch", "torchvision", "PIL", "soundfile", "matplotlib"), "torch"),
     **dict.fromkeys(("docker", "testcontainers"), "docker"),
 }
+_version_option = click.version_option(RELEASE, message="fedwitness %(version)s")
 
 
 class Command(click.Command):
     """A command that prints a Problem as one line and exits with its status."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        _version_option(self)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -43,6 +49,10 @@ class Group(click.Group):
     """A group whose commands are each a Command."""
 
     command_class = Command
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        _version_option(self)
 
 
 def dir_option(default: str, holds: str) -> Callable[[Any], Any]:

@@ -12,7 +12,7 @@ import grpc
 from fl_core.base.errors import Failed, Unavailable
 from fl_core.base.proxy import proxy_options, route_to
 from fl_core.base.text import excerpt
-from fl_core.base.transport import CHUNK_BYTES, HEARTBEAT_SECONDS, MAX_MESSAGE_BYTES
+from fl_core.base.transport import CHUNK_BYTES, HEARTBEAT_SECONDS, MAX_MESSAGE_BYTES, USER_AGENT
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
@@ -26,6 +26,7 @@ _HANDSHAKE_SECONDS = 5
 _GLANCE_SECONDS = 0.25
 _RATE_LIMIT_TRIES = 15
 _OPTIONS = [
+    ("grpc.primary_user_agent", USER_AGENT),
     ("grpc.max_receive_message_length", 4 * MAX_MESSAGE_BYTES),
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.initial_reconnect_backoff_ms", 200),

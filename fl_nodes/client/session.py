@@ -10,6 +10,7 @@ from functools import lru_cache
 from cryptography.hazmat.primitives import serialization
 from fabric_protos.common.common_pb2 import Block
 
+from chaincode import versions
 from chaincode.governance.founding import pinned_hash
 from fl_core.base.errors import BadInput, Failed, Unavailable
 from fl_core.base.files import write_private
@@ -66,6 +67,7 @@ class Membership:
         charter = view.federation.charter
         if view.federation.id != self.federation or pinned_hash(charter) != self.genesis:
             raise Failed("the gateway answers from another federation than the invite's")
+        versions.numbered(view.federation.version)
         if charter.definition != self._definition:
             raise Failed("the invite describes another model or other classes than the ledger does")
         if {organisation.name for organisation in charter.organisations} != set(self._channel.organisations):

@@ -23,6 +23,7 @@ from gateway.rpc.auth import Callers, Context, answering
 from gateway.rpc.downloads import chunks_of
 from gateway.rpc.interceptor import source_of
 from gateway.rpc.predictions import Predictions
+from gateway.rpc.releases import require_aware_node
 from gateway.rpc.uploads import Uploads
 
 
@@ -60,17 +61,21 @@ class Service(node_pb2_grpc.GatewayServicer):
                 await self._callers.require(context, pseudonym(claim.participant_key).hex())
             credentials, recorded = self._coordinator.check_enrolment(request)
             if not recorded:
+                self._require_aware(context)
                 await asyncio.wrap_future(self.driver.enrol(request))
             return credentials
 
     async def Read(self, request: pb.Ask, context: Context) -> api.Endorsed:
         async with answering(context):
             await self._callers.require(context, request.participant.hex())
+            if request.request:
+                self._require_aware(context)
             return await self._view(request)
 
     async def Watch(self, request: api.Interest, context: Context) -> api.Endorsed:
         async with answering(context):
             await self._callers.require(context, request.ask.participant.hex())
+            self._require_aware(context)
             try:
                 with self._present(request.ask.participant):
                     news = self._until(lambda state: self._stopping or planner.has_news(state, request))
@@ -82,6 +87,7 @@ class Service(node_pb2_grpc.GatewayServicer):
     async def Download(self, request: api.FileRequest, context: Context) -> AsyncIterator[api.Chunk]:
         async with answering(context):
             self._coordinator.check_download(await self._callers.participant(context), request.digest)
+            self._require_aware(context)
             async with aclosing(chunks_of(self._coordinator.store, request.digest)) as chunks:
                 async for chunk in chunks:
                     yield chunk
@@ -93,6 +99,7 @@ class Service(node_pb2_grpc.GatewayServicer):
             signed = (await anext(request_iterator, api.UploadPart())).statement
             statement = decode(pb.Statement, signed.body)
             await self._callers.require(context, statement.participant.hex())
+            self._require_aware(context)
             if not coordinator.is_recorded(signed):
                 try:
                     with self._present(statement.participant):
@@ -118,6 +125,10 @@ class Service(node_pb2_grpc.GatewayServicer):
         """Answers every Watch as if there were no news, so that a shutdown need not wait for them."""
         self._stopping = True
         self._announce()
+
+    def _require_aware(self, context: Context) -> None:
+        with self._coordinator.mirror.reading() as state:
+            require_aware_node(state, context)
 
     async def _until(self, is_so: Callable[[LedgerState], bool]) -> None:
         while True:

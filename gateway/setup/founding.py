@@ -1,16 +1,19 @@
 """Puts federation.yaml on the ledger, in the name of each organisation whose keys this folder holds."""
 
+import logging
 from collections.abc import Callable
 from contextlib import closing
 
 from google.protobuf.message import Message
 
+from chaincode import versions
 from chaincode.federation_yaml import FIXED_KEYS, Settings
 from fl_core.base.errors import BadInput, Unavailable
 from fl_core.base.files import write_private
 from fl_core.ledger.api import Ledger
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.consortium.keys import organisation_key
+from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import create_key, encode, public
 from fl_core.store.api import Store
@@ -19,6 +22,8 @@ from gateway.federation.charter import draft_charter
 from gateway.federation.folder import Home
 from gateway.federation.state_mirror import Mirror
 from gateway.setup.initial_model import store_initial
+
+log = logging.getLogger(__name__)
 
 Connect = Callable[[str, str], Ledger]  # from an organisation and the name of an identity
 _UNSET = {"model": "your own code", "mean": "not set", "std": "not set", "columns": "not set", "watermark": "controls"}
@@ -45,13 +50,29 @@ def establish(
         if not consortium.single_party:
             raise Unavailable("not every organisation has joined yet; `fabric-up` says which")
         agree("found", _draft_charter(consortium, store, settings or Settings(), seed))
-    elif settings:
-        _refuse_changes(read_definition(store, federation.charter.definition), settings.definition())
+    else:
+        if settings:
+            _refuse_changes(read_definition(store, federation.charter.definition), settings.definition())
+        if consortium.single_party:
+            _upgrade(versions.numbered(federation.version), agree)
         # Proposing the rules that are in force withdraws an earlier proposal.
-        if settings.rules() != (proposed or federation.rules):
+        if settings and settings.rules() != (proposed or federation.rules):
             agree("amend", settings.rules())
     with mirror.reading() as state:
         write_private(Home(consortium.folder).charter, encode(state.federation.charter))
+
+
+def _upgrade(in_force: versions.Version, agree: Callable[[str, Message], None]) -> None:
+    """Brings a single party's rules up to this release's, since there is nobody else to ask."""
+    for number in range(in_force.number + 1, versions.NEWEST.number + 1):
+        try:
+            agree("upgrade", pb.Upgrade(version=number))
+        except Refused as refusal:
+            raise Unavailable(
+                f"the peers cannot upgrade to version {number} of the rules ({refusal}); "
+                "`fabric-up` restarts their chaincode with this release"
+            ) from None
+        log.info("upgraded to version %d of the rules", number)
 
 
 def _refuse_changes(founded: pb.Definition, wanted: pb.Definition) -> None:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from fl_core.base.errors import Unavailable
+from fl_core.base.release import code_digest
 from fl_core.ledger.consortium.folder import Consortium
 from network.runtime.processes import Processes
 from network.runtime.supervisor import Program
@@ -32,11 +33,12 @@ class Serving:
 def start_gateway(
     consortium: Consortium, options: Sequence[str], processes: Processes, command: Sequence[str] = GATEWAY
 ) -> Serving:
-    """Starts the gateway and waits for it. One that runs is restarted for new options, certificate or peer."""
+    """Starts the gateway and waits for it. One that runs is restarted for new options, certificate, peer or code."""
     folder, operator = consortium.folder, consortium.operator
     ready = folder / "run" / "gateway.json"
     peer = consortium.nearby(consortium.endpoint(operator, "peer"))
-    version = hashlib.sha256(consortium.identity(operator, "gateway").certificate + peer.address.encode()).hexdigest()
+    certificate = consortium.identity(operator, "gateway").certificate
+    version = hashlib.sha256(certificate + peer.address.encode() + code_digest().encode()).hexdigest()
     with processes.all_or_nothing():
         if options or processes.version(NAME) != version:
             processes.stop([NAME])

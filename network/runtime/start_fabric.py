@@ -12,6 +12,7 @@ from cryptography import x509
 
 from fl_core.base.endpoints import Endpoint
 from fl_core.base.errors import Unavailable
+from fl_core.base.release import code_digest
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.protocol.identity import Authority, Identity, hosts_of
 from network.fabric import deploy, ports
@@ -55,7 +56,9 @@ def start_fabric(
         listening, called = runtime.chaincode(consortium, server)
         package = packages[server.organisation] = chaincode_package(consortium, called)
         words = [package_id(package), listening.address, str(consortium.folder), server.organisation]
-        version = hashlib.sha256(repr(words).encode() + _tls_certificate(consortium, server)).hexdigest()
+        version = hashlib.sha256(
+            repr([*words, code_digest()]).encode() + _tls_certificate(consortium, server)
+        ).hexdigest()
         program = Program(process_name(server), [*chaincode, *words], version=version)
         _keep_running(processes, program, partial(ports.require_free, listening))
 

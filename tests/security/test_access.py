@@ -16,6 +16,7 @@ from chaincode.contract import FUNCTIONS, endorser
 from chaincode.state import statement_of
 from chaincode.watermark.coin import SALT_SIZE
 from fl_core.base.errors import Failed, Problem
+from fl_core.base.transport import USER_AGENT
 from fl_core.ledger.consortium.expiry import has_expired
 from fl_core.ledger.consortium.keys import organisation_key
 from fl_core.ledger.contract_api import Refused
@@ -111,6 +112,7 @@ def served(tmp_path_factory):
             pair = (key_pem(identity.key), identity.certificate) if identity else ()
             credentials = grpc.ssl_channel_credentials(stage.gateway.certificates.authority.certificate, *pair)
             options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+            options.append(("grpc.primary_user_agent", USER_AGENT))
             channel = stack.enter_context(grpc.secure_channel(gateway.status()["address"], credentials, options))
             return vars(GatewayStub(channel)) | vars(EvidenceStub(channel))
 

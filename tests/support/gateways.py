@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from support.commands import wait_until
 
 from chaincode.federation_yaml import Settings
-from fl_core.base.transport import CHUNK_BYTES
+from fl_core.base.transport import CHUNK_BYTES, USER_AGENT
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
@@ -99,6 +99,7 @@ class Site:
         }.get(name, name)
         credentials = grpc.ssl_channel_credentials(self.invite.gateway_authority, *pair)
         options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+        options.append(("grpc.primary_user_agent", USER_AGENT))
         return self._stack.enter_context(grpc.secure_channel(address or self.invite.address, credentials, options))
 
     def stub(self, name="own", address=None):

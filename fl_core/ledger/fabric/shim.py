@@ -23,7 +23,18 @@ from grpc_health.v1.health import HealthServicer
 from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
 from fl_core.base.clock import now_ms
-from fl_core.ledger.contract_api import CLOCK_TOLERANCE_MS, Call, Contract, NotReady, Refused
+from fl_core.base.errors import TooNew
+from fl_core.base.release import RELEASE
+from fl_core.ledger.contract_api import (
+    CLOCK_TOLERANCE_MS,
+    FENCE,
+    RELEASE_CALL,
+    Call,
+    Contract,
+    NotReady,
+    Refused,
+    is_fence,
+)
 from fl_core.ledger.fabric.peers import BROKEN, MESSAGE_SIZES, NOT_READY, REFUSED, WRONG_TIME
 from fl_core.ledger.protocol.blocks import time_of
 from fl_core.ledger.protocol.genesis import MAX_MESSAGE_BYTES
@@ -134,6 +145,8 @@ class _Stream:
     def _respond(self, message: Message, state: "_State", arrived_ms: int) -> Response:
         try:
             call = _call_of(message)
+            if call.function == RELEASE_CALL:
+                raise Refused(RELEASE)
             if abs(call.time_ms - arrived_ms) > CLOCK_TOLERANCE_MS:
                 apart = f"{abs(call.time_ms - arrived_ms) / 1000:.1f} s"
                 reason = f"the call's time is {apart} from this endorser's clock; set both clocks"
@@ -147,6 +160,8 @@ class _Stream:
         except (Refused, NotReady) as answer:
             status = REFUSED if isinstance(answer, Refused) else NOT_READY
             return Response(status=status, message=str(answer)[:_MAX_REFUSAL_CHARACTERS])
+        except TooNew as problem:
+            return Response(status=BROKEN, message=str(problem))
 
     def _complete(self, message: Message, response: Response) -> None:
         self.outbox.put(_about(message, Message.COMPLETED, response.SerializeToString()))
@@ -200,6 +215,9 @@ class _State:
             raise PeerError(self._failure)
 
     def flush(self) -> None:
+        for key in filter(is_fence, self._writes):
+            entry = shim.StateMetadata(metakey=FENCE, value=FENCE.encode())
+            self._ask(Message.PUT_STATE_METADATA, shim.PutStateMetadata(key=key, metadata=entry))
         if self._stream.limits.use_write_batch:
             return self._flush_in_batches()
         for key, value in self._writes.items():

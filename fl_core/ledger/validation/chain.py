@@ -14,7 +14,7 @@ from fabric_protos.common import common_pb2 as common
 from fabric_protos.peer.transaction_pb2 import TxValidationCode as Code
 
 from fl_core.base.errors import Failed, Unavailable
-from fl_core.ledger.contract_api import CHAINCODE
+from fl_core.ledger.contract_api import CHAINCODE, FENCE, is_fence
 from fl_core.ledger.protocol import blocks
 from fl_core.ledger.protocol.blocks import Malformed, Opened, Signed, Transaction, Version
 from fl_core.ledger.validation.chaincode_definitions import required_policies
@@ -196,7 +196,9 @@ class ChainValidator:
         except Malformed as error:
             return _Invalid(str(error))
         if transaction.tx_id in taken:
-            return _Invalid("its id was used earlier in the block", Code.DUPLICATE_TXID)
+            # Fabric sees first that the earlier copy changed a key's metadata, and may call that a policy failure.
+            code = None if any(map(is_fence, transaction.writes)) else Code.DUPLICATE_TXID
+            return _Invalid("its id was used earlier in the block", code)
         taken.add(transaction.tx_id)
         _check_modelled(transaction)
         return _Endorsed(transaction, channel.without_a_peer_among(signers))
@@ -280,7 +282,11 @@ def _check_our_rules(endorsed: _Endorsed, needed: Collection[str]) -> None:
 
 def _check_modelled(transaction: Transaction) -> None:
     for namespace, effects in transaction.effects.items():
-        if effects.public.metadata_writes or any(hashed.metadata_writes for _, hashed in effects.private):
+        fences_only = all(
+            is_fence(write.key) and [entry.name for entry in write.entries] == [FENCE]
+            for write in effects.public.metadata_writes
+        )
+        if not fences_only or any(hashed.metadata_writes for _, hashed in effects.private):
             raise unmodelled(f"a key-level endorsement policy (transaction {transaction.tx_id})")
         if namespace == CHAINCODE and effects.private:
             raise unmodelled(f"private data among the federation's records (transaction {transaction.tx_id})")
