@@ -16,12 +16,21 @@ class Version:
 
     number: int
     fields_below: int  # it knows the fields and enum values of records.proto whose numbers are below this
+    # A verdict waits for the deletion and the retraining, takes no one party's word, and outlives later attempts.
+    one_answer: bool = False
+    # A recheck must be possible: within the number of probes, and of a model that is not retired.
+    checks_rechecks: bool = False
+    # A request keeps every organisation's countersignature, not just the earliest.
+    keeps_receipts: bool = False
 
 
 V1 = Version(1, fields_below=100)
 V2 = Version(
     2,
     fields_below=1000,
+    one_answer=True,
+    checks_rechecks=True,
+    keeps_receipts=True,
 )
 KNOWN = (V1, V2)
 NEWEST = V2

@@ -688,7 +688,7 @@ class Recheck(_message.Message):
     def __init__(self, request: _Optional[bytes] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., false_answers: _Optional[int] = ..., organisation: _Optional[str] = ..., auditor: _Optional[bytes] = ..., recorded_ms: _Optional[int] = ...) -> None: ...
 
 class Attempt(_message.Message):
-    __slots__ = ("method", "started_ms", "from_round", "to_round", "applied", "deleted_ms", "deleted_models", "deleted_updates", "done_ms", "model_round", "renaming")
+    __slots__ = ("method", "started_ms", "from_round", "to_round", "applied", "deleted_ms", "deleted_models", "deleted_updates", "done_ms", "model_round", "renaming", "named_before")
     METHOD_FIELD_NUMBER: _ClassVar[int]
     STARTED_MS_FIELD_NUMBER: _ClassVar[int]
     FROM_ROUND_FIELD_NUMBER: _ClassVar[int]
@@ -700,6 +700,7 @@ class Attempt(_message.Message):
     DONE_MS_FIELD_NUMBER: _ClassVar[int]
     MODEL_ROUND_FIELD_NUMBER: _ClassVar[int]
     RENAMING_FIELD_NUMBER: _ClassVar[int]
+    NAMED_BEFORE_FIELD_NUMBER: _ClassVar[int]
     method: Unlearning
     started_ms: int
     from_round: int
@@ -711,7 +712,8 @@ class Attempt(_message.Message):
     done_ms: int
     model_round: int
     renaming: bool
-    def __init__(self, method: _Optional[_Union[Unlearning, str]] = ..., started_ms: _Optional[int] = ..., from_round: _Optional[int] = ..., to_round: _Optional[int] = ..., applied: bool = ..., deleted_ms: _Optional[int] = ..., deleted_models: _Optional[int] = ..., deleted_updates: _Optional[int] = ..., done_ms: _Optional[int] = ..., model_round: _Optional[int] = ..., renaming: bool = ...) -> None: ...
+    named_before: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, method: _Optional[_Union[Unlearning, str]] = ..., started_ms: _Optional[int] = ..., from_round: _Optional[int] = ..., to_round: _Optional[int] = ..., applied: bool = ..., deleted_ms: _Optional[int] = ..., deleted_models: _Optional[int] = ..., deleted_updates: _Optional[int] = ..., done_ms: _Optional[int] = ..., model_round: _Optional[int] = ..., renaming: bool = ..., named_before: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Test(_message.Message):
     __slots__ = ("attempt", "model_round", "recorded_ms", "counts", "finding", "doubt", "p_value", "gap_bound", "confidence")
@@ -750,7 +752,7 @@ class Test(_message.Message):
     def __init__(self, attempt: _Optional[int] = ..., model_round: _Optional[int] = ..., recorded_ms: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., finding: _Optional[_Union[Finding, str]] = ..., doubt: _Optional[_Union[Test.Doubt, str]] = ..., p_value: _Optional[float] = ..., gap_bound: _Optional[float] = ..., confidence: _Optional[float] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("id", "statement", "participant", "partial", "mark", "through", "rounds", "recorded_ms", "received_ms", "deadline_ms", "countersigned_by", "noticed_ms", "alpha_ppm", "attempts", "test", "rechecks")
+    __slots__ = ("id", "statement", "participant", "partial", "mark", "through", "rounds", "recorded_ms", "received_ms", "deadline_ms", "countersigned_by", "noticed_ms", "alpha_ppm", "attempts", "test", "rechecks", "receipts")
     ID_FIELD_NUMBER: _ClassVar[int]
     STATEMENT_FIELD_NUMBER: _ClassVar[int]
     PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
@@ -767,6 +769,7 @@ class Request(_message.Message):
     ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
     TEST_FIELD_NUMBER: _ClassVar[int]
     RECHECKS_FIELD_NUMBER: _ClassVar[int]
+    RECEIPTS_FIELD_NUMBER: _ClassVar[int]
     id: bytes
     statement: Signed
     participant: bytes
@@ -783,7 +786,8 @@ class Request(_message.Message):
     attempts: _containers.RepeatedCompositeFieldContainer[Attempt]
     test: Test
     rechecks: _containers.RepeatedCompositeFieldContainer[Recheck]
-    def __init__(self, id: _Optional[bytes] = ..., statement: _Optional[_Union[Signed, _Mapping]] = ..., participant: _Optional[bytes] = ..., partial: bool = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., through: _Optional[int] = ..., rounds: _Optional[_Iterable[int]] = ..., recorded_ms: _Optional[int] = ..., received_ms: _Optional[int] = ..., deadline_ms: _Optional[int] = ..., countersigned_by: _Optional[str] = ..., noticed_ms: _Optional[int] = ..., alpha_ppm: _Optional[int] = ..., attempts: _Optional[_Iterable[_Union[Attempt, _Mapping]]] = ..., test: _Optional[_Union[Test, _Mapping]] = ..., rechecks: _Optional[_Iterable[_Union[Recheck, _Mapping]]] = ...) -> None: ...
+    receipts: _containers.RepeatedCompositeFieldContainer[Countersignature]
+    def __init__(self, id: _Optional[bytes] = ..., statement: _Optional[_Union[Signed, _Mapping]] = ..., participant: _Optional[bytes] = ..., partial: bool = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., through: _Optional[int] = ..., rounds: _Optional[_Iterable[int]] = ..., recorded_ms: _Optional[int] = ..., received_ms: _Optional[int] = ..., deadline_ms: _Optional[int] = ..., countersigned_by: _Optional[str] = ..., noticed_ms: _Optional[int] = ..., alpha_ppm: _Optional[int] = ..., attempts: _Optional[_Iterable[_Union[Attempt, _Mapping]]] = ..., test: _Optional[_Union[Test, _Mapping]] = ..., rechecks: _Optional[_Iterable[_Union[Recheck, _Mapping]]] = ..., receipts: _Optional[_Iterable[_Union[Countersignature, _Mapping]]] = ...) -> None: ...
 
 class Unlearn(_message.Message):
     __slots__ = ("requests", "method")
@@ -854,6 +858,32 @@ class Verdict(_message.Message):
     as_of_ms: int
     def __init__(self, kind: _Optional[_Union[Verdict.Kind, str]] = ..., lineage: _Optional[_Union[Lineage, str]] = ..., finding: _Optional[_Union[Finding, str]] = ..., model_round: _Optional[int] = ..., model: _Optional[bytes] = ..., overdue: bool = ..., testable: bool = ..., false_answers: bool = ..., as_of_ms: _Optional[int] = ...) -> None: ...
 
+class Grounds(_message.Message):
+    __slots__ = ("as_of_ms", "model_round", "model", "lineage", "current_tainted", "depth", "target_depth", "nobody_left", "named", "tested", "leaver_took_part")
+    AS_OF_MS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_ROUND_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    CURRENT_TAINTED_FIELD_NUMBER: _ClassVar[int]
+    DEPTH_FIELD_NUMBER: _ClassVar[int]
+    TARGET_DEPTH_FIELD_NUMBER: _ClassVar[int]
+    NOBODY_LEFT_FIELD_NUMBER: _ClassVar[int]
+    NAMED_FIELD_NUMBER: _ClassVar[int]
+    TESTED_FIELD_NUMBER: _ClassVar[int]
+    LEAVER_TOOK_PART_FIELD_NUMBER: _ClassVar[int]
+    as_of_ms: int
+    model_round: int
+    model: bytes
+    lineage: Lineage
+    current_tainted: bool
+    depth: int
+    target_depth: int
+    nobody_left: bool
+    named: bool
+    tested: bool
+    leaver_took_part: bool
+    def __init__(self, as_of_ms: _Optional[int] = ..., model_round: _Optional[int] = ..., model: _Optional[bytes] = ..., lineage: _Optional[_Union[Lineage, str]] = ..., current_tainted: bool = ..., depth: _Optional[int] = ..., target_depth: _Optional[int] = ..., nobody_left: bool = ..., named: bool = ..., tested: bool = ..., leaver_took_part: bool = ...) -> None: ...
+
 class Ask(_message.Message):
     __slots__ = ("nonce", "participant", "round", "absent", "request")
     NONCE_FIELD_NUMBER: _ClassVar[int]
@@ -885,7 +915,7 @@ class Members(_message.Message):
     def __init__(self, round: _Optional[int] = ..., accumulators: _Optional[_Iterable[bytes]] = ..., updates: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("participant", "answered", "update", "witness", "absences", "request", "verdict", "line")
+    __slots__ = ("participant", "answered", "update", "witness", "absences", "request", "verdict", "line", "grounds", "old_verdict")
     PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
     ANSWERED_FIELD_NUMBER: _ClassVar[int]
     UPDATE_FIELD_NUMBER: _ClassVar[int]
@@ -894,6 +924,8 @@ class Reply(_message.Message):
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     LINE_FIELD_NUMBER: _ClassVar[int]
+    GROUNDS_FIELD_NUMBER: _ClassVar[int]
+    OLD_VERDICT_FIELD_NUMBER: _ClassVar[int]
     participant: Participant
     answered: bool
     update: Update
@@ -902,7 +934,9 @@ class Reply(_message.Message):
     request: Request
     verdict: Verdict
     line: _containers.RepeatedCompositeFieldContainer[Members]
-    def __init__(self, participant: _Optional[_Union[Participant, _Mapping]] = ..., answered: bool = ..., update: _Optional[_Union[Update, _Mapping]] = ..., witness: _Optional[bytes] = ..., absences: _Optional[_Iterable[bytes]] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., line: _Optional[_Iterable[_Union[Members, _Mapping]]] = ...) -> None: ...
+    grounds: Grounds
+    old_verdict: Verdict
+    def __init__(self, participant: _Optional[_Union[Participant, _Mapping]] = ..., answered: bool = ..., update: _Optional[_Union[Update, _Mapping]] = ..., witness: _Optional[bytes] = ..., absences: _Optional[_Iterable[bytes]] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., line: _Optional[_Iterable[_Union[Members, _Mapping]]] = ..., grounds: _Optional[_Union[Grounds, _Mapping]] = ..., old_verdict: _Optional[_Union[Verdict, _Mapping]] = ...) -> None: ...
 
 class View(_message.Message):
     __slots__ = ("federation", "head", "rounds", "replies")
