@@ -1,8 +1,9 @@
-"""Puts a request and its verdict in plain words, the same for a participant and an auditor."""
+"""Puts the answer about a request in plain words and in JSON, the same for every party. No rule depends on it."""
 
 from typing import Any
 
-from chaincode.erasure.stage import current_attempt, current_test, stage_of
+from chaincode.erasure.answer import Adverse, Answer, OwnChecks, name_of
+from chaincode.erasure.stage import current_attempt
 from fl_core.base.clock import stamp
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.records_pb2 import Test, Verdict
@@ -32,15 +33,29 @@ DOUBTS = {
     Test.MARK_TOO_OLD: "the mark was not measured just before the unlearning, so it may have faded by itself",
     Test.NO_CONTROLS: "this kind of watermark has no controls, so chance cannot be told from memory",
 }
-_SATISFIED = (Verdict.FORGOTTEN, Verdict.APPROXIMATELY_FORGOTTEN, Verdict.EXCLUDED_BY_LINEAGE)
+ADVERSE = {
+    Adverse.DEADLINE_MISSED: "the request was not met by its deadline",
+    Adverse.DECLARED_EARLY: "the operator declared it done before it was met",
+    Adverse.MARK_PRESENT: "the test found the watermark present",
+    Adverse.FALSE_ANSWERS: "a repeat of the test found signed answers that are not the model's",
+    Adverse.FILES_KEPT: "files were found, or are said to be there, whose deletion is on the record",
+    Adverse.TEST_REFUSED: "a test was made that the ledger will not record",
+}
 
 
 def verdict_name(verdict: Verdict) -> str:
-    return Verdict.Kind.Name(verdict.kind).replace("_", " ")
+    return name_of(verdict.kind)
 
 
 def exit_status(verdict: Verdict) -> int:
-    return 0 if verdict.kind in _SATISFIED else 1 if verdict.kind == Verdict.NOT_FORGOTTEN else 3
+    return _bridge(pb.Request(), verdict).exit_status
+
+
+def _bridge(answer: Any, verdict: Verdict | None) -> Answer:
+    if verdict is None:
+        return answer
+    met_ms = current_attempt(answer).deleted_ms or None
+    return Answer(answer, OwnChecks(), verdict, {}, met_ms, verdict.overdue, verdict.testable, None)
 
 
 def finding_of(test: Test) -> str:
@@ -49,29 +64,38 @@ def finding_of(test: Test) -> str:
     )
 
 
-def facts(request: pb.Request, verdict: Verdict) -> dict[str, Any]:
-    attempt = current_attempt(request)
+def facts(answer: Any, verdict: Verdict | None = None) -> dict[str, Any]:
+    """Returns the answer as every command's JSON has it."""
+    answer = _bridge(answer, verdict)
+    request, judged, attempt = answer.request, answer.judged, current_attempt(answer.request)
     return {
         "request": request.id.hex(),
         "participant": request.participant.hex(),
         "partial": request.partial,
-        "state": stage_of(request).value,
-        "verdict": verdict_name(verdict),
-        "as_of": stamp(verdict.as_of_ms),
+        "state": answer.stage.value,
+        "verdict": answer.verdict,
+        "by_version": {str(number): name_of(each.kind) for number, each in answer.by_version.items()},
+        "exit_status": answer.exit_status,
+        "as_of": stamp(judged.as_of_ms),
         "received": stamp(request.received_ms),
         "deadline": stamp(request.deadline_ms),
+        "met": stamp(answer.met_ms) if answer.met_ms else None,
         "done": stamp(attempt.done_ms) if attempt.done_ms else None,
-        "overdue": verdict.overdue,
-        "late": attempt.done_ms > request.deadline_ms,
+        "overdue": answer.overdue,
+        "late": answer.late,
         "deleted": stamp(attempt.deleted_ms) if attempt.deleted_ms else None,
         "covered_updates": len(request.rounds),
         "method": pb.Unlearning.Name(attempt.method).lower() if attempt.method else None,
-        "model_round": verdict.model_round,
-        "model": verdict.model.hex(),
-        "lineage": pb.Lineage.Name(verdict.lineage).lower(),
-        "watermark": pb.Finding.Name(verdict.finding).lower(),
-        "false_answers": verdict.false_answers,
+        "retraining": answer.retraining and answer.retraining._asdict(),
+        "model_round": judged.model_round,
+        "model": judged.model.hex(),
+        "lineage": pb.Lineage.Name(judged.lineage).lower(),
+        "watermark": pb.Finding.Name(judged.finding).lower(),
+        "false_answers": judged.false_answers,
         "test": figures_of(request) if request.HasField("test") else None,
+        "repeated_by": list(answer.repeated_by),
+        "repeated_here": answer.own.false_answers is not None,
+        "adverse": [finding.value for finding in answer.adverse],
     }
 
 
@@ -90,8 +114,33 @@ def figures_of(request: pb.Request) -> dict[str, Any]:
     }
 
 
-def explain(request: pb.Request, verdict: Verdict) -> list[str]:
-    attempt = current_attempt(request)
+def summary(answer: Answer) -> str:
+    """Returns the answer in one line."""
+    request = answer.request
+    return (
+        f"{request.id.hex()}  {'partial' if request.partial else 'full':<7}  {answer.stage:<10}  "
+        f"due {stamp(request.deadline_ms)}  {headline(answer)}"
+    )
+
+
+def headline(answer: Answer) -> str:
+    """Returns the verdict, and whatever must not be read apart from it."""
+    notes = [answer.verdict + _by_version(answer)]
+    if answer.overdue or answer.late:
+        notes.append("OVERDUE" if answer.overdue else "met late")
+    if answer.retraining and answer.met:
+        notes.append("retrained to {} of {} rounds".format(*answer.retraining))
+    if adverse := [finding.replace("_", " ") for finding in answer.adverse if finding != Adverse.DEADLINE_MISSED]:
+        notes.append(f"adverse: {' and '.join(adverse)}")
+    if answer.request.HasField("test"):
+        notes.append(f"test repeated by {_repeaters(answer)}")
+    return ", ".join(notes)
+
+
+def explain(answer: Any, verdict: Verdict | None = None) -> list[str]:
+    """Returns the answer in full, with the verdict as the last line."""
+    answer = _bridge(answer, verdict)
+    request, judged = answer.request, answer.judged
     lines = [
         f"request    {request.id.hex()}: {'partial' if request.partial else 'full'} erasure, "
         f"covering {len(request.rounds)} updates of participant {request.participant.hex()}",
@@ -100,45 +149,92 @@ def explain(request: pb.Request, verdict: Verdict) -> list[str]:
     ]
     if request.noticed_ms:
         lines.append("notice     training was reopened for it, so the operator knew of the marking")
-    if attempt.done_ms:
-        timing = "after the deadline" if attempt.done_ms > request.deadline_ms else "in time"
-        lines.append(f"done       {stamp(attempt.done_ms)}, {timing}; unlearning: {METHODS[attempt.method]}")
-    else:
-        progress = f"{METHODS[attempt.method]} is under way" if attempt.method else "unlearning has not begun"
-        lines.append(f"done       not yet{', and OVERDUE' if verdict.overdue else ''}: {progress}")
+    lines += _work(answer)
+    if answer.kind != Verdict.PENDING:
+        lines.append(f"lineage    the model of round {judged.model_round} is {LINEAGES[judged.lineage]}")
+    lines += _watermark(answer) + _repeats(answer)
+    lines += [f"adverse    {ADVERSE[finding]}" for finding in answer.adverse]
+    if answer.kind == Verdict.DISPUTED:
+        lines += [f"dispute    {reason}" for reason in disputes(answer)]
+    return [*lines, f"verdict    {answer.verdict}{_by_version(answer)}, as of {stamp(judged.as_of_ms)}"]
+
+
+def disputes(answer: Answer) -> list[str]:
+    """Returns why a verdict is DISPUTED."""
+    reasons = {
+        f"the deadline rests on the word of {answer.request.countersigned_by} alone": answer.overdue,
+        "the mark may be there by chance, by an accomplice or by false answers; a repeat can tell the last": (
+            answer.judged.finding == pb.PRESENT
+        ),
+        "it takes two organisations' auditors, uncontradicted by your own repeat, to prove false answers": (
+            Adverse.FALSE_ANSWERS in answer.adverse
+        ),
+        "one organisation alone says that deleted files are back": answer.own.kept_files_alleged,
+    }
+    return [reason for reason, holds in reasons.items() if holds]
+
+
+def _by_version(answer: Answer) -> str:
+    if len({each.kind for each in answer.by_version.values()}) < 2:
+        return ""
+    both = ", ".join(f"{name_of(each.kind)} by version {number}" for number, each in answer.by_version.items())
+    return f" ({both} of the rules)"
+
+
+def _work(answer: Answer) -> list[str]:
+    attempt = current_attempt(answer.request)
+    lines = [f"stage      {answer.stage}; unlearning: {METHODS[attempt.method]}"]
     if attempt.deleted_ms:
         lines.append(
             f"deleted    {attempt.deleted_models} models and {attempt.deleted_updates} updates, "
             f"on {stamp(attempt.deleted_ms)}"
         )
-    elif request.rounds:
+    elif answer.request.rounds:
         lines.append("deleted    nothing yet")
-    if verdict.kind != Verdict.PENDING:
-        lines.append(f"lineage    the model of round {verdict.model_round} is {LINEAGES[verdict.lineage]}")
-    lines += _watermark(request, verdict)
-    for recheck in request.rechecks:
-        found = (
-            f"{recheck.false_answers} signed answers are not the model's"
-            if recheck.false_answers
-            else "the signed answers are the model's"
-        )
-        lines.append(f"recheck    an auditor of {recheck.organisation} says that {found}")
-    if verdict.kind == Verdict.DISPUTED and not verdict.false_answers:
-        lines.append("dispute    this is chance, an accomplice or false answers; `audit recheck` can tell the last")
-    return [*lines, f"verdict    {verdict_name(verdict)}, as of {stamp(verdict.as_of_ms)}"]
+    if answer.met_ms:
+        lines.append(f"met        {stamp(answer.met_ms)}, {'LATE' if answer.late else 'in time'}")
+    else:
+        lines.append(f"met        not yet{', and OVERDUE' if answer.overdue else ''}")
+    if answer.retraining:
+        lines.append("retraining the model has regained {} of its {} rounds".format(*answer.retraining))
+    if attempt.done_ms:
+        lines.append(f"done       declared by the operator on {stamp(attempt.done_ms)}")
+    return lines
 
 
-def _watermark(request: pb.Request, verdict: Verdict) -> list[str]:
+def _repeaters(answer: Answer) -> str:
+    own = [] if answer.own.false_answers is None else ["this audit"]
+    return " and ".join([*own, *answer.repeated_by]) or "nobody"
+
+
+def _repeats(answer: Answer) -> list[str]:
+    if not answer.request.HasField("test"):
+        return []
+    repeats = [(f"an auditor of {each.organisation}", each.false_answers) for each in answer.request.rechecks]
+    if answer.own.false_answers is not None:
+        repeats.append(("this audit", answer.own.false_answers))
+    return [
+        f"repeated   by {who}: "
+        + (f"{false} signed answers are not the model's" if false else "the signed answers are the model's")
+        for who, false in dict.fromkeys(repeats)
+    ] or ["repeated   by nobody, so that the answers are this model's is the gateway's own word"]
+
+
+def _watermark(answer: Answer) -> list[str]:
+    request = answer.request
     if not request.HasField("mark"):
         return ["watermark  none, so the verdict rests on lineage alone"]
     if not request.HasField("test"):
         return [
             "watermark  not tested yet"
-            + ("; the leaver can now run `fl-node verify-unlearning`" if verdict.testable else "")
+            + ("; the leaver can now run `fl-node verify-unlearning`" if answer.testable else "")
         ]
     mark, test = request.mark, request.test
-    earlier = "" if current_test(request) else " before the latest unlearning, which lineage alone judges"
-
+    aside = ""
+    if answer.judged.finding == pb.NO_WATERMARK:
+        aside = f", on the earlier model of round {test.model_round}, so the verdict rests on lineage alone"
+    elif answer.judged.finding != test.finding:
+        aside = ", but the leaver trained this model after its request and may have taught it the marks again"
     fisher = (
         f"Fisher's p = {test.p_value:.3g} against α = {request.alpha_ppm / 1e6:g}; "
         f"the gap is at most {test.gap_bound:.2f}; "
@@ -153,7 +249,7 @@ def _watermark(request: pb.Request, verdict: Verdict) -> list[str]:
         )
 
     return [
-        f"watermark  {finding_of(test)}{earlier}",
+        f"watermark  {finding_of(test)}{aside}",
         f"           right before, by the leaver's own word: {tally(mark.counts)}",
         f"           right after, by the gateway's signed answers: {tally(test.counts)}",
         f"           {'' if mark.uncontrolled else fisher}Theorem 1 confidence {test.confidence:.4f}",

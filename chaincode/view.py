@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from chaincode.crypto import accumulator
 from chaincode.erasure import lineage
-from chaincode.erasure.verdict import verdict_on
+from chaincode.erasure.grounds import grounds_of
+from chaincode.erasure.verdict import old_verdict, verdict_on
 from chaincode.rounds import lifecycle
 from chaincode.state import LedgerState, statement_of
 from fl_core.ledger.contract_api import Call, Refused
@@ -66,6 +67,10 @@ def _add_witnesses(members: list[bytes], askers: list[tuple[pb.Ask, pb.Reply]]) 
 def _show_request(state: LedgerState, request: pb.Request, time_ms: int, reply: pb.Reply) -> None:
     reply.request.CopyFrom(request)
     reply.verdict.CopyFrom(verdict_on(state, request, time_ms))
+    if state.in_force.one_answer:
+        reply.MergeFrom(
+            pb.Reply(grounds=grounds_of(state, request, time_ms), old_verdict=old_verdict(state, request, time_ms))
+        )
     if reply.verdict.kind != pb.Verdict.PENDING and reply.verdict.lineage == pb.CLEAN:
         for round_ in lineage.line(state, reply.verdict.model_round):
             if round_.accumulators:

@@ -4,6 +4,8 @@ Each is checked by the leaver's own signature, so any organisation may carry it 
 thing twice changes nothing.
 """
 
+from chaincode.erasure.grounds import is_retrained
+from chaincode.erasure.lineage import retired_under
 from chaincode.erasure.stage import current_attempt
 from chaincode.erasure.verdict import verdict_on
 from chaincode.rounds import lifecycle
@@ -117,9 +119,21 @@ def countersign(state: LedgerState, request: pb.Request, signed: pb.Signed) -> N
         raise Refused("the countersignature is dated before the participant enrolled")
     # Or one organisation could make any request overdue. The leaver's clock may be a little ahead, so it is no refusal.
     received_ms = max(receipt.received_ms, decode(pb.ErasureRequest, request.statement.body).signed_ms)
+    if state.in_force.keeps_receipts and received_ms < request.recorded_ms:
+        _keep_receipt(request, organisation, received_ms)
     if received_ms < request.received_ms:
         request.received_ms, request.countersigned_by = received_ms, organisation
         request.deadline_ms = one_month_after(received_ms)
+
+
+def _keep_receipt(request: pb.Request, organisation: str, received_ms: int) -> None:
+    """Keeps each organisation's earliest receipt, since it takes two, or the operator's, to prove a date."""
+    if request.countersigned_by and not request.receipts:  # countersigned under version 1
+        request.receipts.add(organisation=request.countersigned_by, received_ms=request.received_ms)
+    if kept := next((each for each in request.receipts if each.organisation == organisation), None):
+        kept.received_ms = min(kept.received_ms, received_ms)
+    else:
+        request.receipts.add(organisation=organisation, received_ms=received_ms)
 
 
 def _outcome(state: LedgerState, call: Call, signed: pb.Signed) -> None:
@@ -131,14 +145,35 @@ def _outcome(state: LedgerState, call: Call, signed: pb.Signed) -> None:
     verdict = verdict_on(state, request, call.time_ms)
     if request.HasField("test"):
         raise Refused("this request has had its one test")
-    if not verdict.testable:
+    if named := _once_named(state, request, outcome):
+        attempt, verdict.model_round = named
+        verdict.model = state.rounds[verdict.model_round].model
+        request.test.CopyFrom(judge_outcome(state, request, outcome, verdict))
+        request.test.attempt = attempt
+    elif verdict.testable:
+        request.test.CopyFrom(judge_outcome(state, request, outcome, verdict))
+        if not current_attempt(request).done_ms:
+            # The test fixes the judged model. If that is clean, no later one may draw on what the request covers.
+            lifecycle.end_replay(state, call)
+    else:
         raise Refused("this request has no watermark, or the ledger names no model to test yet")
-    request.test.CopyFrom(judge_outcome(state, request, outcome, verdict))
-    if not current_attempt(request).done_ms:
-        # The test fixes the judged model. If that is clean, no later one may draw on what the request covers.
-        lifecycle.end_replay(state, call)
     state.outcomes.put(signed, request.id)
     state.requests.put(request, request.id)
+
+
+def _once_named(state: LedgerState, request: pb.Request, outcome: pb.Outcome) -> tuple[int, int] | None:
+    """Returns the attempt that named the tested model, and its round, even if the model has been retired since.
+
+    Otherwise an operator could hold up an adverse test until the next erasure, and be rid of it.
+    """
+    if not (state.in_force.one_answer and request.HasField("mark") and outcome.answers):
+        return None
+    tested = decode(pb.Answers, outcome.answers[0].body).model
+    for count, attempt in reversed(list(enumerate(request.attempts, 1))):
+        for number in (attempt.model_round, *attempt.named_before):
+            if attempt.done_ms and state.rounds[number].model == tested and is_retrained(state, request, number):
+                return count, number
+    return None
 
 
 def recheck(state: LedgerState, call: Call, found: pb.Recheck) -> None:
@@ -149,7 +184,22 @@ def recheck(state: LedgerState, call: Call, found: pb.Recheck) -> None:
         raise Refused("a recheck's author and time are the contract's to fill in")
     found.organisation, found.auditor = call.caller.organisation, call.caller.certificate_digest
     found.recorded_ms = call.time_ms
-    if sum(earlier.organisation == found.organisation for earlier in request.rechecks) >= MAX_RECHECKS:
+    earlier = [each for each in request.rechecks if each.organisation == found.organisation]
+    if state.in_force.checks_rechecks:
+        _check_recheck(state, request, found)
+        # Or one auditor could use up its organisation's rechecks, to silence a colleague.
+        earlier = [each for each in earlier if bool(each.false_answers) == bool(found.false_answers)]
+    if len(earlier) >= MAX_RECHECKS:
         raise Refused(f"this organisation has recorded {MAX_RECHECKS} rechecks of this request")
     request.rechecks.append(found)
     state.requests.put(request, request.id)
+
+
+def _check_recheck(state: LedgerState, request: pb.Request, found: pb.Recheck) -> None:
+    if retired_under(state, request.test.model_round):
+        raise Refused("the tested model has since been retired by an erasure, so nobody can repeat the test")
+    mark, counts = request.mark, found.counts
+    probes = mark.pairs if mark.uncontrolled else 2 * mark.pairs + mark.references
+    too_many = max(counts.marks_right, counts.controls_right) > mark.pairs or counts.references_right > mark.references
+    if too_many or found.false_answers > probes:
+        raise Refused(f"the recheck's counts exceed the test's {probes} probes")

@@ -36,7 +36,7 @@ TRANSITIONS = {
     Stage.UNLEARNING: Transition("close", {Stage.DELETING}),
     Stage.DELETING: Transition("record_deletion", {Stage.RETRAINING, Stage.RENAMING, Stage.DONE, Stage.TESTED}),
     Stage.RETRAINING: Transition("declare_done", {Stage.DONE, Stage.TESTED, Stage.DELETING}),
-    Stage.RENAMING: Transition("declare_done", {Stage.DONE, Stage.DELETING}),
+    Stage.RENAMING: Transition("declare_done", {Stage.DONE, Stage.TESTED, Stage.DELETING}),
     Stage.DONE: Transition("file", {Stage.TESTED, Stage.RENAMING, Stage.DELETING}),
     Stage.TESTED: Transition("unlearn", {Stage.DELETING}),
 }

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from chaincode import versions
 from chaincode.crypto.accumulator import accumulate
+from chaincode.erasure.answer import Answer, OwnChecks, answer_in
 from chaincode.verdict_text import LIMITS, SINGLE_PARTY, explain
 from chaincode.watermark import coin
 from fl_core.base.errors import BadInput, Failed, Problem, Unavailable
@@ -22,8 +24,14 @@ class Checked:
     """The ledger's word on a request, and what the node verified for itself."""
 
     view: LedgerView
+    answer: Answer
     absent_from: int  # how many rounds of the judged model's line were shown to hold none of our updates
     saved_to: Path | None  # where the test went, if not to the ledger
+
+    @property
+    def exit_status(self) -> int:
+        """Returns the answer's, unless a favourable one may yet be changed by the test that was saved."""
+        return self.answer.exit_status or (3 if self.saved_to else 0)
 
 
 def signed_erasure(folder: NodeFolder, prefix: str = "") -> Erasure:
@@ -46,23 +54,25 @@ def check(member: Membership, erasure: Erasure, output: Path | None = None) -> C
             f"PENDING: request {which.hex()} is not on the ledger yet. Send it with `fl-node leave`, "
             "or have an auditor run `audit record` on its file"
         )
-    saved_to = None
-    if view.reply.verdict.testable:
-        # Once an outcome has left the node its seed is public, so there is never a second one.
-        if not progress.HasField("outcome"):
-            progress.outcome.CopyFrom(_test(member, view, progress))
-            member.folder.save_progress(erasure)
+    # Once an outcome has left the node its seed is public, so there is never a second one.
+    if not progress.HasField("outcome") and answer_in(view.federation, view.head, view.reply).testable:
+        progress.outcome.CopyFrom(_test(member, view, progress))
+        member.folder.save_progress(erasure)
+    saved_to, refused = None, False
+    if progress.HasField("outcome") and not view.reply.request.HasField("test"):
+        refused = not _can_be_recorded(view, progress.outcome)
         if output:
             saved_to = output
             armour.save(output, pb.Filing(outcome=progress.outcome))
-        elif _tested_model(progress.outcome) == view.reply.verdict.model:
+        elif not refused:
             view = _record(member, pb.Filing(outcome=progress.outcome), which)
-    return Checked(view, _verify_line(member.folder, view.reply), saved_to)
+    answer = answer_in(view.federation, view.head, view.reply, OwnChecks(refused_test=refused))
+    return Checked(view, answer, _verify_line(member.folder, view.reply), saved_to)
 
 
 def render(checked: Checked) -> str:
-    view, reply = checked.view, checked.view.reply
-    *lines, verdict = explain(reply.request, reply.verdict)
+    view = checked.view
+    *lines, verdict = explain(checked.answer)
     if checked.absent_from:
         lines.append(
             f"absence    proved for all its covered updates in each of that model's {checked.absent_from} rounds"
@@ -74,7 +84,7 @@ def render(checked: Checked) -> str:
                 f"The test is in {checked.saved_to}. The verdict follows once an auditor runs `audit record` on it.",
             ]
         )
-    if reply.verdict.kind == pb.Verdict.PENDING:
+    if checked.answer.kind == pb.Verdict.PENDING:
         waiting = [f"waiting    for {view.waiting_for}, says the gateway"] if view.waiting_for else []
         return "\n".join([*lines, *waiting, verdict])
     single_party = f" {SINGLE_PARTY}" if view.federation.charter.single_party else ""
@@ -102,8 +112,11 @@ def _test(member: Membership, view: LedgerView, progress: api.ErasureProgress) -
     return sign(member.key, outcome)
 
 
-def _tested_model(outcome: pb.Signed) -> bytes:
-    return decode(pb.Answers, decode(pb.Outcome, outcome.body).answers[0].body).model
+def _can_be_recorded(view: LedgerView, outcome: pb.Signed) -> bool:
+    """Tells whether the ledger takes this test. Version 1 refuses one whose model an erasure has since retired."""
+    tested = decode(pb.Answers, decode(pb.Outcome, outcome.body).answers[0].body).model
+    verdict = view.reply.verdict
+    return versions.numbered(view.federation.version).one_answer or (verdict.testable and verdict.model == tested)
 
 
 def _record(member: Membership, filing: pb.Filing, which: bytes) -> LedgerView:

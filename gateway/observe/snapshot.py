@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from chaincode.erasure.verdict import verdict_on
+from chaincode.erasure.answer import answer_to
+from chaincode.erasure.verdict import proven_deadline
 from chaincode.governance.founding import pinned_hash
 from chaincode.state import LedgerState
-from chaincode.verdict_text import verdict_name
-from fl_core.base.clock import stamp
+from chaincode.verdict_text import facts, headline
 from gateway.core import planner
 from gateway.core.coordinator import Coordinator
 from gateway.federation.folder import Address
@@ -19,7 +19,7 @@ class Summary:
         self._coordinator = coordinator
         self._fixed = {"name": coordinator.definition.name, "ledger": ledger, "address": address.public}
         self._cache_key: object = None
-        self._verdicts: list[dict[str, str]] = []
+        self._verdicts: list[dict[str, Any]] = []
 
     def now(self) -> dict[str, Any]:
         with self._coordinator.mirror.reading() as state:
@@ -36,18 +36,16 @@ class Summary:
                 "requests": self._requests(state),
             }
 
-    def _requests(self, state: LedgerState) -> list[dict[str, str]]:
-        """Returns each request's verdict, worked out again only when a request, the model or a deadline has moved."""
+    def _requests(self, state: LedgerState) -> list[dict[str, Any]]:
+        """Returns each request's answer, worked out again only when something that it rests on has moved."""
         requests, time_ms = state.requests.all(), self._coordinator.clock()
-        cache_key = requests, state.head.model_round, [time_ms > request.deadline_ms for request in requests]
+        federation, head = state.federation, state.head
+        due = [(time_ms > each.deadline_ms, time_ms > proven_deadline(federation, each)) for each in requests]
+        cache_key = requests, due, federation.version, head.model_round, head.enrolled > 0
         if cache_key != self._cache_key:
             self._cache_key = cache_key
+            answers = [answer_to(state, request, time_ms) for request in requests]
             self._verdicts = [
-                {
-                    "id": request.id.hex(),
-                    "verdict": verdict_name(verdict_on(state, request, time_ms)),
-                    "deadline": stamp(request.deadline_ms),
-                }
-                for request in requests
+                {"id": each.request.id.hex(), "headline": headline(each), **facts(each)} for each in answers
             ]
         return self._verdicts

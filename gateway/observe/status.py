@@ -40,8 +40,9 @@ def _rows(status: dict[str, Any]) -> list[tuple[str, str]]:
         ("model", f"{status['model']} (round {status['model_round']})"),
         ("waiting for", status["waiting_for"]),
         ("held up by", status["trouble"]),
-        *(("request", f"{each['id']}  {each['verdict']}, due {each['deadline']}") for each in status["requests"]),
     ]
+    for each in status["requests"]:  # a status that an earlier release left has no headline
+        rows.append(("request", f"{each['id']}  {each.get('headline', each['verdict'])}, due {each['deadline']}"))
     return [(label, text) for label, text in rows if text]
 
 

@@ -6,8 +6,8 @@ from gateway.observe import snapshot
 
 
 def test_a_verdict_is_worked_out_again_only_when_it_may_have_changed(tmp_path, monkeypatch):
-    judged, verdict_on = [], snapshot.verdict_on
-    monkeypatch.setattr(snapshot, "verdict_on", lambda *case: judged.append(case) or verdict_on(*case))
+    judged, answer_to = [], snapshot.answer_to
+    monkeypatch.setattr(snapshot, "answer_to", lambda *case: judged.append(case) or answer_to(*case))
     with simulated(tmp_path, size=32, rounds=1) as run:
         shown = snapshot.Summary(run.gateway, "embedded", Address())
 

@@ -9,8 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 from pydantic import BaseModel
 
-from chaincode.erasure.verdict import verdict_on
-from chaincode.verdict_text import verdict_name
+from chaincode.erasure.answer import answer_to
 from chaincode.watermark import hypothesis_test
 from fedwitness.lab.simulation.federation import Simulation
 from fedwitness.lab.simulation.snapshots import World
@@ -61,12 +60,12 @@ def judge(world: World, site: int, served: bytes | None = None) -> Judged:
         else:
             accuracy = simulation.loaded_model.accuracy(served, world.test)
             _serve(simulation, served)
-        reply = simulation.verify_unlearning(site).view.reply
-    request, test = reply.request, reply.request.test
+        answer = simulation.verify_unlearning(site).answer
+    request, test = answer.request, answer.request.test
     tested = request.HasField("test")
     return Judged(
-        verdict=verdict_name(reply.verdict),
-        finding=pb.Finding.Name(reply.verdict.finding),
+        verdict=answer.verdict,
+        finding=pb.Finding.Name(answer.judged.finding),
         doubt=pb.Test.Doubt.Name(test.doubt) if test.doubt else "",
         gap=float(hypothesis_test.gap(test.counts, request.mark.pairs)) if tested else None,
         accuracy=accuracy,
@@ -76,8 +75,8 @@ def judge(world: World, site: int, served: bytes | None = None) -> Judged:
 
 def named_model(simulation: Simulation, site: int) -> bytes:
     """Returns the file of the model by which the ledger judges the site's request."""
-    verdict = verdict_on(simulation.state, request_of(simulation, site), simulation.clock())
-    return simulation.gateway.store.read(verdict.model)
+    answer = answer_to(simulation.state, request_of(simulation, site), simulation.clock())
+    return simulation.gateway.store.read(answer.judged.model)
 
 
 def request_of(simulation: Simulation, site: int) -> pb.Request:

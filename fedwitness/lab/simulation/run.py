@@ -103,14 +103,14 @@ def simulate(
                 say(f"site {site} leaves")
                 simulation.leave(site - 1)
         scores.run()
-        replies = [simulation.verify_unlearning(site - 1).view.reply for site in leave]
+        answers = [simulation.verify_unlearning(site - 1).answer for site in leave]
         head = simulation.state.head
         return SimulationResult(
             folder,
             rounds=head.last_round,
             test_accuracy=(scores.by_round.get(head.model_round) or simulation.accuracy(test)) if test else None,
             test_accuracy_by_round=scores.by_round,
-            requests=[facts(reply.request, reply.verdict) for reply in replies],
+            requests=[facts(answer) for answer in answers],
             seconds=round(time.monotonic() - began, 1),
         )
 
