@@ -180,16 +180,15 @@ def leave(
 @json_option
 def verify_unlearning(folder: Path, prefix: str, output: Path | None, as_json: bool) -> None:
     """Test the unlearned model for the watermark, once, and show the ledger's verdict."""
-    from chaincode.verdict_text import exit_status, facts
+    from chaincode.verdict_text import facts
     from fl_nodes.client.session import connected
     from fl_nodes.commands import verify_unlearning as command
     from fl_nodes.journal import NodeFolder
 
     with connected(NodeFolder(folder)) as member:
         checked = command.check(member, command.signed_erasure(member.folder, prefix), output)
-    reply = checked.view.reply
-    show(facts(reply.request, reply.verdict), command.render(checked), as_json)
-    sys.exit(3 if checked.saved_to else exit_status(reply.verdict))
+    show(facts(checked.answer), command.render(checked), as_json)
+    sys.exit(checked.exit_status)
 
 
 @main.command("export-probes")
