@@ -4,8 +4,7 @@ Whatever a node sends is checked here with the contract's own code first, becaus
 block for ever.
 """
 
-from collections.abc import Iterator, Sequence, Set
-from contextlib import contextmanager
+from collections.abc import Sequence, Set
 
 from google.protobuf.message import Message
 
@@ -16,7 +15,6 @@ from chaincode.governance.enrolment import check_enrolment
 from chaincode.rounds import lifecycle
 from chaincode.state import LedgerState
 from fl_core.base.clock import Clock, now_ms
-from fl_core.base.errors import Failed, Unavailable
 from fl_core.ledger.connect import connect as connect_to
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.contract_api import Refused
@@ -24,11 +22,11 @@ from fl_core.ledger.protocol.blocks import parse_transaction
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import decode, encode, load_key, pseudonym, sign, verify
-from fl_core.store.api import Writer, configure_store, open_store
-from fl_core.store.ownership import known_to, own_files
+from fl_core.store.api import configure_store, open_store
 from fl_core.tensors import tensor_file
 from fl_core.tensors.definition import layout_in, read_definition
 from gateway.core import limits, planner
+from gateway.core.pending_uploads import PendingUploads
 from gateway.federation.folder import Home
 from gateway.federation.gateway_ca import Certificates
 from gateway.federation.state_mirror import Mirror
@@ -56,7 +54,7 @@ class Coordinator:
         self.mirror = Mirror(self.ledger)
         try:
             if store_url is not None:
-                configure_store(consortium.folder, store_url, on_ledger=self._is_on_ledger)
+                configure_store(consortium.folder, store_url, on_ledger=self.mirror.has_file)
             establish(consortium, connect, self.mirror, self.store, settings, seed)
         except BaseException:
             self.close()
@@ -68,7 +66,7 @@ class Coordinator:
         self.update_layout = tensor_file.update_layout(layout_in(self.definition))
         self.key = load_key(self.home.signing_key)
         self.certificates = Certificates(self.home)
-        self._arriving: set[bytes] = set()  # updates that are in the store but not yet on the ledger
+        self.pending = PendingUploads(consortium.folder, self.store, self.mirror, self.update_layout)
         self.store.discard_drafts()
 
     def close(self) -> None:
@@ -89,10 +87,6 @@ class Coordinator:
         self.mirror.wait_for(max((block for block, _ in versions), default=0))
         with self.mirror.reading() as state:
             return api.Endorsed(envelope=envelope, waiting_for=planner.waiting_for(state))
-
-    def _is_on_ledger(self, digest: bytes) -> bool:
-        with self.mirror.reading() as state:
-            return state.files.get(digest) is not None
 
     # ---- Enrolment
 
@@ -119,26 +113,6 @@ class Coordinator:
     def check_statement(self, signed: pb.Signed) -> pb.Statement:
         with self.mirror.reading() as state:
             return lifecycle.check_statement(state, decode(pb.Signed, encode(signed)))
-
-    @contextmanager
-    def arriving(self, statement: pb.Statement) -> Iterator[None]:
-        """Spans an update's upload and recording. A refused one leaves no file behind."""
-        if statement.update in self._arriving:
-            raise Refused("this file is already on its way")
-        self._arriving.add(statement.update)
-        try:
-            yield
-        except Failed:
-            if not self._is_on_ledger(statement.update):
-                self.store.delete(statement.update)
-            raise
-        finally:
-            self._arriving.discard(statement.update)
-
-    def keep_update(self, writer: Writer, statement: pb.Statement) -> None:
-        writer.commit(statement.update)
-        with self.store.stream(statement.update) as contents:
-            tensor_file.check(contents, self.update_layout)
 
     def seals(self, arrivals: int) -> bool:
         with self.mirror.reading() as state:
@@ -188,18 +162,7 @@ class Coordinator:
 
     def take(self, step: planner.Step) -> None:
         if isinstance(step.argument, pb.RequestId):
-            self._delete_files(step.argument.request)
+            with self.mirror.reading() as state:
+                models, updates = unlearning.condemned(state, state.requests[step.argument.request])
+            self.pending.delete_with_strays(models + updates)
         self.submit(step.function, step.argument)
-
-    def _delete_files(self, request: bytes) -> None:
-        """Deletes a request's files, and any that never reached the ledger, such as the model of a round that it cut
-        short."""
-        if self._arriving:  # no round is open, so these end soon, and no more begin
-            raise Unavailable("the deletion waits for an upload to end")
-        stored = set(own_files(self.store, known_to(self.home.federation, self._is_on_ledger)))
-        with self.mirror.reading() as state:
-            models, updates = unlearning.condemned(state, state.requests[request])
-            strays = [] if state.open_round else [digest for digest in stored if not state.files.get(digest)]
-        for digest in stored.intersection(models + updates + strays):
-            self.store.delete(digest)
-        self.store.discard_drafts()

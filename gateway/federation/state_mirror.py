@@ -73,6 +73,10 @@ class Mirror:
         with self._changed:
             yield Rehearsal(self._folders)
 
+    def has_file(self, digest: bytes) -> bool:
+        with self.reading() as state:
+            return state.files.get(digest) is not None
+
     def updates_in(self, round_: int) -> int:
         """Counts a round's updates without parsing them, as it is asked at every arrival."""
         with self.reading() as state:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import ExitStack
 
 from chaincode.state import LedgerState
 from fl_core.base.errors import Failed
@@ -13,7 +13,7 @@ from fl_core.messages.generated import records_pb2 as pb
 from fl_core.store.api import Writer
 from fl_core.tensors.tensor_file import max_file_size
 from gateway.core.coordinator import Coordinator
-from gateway.core.limits import UNRECORDED_FILES, Busy
+from gateway.core.pending_uploads import is_open
 from gateway.core.writer import Driver
 
 Until = Callable[[Callable[[LedgerState], bool]], Awaitable[None]]  # returns once that is true of the ledger
@@ -24,23 +24,16 @@ class Uploads:
 
     def __init__(self, coordinator: Coordinator, driver: Driver, until: Until) -> None:
         self._coordinator, self._driver, self._until = coordinator, driver, until
-        self._uploading: set[bytes] = set()
-        # Stored, but the ledger could not be reached. The transaction may yet land while the round is open.
-        self._in_doubt: dict[bytes, pb.Statement] = {}
-        self._sweeping = asyncio.Lock()
+        self._pending = coordinator.pending
         self._finishing: set[asyncio.Task[None]] = set()
 
     async def take(self, signed: pb.Signed, parts: AsyncIterator[api.UploadPart]) -> None:
         """Stores and records one update, and returns once its statement has committed."""
-        await self._sweep()
+        if self._pending.in_doubt():
+            await asyncio.to_thread(self._pending.sweep)
         statement = self._coordinator.check_statement(signed)
-        async with AsyncExitStack() as stack:
-            self._admit(statement)
-            stack.callback(self._uploading.discard, statement.participant)
-            arriving = self._coordinator.arriving(statement)
-            arriving.__enter__()
-            stack.push_async_exit(lambda *problem: asyncio.to_thread(arriving.__exit__, *problem))
-            writer = stack.enter_context(self._coordinator.store.writer())
+        with ExitStack() as stack:
+            writer = stack.enter_context(self._pending.admitted(statement))
             await self._receive_while_open(parts, writer, statement.round)
             # From here on a node that hangs up stops nothing, or it could leave file after file behind.
             finishing = asyncio.create_task(self._finish(stack.pop_all(), writer, signed, statement))
@@ -48,17 +41,9 @@ class Uploads:
         finishing.add_done_callback(self._finished)
         await asyncio.shield(finishing)
 
-    def _admit(self, statement: pb.Statement) -> None:
-        if statement.participant in self._uploading:
-            raise Busy("this participant has another upload in progress; try again")
-        others = {digest for digest, each in self._in_doubt.items() if each.participant == statement.participant}
-        if len(others - {statement.update}) >= UNRECORDED_FILES:
-            raise Busy(f"this participant has sent {UNRECORDED_FILES} files in this round that are not recorded yet")
-        self._uploading.add(statement.participant)
-
     async def _receive_while_open(self, parts: AsyncIterator[api.UploadPart], writer: Writer, number: int) -> None:
         receiving = asyncio.ensure_future(self._receive(parts, writer))
-        ending = asyncio.ensure_future(self._until(lambda state: not _is_open(state, number)))
+        ending = asyncio.ensure_future(self._until(lambda state: not is_open(state, number)))
         try:
             await asyncio.wait([receiving, ending], return_when=asyncio.FIRST_COMPLETED)
             if not receiving.done():
@@ -69,7 +54,7 @@ class Uploads:
             ending.cancel()
 
     async def _receive(self, parts: AsyncIterator[api.UploadPart], writer: Writer) -> None:
-        limit, size, whole = max_file_size(self._coordinator.update_layout), 0, True
+        limit, size, whole = max_file_size(self._pending.layout), 0, True
         async for part in parts:
             if not whole:  # or a byte now and then would keep an upload alive
                 raise Refused(f"each part of an update but the last must hold at least {CHUNK_BYTES:,} bytes")
@@ -80,33 +65,16 @@ class Uploads:
             # If this is cancelled, closing the draft waits for a write under way and fails one that is yet to start.
             await asyncio.to_thread(writer.write, data)
 
-    async def _finish(self, stack: AsyncExitStack, writer: Writer, signed: pb.Signed, statement: pb.Statement) -> None:
-        async with stack:
+    async def _finish(self, stack: ExitStack, writer: Writer, signed: pb.Signed, statement: pb.Statement) -> None:
+        with stack:
             try:
-                await asyncio.to_thread(self._coordinator.keep_update, writer, statement)
+                await asyncio.to_thread(self._pending.keep, writer, statement)
                 await asyncio.wrap_future(self._driver.record(signed))
             except Failed:
-                raise  # `arriving` removes the file
-            except Exception:
-                self._in_doubt[statement.update] = statement
+                await asyncio.to_thread(self._pending.discard, statement)
                 raise
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._finishing.discard(task)
         if not task.cancelled():
             task.exception()  # the node was told, unless it had gone
-
-    async def _sweep(self) -> None:
-        async with self._sweeping:  # so that no file is sent again while it is being deleted
-            for digest, statement in list(self._in_doubt.items()):
-                with self._coordinator.mirror.reading() as state:
-                    recorded, still_open = state.files.get(digest), _is_open(state, statement.round)
-                if not recorded and not still_open:
-                    await asyncio.to_thread(self._coordinator.store.delete, digest)
-                if recorded or not still_open:
-                    del self._in_doubt[digest]
-
-
-def _is_open(state: LedgerState, number: int) -> bool:
-    round_ = state.open_round
-    return round_ is not None and round_.number == number and round_.status == pb.Round.OPEN

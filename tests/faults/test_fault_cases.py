@@ -181,7 +181,7 @@ def test_no_deletion_is_recorded_while_the_leavers_upload_is_still_ending(tmp_pa
         leaver, _ = stage.enrol(2)
         stage.open()
         statement = decode(pb.Statement, stage.statement(leaver).body)
-        with stage.gateway.arriving(statement):
+        with stage.gateway.pending.admitted(statement):
             stage.ask_erasure(leaver)
             stage.gateway.take(stage.gateway.next_step(set()))
             with pytest.raises(Unavailable, match="upload"):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+from fl_core.base.errors import Failed
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
@@ -36,11 +37,14 @@ class LocalLink:
         if coordinator.is_recorded(statement):
             return coordinator.receipt(decode(pb.Statement, statement.body))
         checked = coordinator.check_statement(statement)
-        with coordinator.arriving(checked):
-            with coordinator.store.writer() as writer:
-                writer.write(contents)
-                coordinator.keep_update(writer, checked)
-            coordinator.record([statement])
+        with coordinator.pending.admitted(checked) as writer:
+            writer.write(contents)
+            try:
+                coordinator.pending.keep(writer, checked)
+                coordinator.record([statement])
+            except Failed:
+                coordinator.pending.discard(checked)
+                raise
         return coordinator.receipt(checked)
 
     def file(self, filing: pb.Filing) -> None:
