@@ -139,7 +139,7 @@ class ErasureOptions(_message.Message):
     def __init__(self, partial: bool = ..., give_up_ms: _Optional[int] = ..., offline: bool = ...) -> None: ...
 
 class ErasureProgress(_message.Message):
-    __slots__ = ("seed", "salt", "probes", "commitment", "commitment_round", "coin_model", "share", "turns", "marking_round", "mark", "shortfall", "request", "filed", "outcome", "passed_over")
+    __slots__ = ("seed", "salt", "probes", "commitment", "commitment_round", "coin_model", "share", "turns", "marking_round", "mark", "shortfall", "request", "filed", "outcome", "passed_over", "list_secret")
     SEED_FIELD_NUMBER: _ClassVar[int]
     SALT_FIELD_NUMBER: _ClassVar[int]
     PROBES_FIELD_NUMBER: _ClassVar[int]
@@ -155,6 +155,7 @@ class ErasureProgress(_message.Message):
     FILED_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     PASSED_OVER_FIELD_NUMBER: _ClassVar[int]
+    LIST_SECRET_FIELD_NUMBER: _ClassVar[int]
     seed: bytes
     salt: bytes
     probes: bytes
@@ -170,7 +171,48 @@ class ErasureProgress(_message.Message):
     filed: bool
     outcome: _records_pb2.Signed
     passed_over: _containers.RepeatedScalarFieldContainer[bool]
-    def __init__(self, seed: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., probes: _Optional[bytes] = ..., commitment: _Optional[bytes] = ..., commitment_round: _Optional[int] = ..., coin_model: _Optional[bytes] = ..., share: _Optional[float] = ..., turns: _Optional[int] = ..., marking_round: _Optional[int] = ..., mark: _Optional[_Union[_records_pb2.Mark, _Mapping]] = ..., shortfall: _Optional[str] = ..., request: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., filed: bool = ..., outcome: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., passed_over: _Optional[_Iterable[bool]] = ...) -> None: ...
+    list_secret: bytes
+    def __init__(self, seed: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., probes: _Optional[bytes] = ..., commitment: _Optional[bytes] = ..., commitment_round: _Optional[int] = ..., coin_model: _Optional[bytes] = ..., share: _Optional[float] = ..., turns: _Optional[int] = ..., marking_round: _Optional[int] = ..., mark: _Optional[_Union[_records_pb2.Mark, _Mapping]] = ..., shortfall: _Optional[str] = ..., request: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., filed: bool = ..., outcome: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., passed_over: _Optional[_Iterable[bool]] = ..., list_secret: _Optional[bytes] = ...) -> None: ...
+
+class Heard(_message.Message):
+    __slots__ = ("version", "unknown", "passed")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_FIELD_NUMBER: _ClassVar[int]
+    PASSED_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    unknown: _containers.RepeatedCompositeFieldContainer[_records_pb2.Signed]
+    passed: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, version: _Optional[int] = ..., unknown: _Optional[_Iterable[_Union[_records_pb2.Signed, _Mapping]]] = ..., passed: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class ErasedRecords(_message.Message):
+    __slots__ = ("format", "id_column", "fingerprints", "lists", "aliases")
+    class List(_message.Message):
+        __slots__ = ("request", "secret", "fingerprints")
+        REQUEST_FIELD_NUMBER: _ClassVar[int]
+        SECRET_FIELD_NUMBER: _ClassVar[int]
+        FINGERPRINTS_FIELD_NUMBER: _ClassVar[int]
+        request: bytes
+        secret: bytes
+        fingerprints: _containers.RepeatedScalarFieldContainer[bytes]
+        def __init__(self, request: _Optional[bytes] = ..., secret: _Optional[bytes] = ..., fingerprints: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    class Alias(_message.Message):
+        __slots__ = ("record", "name")
+        RECORD_FIELD_NUMBER: _ClassVar[int]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        record: bytes
+        name: bytes
+        def __init__(self, record: _Optional[bytes] = ..., name: _Optional[bytes] = ...) -> None: ...
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    ID_COLUMN_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINTS_FIELD_NUMBER: _ClassVar[int]
+    LISTS_FIELD_NUMBER: _ClassVar[int]
+    ALIASES_FIELD_NUMBER: _ClassVar[int]
+    format: int
+    id_column: str
+    fingerprints: _containers.RepeatedScalarFieldContainer[bytes]
+    lists: _containers.RepeatedCompositeFieldContainer[ErasedRecords.List]
+    aliases: _containers.RepeatedCompositeFieldContainer[ErasedRecords.Alias]
+    def __init__(self, format: _Optional[int] = ..., id_column: _Optional[str] = ..., fingerprints: _Optional[_Iterable[bytes]] = ..., lists: _Optional[_Iterable[_Union[ErasedRecords.List, _Mapping]]] = ..., aliases: _Optional[_Iterable[_Union[ErasedRecords.Alias, _Mapping]]] = ...) -> None: ...
 
 class Setup(_message.Message):
     __slots__ = ("data", "device", "precision", "model", "step", "optimiser", "dataset", "label_column", "label_pattern", "id_column", "decimal", "skip_other_classes", "renames")
