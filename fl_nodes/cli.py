@@ -29,12 +29,11 @@ def start(folder: Path, invite: Path | None, until_done: bool, log_format: str, 
     """Enrol if need be, then train whenever selected, until stopped. The setup is remembered."""
     from fl_core.terminal.logs import start_logging
     from fl_core.terminal.signals import until_stopped
-    from fl_nodes.commands import start as command
-    from fl_nodes.journal import NodeFolder
+    from fl_nodes.commands.start import run_node
 
     say = start_logging(log_format, "node", click.echo)
     with until_stopped() as stopped:
-        command.start(NodeFolder(folder), invite, setup_from(options), say, until_done=until_done)
+        run_node(folder, invite=invite, until_done=until_done, say=say, **options)
     if stopped.is_set():
         say("stopped; `fl-node start` carries on from here")
         sys.exit(3 if until_done else 0)

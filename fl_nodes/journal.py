@@ -5,7 +5,8 @@ trains, marks and signs.
 """
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -105,11 +106,13 @@ class NodeFolder:
     def _db(self) -> sqlite3.Connection:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._journal.touch(mode=0o600)
-        db = sqlite3.connect(self._journal, timeout=60, check_same_thread=False)
         try:
+            db = sqlite3.connect(self._journal, timeout=60, check_same_thread=False)
             (found,) = db.execute("PRAGMA user_version").fetchone()
             db.execute(f"PRAGMA synchronous = {self._synchronous}")
             db.executescript("PRAGMA journal_mode = WAL;" + ("" if found else _SCHEMA))
+        except sqlite3.OperationalError as error:
+            raise self._cannot_write(error) from None
         except sqlite3.DatabaseError as error:
             raise BadInput(f"{self._journal} cannot be read: {error}; restore it from a backup") from None
         if found > FORMAT:
@@ -176,7 +179,7 @@ class NodeFolder:
         return [Erasure(n, api.ErasureOptions.FromString(a), api.ErasureProgress.FromString(b)) for n, a, b in rows]
 
     def save_options(self, number: int, options: api.ErasureOptions, forget: Iterable[bytes] = ()) -> None:
-        with self._db:
+        with self._transaction():
             self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(each,) for each in forget])
             self._db.execute(
                 "INSERT INTO leavings VALUES (?1, ?2, x'') ON CONFLICT (number) DO UPDATE SET intent = ?2",
@@ -191,7 +194,7 @@ class NodeFolder:
 
     def forget(self, fingerprints: Iterable[bytes]) -> None:
         """Adds to the list of erased records."""
-        with self._db:
+        with self._transaction():
             self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(each,) for each in fingerprints])
 
     def forgotten(self) -> set[bytes]:
@@ -199,8 +202,19 @@ class NodeFolder:
         return {fingerprint for (fingerprint,) in self._db.execute("SELECT * FROM forgotten")}
 
     def _write(self, statement: str, *values: object) -> None:
+        with self._transaction():
+            self._db.execute(statement, values)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
         try:
             with self._db:
-                self._db.execute(statement, values)
+                yield
         except sqlite3.OperationalError as error:
-            raise OSError(f"cannot write to {self._journal}: {error}") from None
+            raise self._cannot_write(error) from None
+
+    def _cannot_write(self, error: sqlite3.Error) -> OSError:
+        return OSError(
+            f"cannot write to {self._journal}: {error}. Nothing is lost: see that its disk has room and may be written "
+            "to, and run this again"
+        )

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fl_core.messages.generated.node_pb2 import Setup
 
 _CODE = "FILE.py:FUNCTION"
+_CHOICES = {"decimal": ["point", "comma"], "precision": ["auto", "float32", "bfloat16", "float16"]}
 _OPTIONS = [
     click.option("--data", type=click.Path(exists=True, resolve_path=True), help="The data: a folder or a file."),
     click.option("--label-column", metavar="NAME", help="A table's column of labels, if not the federation's."),
@@ -24,7 +25,7 @@ _OPTIONS = [
         help="Leave out records of classes that the federation lacks, instead of refusing them.",
     ),
     click.option("--id-column", metavar="NAME", help="A table's column by which erased rows are known."),
-    click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read a table's 1.234 and 1,234."),
+    click.option("--decimal", type=click.Choice(_CHOICES["decimal"]), help="How to read a table's 1.234 and 1,234."),
     click.option("--dataset", metavar=f"{_CODE}|NAME", help="Read --data with your own data set, or torchvision's."),
     click.option("--model", metavar=_CODE, help="The model's code, where it is not built in."),
     click.option("--step", metavar=_CODE, help="Your own training step: (model, inputs, labels) to a loss."),
@@ -32,7 +33,7 @@ _OPTIONS = [
     click.option("--device", help="auto, cpu, cuda or cuda:N.  [default: auto]"),
     click.option(
         "--precision",
-        type=click.Choice(["auto", "float32", "bfloat16", "float16"]),
+        type=click.Choice(_CHOICES["precision"]),
         help="Mixed precision.  [default: auto, which is bfloat16 on a card that has it]",
     ),
 ]
@@ -47,6 +48,13 @@ def setup_options(command: Callable[..., None]) -> Callable[..., None]:
 def setup_from(options: dict[str, Any]) -> "Setup":
     from fl_core.messages.generated.node_pb2 import Setup
 
+    if options["data"] is not None:
+        options["data"] = str(Path(options["data"]).expanduser().resolve())
+    if isinstance(options["renames"], str):
+        options["renames"] = [options["renames"]]
+    for name, allowed in _CHOICES.items():
+        if options[name] not in (None, *allowed):
+            raise BadInput(f"{name} is one of {', '.join(allowed)}, not {options[name]!r}")
     code = ["model", "step", "optimiser", *(["dataset"] if is_code(options["dataset"] or "") else [])]
     options.update({key: anchored(options[key], Path.cwd()) for key in code if options[key]})
     try:

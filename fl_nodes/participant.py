@@ -6,8 +6,9 @@ A real node calls `step` in a loop. A simulation gathers many nodes' `interest` 
 import hashlib
 import math
 import os
+import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from chaincode.rounds.lifecycle import has_ended, is_idle, is_selected
 from fl_core.base.clock import Clock, now_ms
-from fl_core.base.errors import Failed
+from fl_core.base.errors import Failed, Unavailable
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
@@ -29,6 +30,8 @@ from fl_nodes.journal import ErasureStage, Turn
 
 if TYPE_CHECKING:
     from fl_nodes.training.learner import Learner, Trained
+
+_RETRY_MS = (1000, 600_000)  # the shortest and the longest wait before a request is sent again
 
 
 class State(Enum):
@@ -50,6 +53,15 @@ TRANSITIONS = {
 }
 
 
+@dataclass(frozen=True)
+class Setback:
+    """The gateway did not take an erasure's request. The node carries on, and sends it again later."""
+
+    erasure: int
+    problem: Unavailable | Refused
+    retry_ms: int
+
+
 class Participant:
     """One node's part in the federation: it trains when selected, checks its proofs, and carries out its erasures."""
 
@@ -64,6 +76,7 @@ class Participant:
         self.member, self._folder = member, member.folder
         self._learner, self._say, self._clock = learner, say, clock
         self.state = State.STARTING
+        self.setback: Setback | None = None
         self._done_with = 0  # the last round that needs nothing more from this node
         self._unsent: tuple[Turn, pb.Signed, bytes] | None = None  # kept while the gateway is away
         self._model = (b"", b"")  # the last one fetched, by digest
@@ -76,24 +89,43 @@ class Participant:
 
     @property
     def has_yet_to_file(self) -> bool:
+        """Whether a request is due that should go before any more training. One that was turned away does not."""
         leaver = self._leaver()
-        return leaver is not None and leaver.is_due
+        turned_away = self.setback is not None and self.setback.erasure == self._erasure_number()
+        return leaver is not None and leaver.is_due and not turned_away
 
-    def step(self) -> None:
-        """Waits for news from the ledger, and acts on it."""
+    def step(self, until: Callable[[], bool] = lambda: False) -> None:
+        """Waits for news from the ledger, and acts on it. It returns early once `until` is true."""
         self.attend()
-        if self.has_left:
+        if until():
             return
+        if self.has_left:
+            return time.sleep(_RETRY_MS[0] / 1000 if self.setback else 0)
         interest, link = self.interest(), self.member.link
         fresh = self.state is State.STARTING or self._erasure_seen != self._erasure_number()
         self._erasure_seen = self._erasure_number()
-        endorsed = link.read(interest.ask) if fresh else link.watch(interest, self._interrupted)
+        endorsed = link.read(interest.ask) if fresh else link.watch(interest, lambda: self._interrupted() or until())
         if endorsed.envelope:
             self.act(interest, endorsed)
 
     def attend(self) -> None:
-        if leaver := self._leaver():
-            leaver.attend()
+        """Signs and sends the latest erasure's request, if its time has come."""
+        leaver, number, began_ms = self._leaver(), self._erasure_number(), self._clock()
+        before = self.setback if self.setback and self.setback.erasure == number else None
+        if before and leaver and leaver.is_due and began_ms < before.retry_ms:
+            return
+        self.setback = None
+        try:
+            if leaver:
+                leaver.attend()
+        except (Unavailable, Refused) as problem:
+            # A try that meets a limit takes seconds, which must stay a small part of the node's time.
+            wait_ms = min(max(20 * (self._clock() - began_ms), _RETRY_MS[0]), _RETRY_MS[1])
+            wait_ms = _RETRY_MS[1] if isinstance(problem, Refused) else wait_ms
+            self.setback = Setback(number, problem, self._clock() + wait_ms)
+            if not before:
+                self._say(f"the erasure request is not recorded yet: {problem}")
+                self._unsent, self._done_with = None, 0  # the open round goes on, and needs a turn without the records
 
     def interest(self) -> api.Interest:
         """Returns what to ask the ledger, and what would count as news."""
@@ -221,4 +253,5 @@ class Participant:
         return Leaver(self.member, erasure, self._say, self._clock) if erasure and wanted else None
 
     def _interrupted(self) -> bool:
-        return self.has_yet_to_file or self._erasure_seen != self._erasure_number()
+        retry = self.setback is not None and self._clock() >= self.setback.retry_ms
+        return retry or self.has_yet_to_file or self._erasure_seen != self._erasure_number()

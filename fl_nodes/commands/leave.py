@@ -42,7 +42,7 @@ def leave(
     """Asks for an erasure and returns the request's id. Repeating it carries on, and never makes a second request."""
     folder.require(api.Credentials)
     forget = fingerprints_of(folder, record_list, say) if record_list else set()
-    if folder.unfinished_erasure() is None:
+    if _carried_on(folder, forget) is None:
         if forget and forget <= folder.forgotten():
             raise BadInput("an earlier request covers all of those records; see `fl-node status`")
         if marking_seconds and forget and not mark:
@@ -90,14 +90,23 @@ def begin_erasure(
         marking_seconds = 0
     give_up_ms = time_ms + int(1000 * marking_seconds)
     options = api.ErasureOptions(partial=bool(forget), offline=offline, give_up_ms=give_up_ms)
+    if current := _carried_on(folder, forget):
+        options.give_up_ms = min(options.give_up_ms, current.options.give_up_ms)
+        folder.save_options(current.number, options)
+    else:
+        last = folder.erasure()
+        folder.save_options(last.number + 1 if last else 1, options, forget)
+
+
+def _carried_on(folder: NodeFolder, forget: set[bytes]) -> Erasure | None:
+    """Returns the unfinished erasure that this `leave` repeats, if any.
+
+    Any other takes the place of an unfinished partial one, since a request covers all of the site's earlier updates.
+    """
     current = folder.unfinished_erasure()
-    if current is None:
-        folder.save_options(len(folder.erasures()) + 1, options, forget)
-        return
-    if options.partial != current.options.partial or not forget <= folder.forgotten():
-        raise BadInput("another erasure is under way here; finish it first by repeating the command that began it")
-    options.give_up_ms = min(options.give_up_ms, current.options.give_up_ms)
-    folder.save_options(current.number, options)
+    if current and forget and not current.options.partial:
+        raise BadInput("this site is leaving altogether, which covers those records; `fl-node leave` carries that on")
+    return current if current and current.options.partial == bool(forget) and forget <= folder.forgotten() else None
 
 
 def carry_out(folder: NodeFolder, say: Say) -> Erasure:

@@ -1,11 +1,15 @@
-"""Runs `fl-node start`: sets a participant up from its folder, and keeps it going."""
+"""Runs a node, for `fl-node start` and from Python: sets a participant up from its folder, and keeps it going."""
 
+import itertools
+import os
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from filelock import Timeout
 
@@ -13,17 +17,17 @@ from fl_core.base.errors import BadInput, Failed, Unavailable
 from fl_core.base.files import write_private
 from fl_core.base.spelling import folded
 from fl_core.base.text import excerpt
-from fl_core.ledger.contract_api import Refused
 from fl_core.messages import armour
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
-from fl_core.messages.signing import decode
+from fl_core.messages.signing import decode, load_key, pseudonym, public
 from fl_core.tensors.definition import layout_in
 from fl_core.tensors.tensor_file import max_file_size
 from fl_nodes.client import renewal
 from fl_nodes.client.link import GrpcLink, fetch
 from fl_nodes.client.session import connected, enrolment, federation_of, has_lapsed, require_in_date
 from fl_nodes.journal import NodeFolder
+from fl_nodes.options import setup_from
 from fl_nodes.participant import Participant, State
 
 if TYPE_CHECKING:
@@ -36,8 +40,70 @@ _RETRY_SECONDS = 1
 _LOCK_SECONDS = 1
 
 
-def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: Say, *, until_done: bool) -> None:
-    """Enrols if need be, and trains until stopped. The data is read and checked before the invite is spent."""
+@dataclass(frozen=True)
+class NodeResult:
+    """Why a node's run ended, and what the node has contributed in this run and earlier ones."""
+
+    ended: Literal["finished", "left", "stopped"]
+    participant: str  # its pseudonym, in hexadecimal
+    included: tuple[int, ...]  # the rounds for which it holds a verified proof
+
+
+def run_node(
+    folder: str | os.PathLike[str] = "node",
+    *,
+    invite: str | os.PathLike[str] | None = None,
+    data: str | os.PathLike[str] | None = None,
+    label_column: str | None = None,
+    label_pattern: str | None = None,
+    renames: Sequence[str] = (),
+    skip_other_classes: bool | None = None,
+    id_column: str | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    dataset: str | None = None,
+    model: str | None = None,
+    step: str | None = None,
+    optimiser: str | None = None,
+    device: str | None = None,
+    precision: Literal["auto", "float32", "bfloat16", "float16"] | None = None,
+    until_done: bool = False,
+    stop: threading.Event | None = None,
+    say: Say = print,
+) -> NodeResult:
+    """Enrols if need be, then trains whenever selected. The arguments are the options of `fl-node start`.
+
+    It returns once the site has left, training has finished (with `until_done`), or `stop` is set. A turn under way
+    is finished first. It needs no signal handler, so any thread may call it. `say` gets each line of progress.
+    What the command would print as an error is raised as a `Problem`.
+    """
+    setup = setup_from(
+        {
+            "data": data,
+            "label_column": label_column,
+            "label_pattern": label_pattern,
+            "renames": renames,
+            "skip_other_classes": skip_other_classes,
+            "id_column": id_column,
+            "decimal": decimal,
+            "dataset": dataset,
+            "model": model,
+            "step": step,
+            "optimiser": optimiser,
+            "device": device,
+            "precision": precision,
+        }
+    )
+    invite_file = None if invite is None else Path(invite).expanduser()
+    if invite_file and (invite_file.is_dir() or not invite_file.exists()):
+        raise BadInput(f"there is no invite at {invite_file}")
+    with closing(NodeFolder(Path(folder).expanduser().resolve())) as node:
+        return _start(node, invite_file, setup, say, until_done, stop or threading.Event())
+
+
+def _start(
+    folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: Say, until_done: bool, stop: threading.Event
+) -> NodeResult:
+    """Runs the node. The data is read and checked before the invite is spent."""
     if invite_file and has_lapsed(folder):
         renewal.renew_expired(folder, invite_file)
         invite_file = None
@@ -45,7 +111,9 @@ def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: S
     invite, setup = choose_invite(folder, invite_file), choose_setup(folder, setup)
     learner = cached_learner(folder, invite, setup, say)
     learner().try_step()
-    with holding_locks(folder, say):
+    with holding_locks(folder, say, stop.is_set) as held:
+        if not held:
+            return _result("stopped", folder)
         folder.keep(setup)
         if not folder.is_enrolled:
             with closing(GrpcLink(invite)) as link:
@@ -58,29 +126,50 @@ def start(folder: NodeFolder, invite_file: Path | None, setup: api.Setup, say: S
             )
             say(f"genesis {member.genesis.hex()} (compare it with another organisation's)")
             participant = Participant(member, learner, say)
-            run(participant, say, lambda: _is_out(participant) or (until_done and _has_finished(participant)))
+
+            def is_over() -> bool:
+                return _is_out(participant) or (until_done and _has_finished(participant))
+
+            run(participant, say, lambda: stop.is_set() or is_over())
+            if not is_over():
+                return _result("stopped", folder)
             if participant.has_left:
                 finish_leaving(participant)
                 say("this node has left the federation; `fl-node verify-unlearning` checks that it was forgotten")
-            elif participant.state is State.REVOKED:
+                return _result("left", folder)
+            if participant.state is State.REVOKED:
                 raise Failed("this participant has been revoked; `fl-node leave` still asks for its erasure")
+            return _result("finished", folder)
+
+
+def _result(ended: Literal["finished", "left", "stopped"], folder: NodeFolder) -> NodeResult:
+    who = pseudonym(public(load_key(folder.signing_key)))
+    return NodeResult(ended, who.hex(), tuple(turn.round for turn in folder.turns() if turn.proof))
 
 
 @contextmanager
-def holding_locks(folder: NodeFolder, say: Say) -> Iterator[None]:
-    """Holds the folder's locks, after waiting for any `fl-node leave` that stands in for a stopped node."""
+def holding_locks(folder: NodeFolder, say: Say, stopped: Callable[[], bool] = lambda: False) -> Iterator[bool]:
+    """Holds the folder's locks, after waiting for any `fl-node leave` that stands in for a stopped node.
+
+    It gives False, without the second lock, if it is `stopped` first.
+    """
     try:
         started = folder.started.acquire()
     except Timeout:
         raise BadInput(f"a node is already running in {folder.path}; each site needs a --dir of its own") from None
     with started:
-        try:
-            running = folder.running.acquire(timeout=_LOCK_SECONDS, blocking=True)
-        except Timeout:
-            say("`fl-node leave` is at work in this folder; waiting for it to finish")
-            running = folder.running.acquire(blocking=True)
+        for tries in itertools.count():
+            try:
+                running = folder.running.acquire(timeout=_LOCK_SECONDS, blocking=True)
+                break
+            except Timeout:
+                if not tries:
+                    say("`fl-node leave` is at work in this folder; waiting for it to finish")
+            if stopped():
+                yield False
+                return
         with running:
-            yield
+            yield True
 
 
 def choose_invite(folder: NodeFolder, path: Path | None) -> api.Invite:
@@ -191,7 +280,7 @@ def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
         try:
             if renewal.renew_if_due(participant.member):
                 say("renewed this node's certificate for the gateway")
-            participant.step()
+            participant.step(until)
             away = False
         except Unavailable as problem:
             if until():
@@ -203,7 +292,10 @@ def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
 
 
 def _is_out(participant: Participant) -> bool:
-    return participant.state is State.REVOKED or (participant.has_left and not participant.has_yet_to_file)
+    """Returns whether the node takes no more part, and has no request that sending again could record."""
+    resending = participant.setback is not None and isinstance(participant.setback.problem, Unavailable)
+    has_gone = participant.has_left and not (participant.has_yet_to_file or resending)
+    return has_gone or participant.state is State.REVOKED
 
 
 def _has_finished(participant: Participant) -> bool:
@@ -212,13 +304,13 @@ def _has_finished(participant: Participant) -> bool:
 
 def finish_leaving(participant: Participant) -> None:
     """Files a signed request, or says how else to deliver it."""
-    try:
-        participant.attend()
-    except (Unavailable, Refused) as problem:
+    participant.attend()
+    if participant.setback:
         raise Unavailable(
-            f"the erasure request is signed but not known to be recorded: {problem}. Run `fl-node leave` again, "
-            "or save it with `fl-node leave -o FILE` and give that to an auditor for `audit record`"
-        ) from None
+            f"the erasure request is signed but not known to be recorded: {participant.setback.problem}. A running "
+            "node keeps sending it, and uses no erased record meanwhile. Otherwise run `fl-node leave` again, or save "
+            "it with `fl-node leave -o FILE` and give that to an auditor for `audit record`"
+        )
 
 
 def export_model(folder: NodeFolder, output: Path) -> int:
