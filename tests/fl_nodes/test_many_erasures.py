@@ -26,7 +26,7 @@ def past_the_limit(tmp_path, monkeypatch):
 def test_past_the_limit_the_node_trains_on_without_the_records_and_one_request_follows(past_the_limit):
     run, node = past_the_limit, past_the_limit.nodes[0]
     first = run.request_of(0).id
-    assert run.state.head.depth == 2 and run.state.updates[run.state.head.model_round, node.member.id].weight == 17
+    assert run.state.head.depth == 2 and run.state.updates.get(run.state.head.model_round, node.member.id).weight == 17
     with pytest.raises(Unavailable, match="partial erasures a day"):
         start.finish_leaving(node)
     run.ahead_ms += DAY_MS

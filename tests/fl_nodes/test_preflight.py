@@ -49,7 +49,7 @@ def test_an_expired_invite_fails(invite, monkeypatch):
 def test_a_step_that_fails_does_not_cost_the_invite(invite, tmp_path):
     (tmp_path / "t.csv").write_text("age,label\n1,0\n2,1\n")
     (tmp_path / "mine.py").write_text("def step(model, inputs, labels): return 1 / 0")
-    setup = Setup(data=str(tmp_path / "t.csv"), step=f"{tmp_path}/mine.py:step")
+    options = {"data": tmp_path / "t.csv", "step": f"{tmp_path}/mine.py:step"}
     with pytest.raises(BadInput, match="ZeroDivisionError"):
-        start.start(NodeFolder(tmp_path / "node"), invite, setup, print, until_done=True)
+        start.run_node(tmp_path / "node", invite=invite, **options)
     assert not (tmp_path / "node").exists()
