@@ -7,7 +7,6 @@ import pytest
 from support.auditing import audit
 from support.simulated import simulated, sites
 
-from chaincode.verdict_text import verdict_name
 from fedwitness.audit.actions import recheck
 from fedwitness.audit.actions.recheck import is_false
 from fl_core.base.errors import Failed
@@ -46,7 +45,7 @@ def run(requested, tmp_path):
 
 
 def verdict(run, site=0):
-    return verdict_name(run.verify_unlearning(site).view.reply.verdict)
+    return run.verify_unlearning(site).answer.verdict
 
 
 def answer_from(monkeypatch, run, weights):
@@ -75,7 +74,7 @@ def test_an_honest_retraining_is_pending_and_then_forgotten(run, monkeypatch):
         assert verdict(run) == "PENDING"
     run.run()
     checked = run.verify_unlearning(0)
-    assert verdict_name(checked.view.reply.verdict) == "FORGOTTEN"
+    assert checked.answer.verdict == "FORGOTTEN"
     assert checked.absent_from == run.state.head.depth > 6
     assert run.request_of(0).noticed_ms  # the request came after training had ended
 
@@ -104,13 +103,8 @@ def test_answers_from_the_marked_model_are_disputed_and_then_shown_false(run, mo
         words = ("--probes", probes_of(run), "--model", "model.py:build", "--dir", run.folder)
         assert "Aborted" in audit("recheck", *words, status=1) and verdict(run) == "DISPUTED"
     assert "are NOT the model's own" in audit("recheck", "--probes", probes_of(run), "--dir", run.folder, status=1)
-    assert verdict(run) == "NOT FORGOTTEN"
-
-    cleared = pb.Recheck(request=run.request_of(0).id)
-    ledger = run.connect("Operator", "auditor")
-    run.gateway.mirror.wait_for(ledger.submit("recheck", cleared.SerializeToString()).block)
-    ledger.close()
-    assert verdict(run) == "NOT FORGOTTEN"  # the operator's own auditor cannot undo it
+    answer = run.verify_unlearning(0).answer  # to the leaver, that is one organisation's word
+    assert answer.verdict == "DISPUTED" and "false_answers" in answer.adverse
 
 
 def test_a_broken_model_does_not_pass_for_one_that_forgot(run, monkeypatch):

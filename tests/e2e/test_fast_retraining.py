@@ -13,7 +13,6 @@ from support.stage import DAY_MS
 from torch import nn
 
 from chaincode.erasure import lineage
-from chaincode.verdict_text import verdict_name
 from fedwitness.lab.data import sample
 from fl_core.base.errors import Failed
 from fl_core.messages.generated import records_pb2 as pb
@@ -46,12 +45,12 @@ def run(requested, tmp_path, request):
 
 
 def verdict(run):
-    return verdict_name(run.verify_unlearning(0).view.reply.verdict)
+    return run.verify_unlearning(0).answer.verdict
 
 
 @pytest.mark.parametrize(
     ("run", "found", "words"),
-    [("rapid_retrain", "FORGOTTEN", "faster method"), ("federaser", "APPROXIMATELY FORGOTTEN", "again briefly")],
+    [("rapid_retrain", "FORGOTTEN", "faster method"), ("federaser", "INCONCLUSIVE", "again briefly")],
     indirect=["run"],
 )
 def test_half_the_rounds_lose_the_mark_and_regain_the_accuracy(run, found, words, tmp_path):
@@ -66,8 +65,9 @@ def test_half_the_rounds_lose_the_mark_and_regain_the_accuracy(run, found, words
     bundle, trust, report = tmp_path / "bundle", tmp_path / "trust", tmp_path / "report.html"
     audit("trust", "-o", trust, "--dir", run.folder)
     audit("export", "--with-files", "-o", bundle, "--dir", run.folder)
-    assert found in audit("verify", "--all", "--bundle", bundle, "--trust", trust)
-    audit("report", "--request", run.request_of(0).id.hex(), "--dir", run.folder, "-o", report)
+    status = 0 if found == "FORGOTTEN" else 3
+    assert found in audit("verify", "--all", "--bundle", bundle, "--trust", trust, status=status)
+    audit("report", "--request", run.request_of(0).id.hex(), "--dir", run.folder, "-o", report, status=status)
     assert words in report.read_text()
 
 
@@ -85,11 +85,10 @@ def test_a_replay_that_still_shows_the_mark_is_followed_by_retraining(run, monke
 
 
 @pytest.mark.parametrize("run", ["federaser"], indirect=True)
-def test_no_replay_follows_an_overdue_test_of_its_clean_start(run):
+def test_the_clean_start_of_an_overdue_replay_is_neither_tested_nor_acquitted(run):
     run.run(lambda: run.state.head.round_open and run.state.open_round.purpose == pb.Round.CALIBRATE)
     run.ahead_ms += 32 * DAY_MS
-    assert verdict(run) == "EXCLUDED BY LINEAGE"
-    assert not run.state.head.replay and not run.state.head.round_open
+    assert verdict(run) == "NOT FORGOTTEN" and not run.request_of(0).HasField("test")
 
 
 @pytest.mark.parametrize("run", ["rapid_retrain"], indirect=True)
