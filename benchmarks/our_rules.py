@@ -11,7 +11,8 @@ import timeit
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from chaincode.aggregation import Contribution, aggregate
+from chaincode.aggregation.combine import Contribution, aggregate
+from chaincode.aggregation.rules import RULE_NAMED
 from fl_core.store.api import FolderStore
 from fl_core.tensors.layout import TensorSpec
 
@@ -31,7 +32,7 @@ def main(listing: str, rule: str) -> None:
             hashlib.sha256(view)
 
     def combine() -> None:
-        made = aggregate(store, layout, base, updates, context=b"benchmark", rule=rule, publish=False)
+        made = aggregate(store, layout, base, updates, context=b"benchmark", rule=RULE_NAMED[rule], publish=False)
         assert made.model, made.left_out
 
     digests = [base, *(each.digest for each in updates)]

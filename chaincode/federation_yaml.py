@@ -1,25 +1,25 @@
 """Parses federation.yaml: its keys, their defaults and limits. A mistake is refused by key."""
 
-import difflib
 import math
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
-from pydantic_core import ErrorDetails
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from chaincode.aggregation.rule import MAX_WEIGHT
+from chaincode.aggregation.rules import RULE_NAMED
+from chaincode.erasure.methods import METHOD_NAMED
+from chaincode.governance.founding import MAX_ALPHA_PPM, MAX_MARKING_ROUNDS
 from fl_core.base.errors import BadInput
 from fl_core.base.spelling import folded
 from fl_core.config.code_reference import anchored, is_code, parts_of
+from fl_core.config.loader import load_yaml
 from fl_core.messages.generated.records_pb2 import Definition, Robustness, Rules
 
-MAX_BYTES = 1 << 20
 MAX_CLASSES = 100_000
 MAX_INPUT_VALUES = 1 << 24
 MODELS = ("mlp", "lenet5", "lstm", "mobilenet_v2", "resnet18", "resnet34", "vgg13")
-_NOTHING = ("", "null", "Null", "NULL", "~")
 _CURLY_QUOTES = "“”„‘’"
 
 
@@ -112,14 +112,14 @@ class Settings(BaseModel):
     quorum: Count | None = None
     min_updates: Count = 2
     round_seconds: Count = 300
-    max_examples: Annotated[int, Field(ge=1, lt=2**29), Whole] = 100_000
-    aggregation: Annotated[Literal["fedavg", "median", "trimmed_mean", "krum", "multi_krum"], Lowered] = "fedavg"
+    max_examples: Annotated[int, Field(ge=1, lt=MAX_WEIGHT), Whole] = 100_000
+    aggregation: Annotated[Literal[*RULE_NAMED], Lowered] = "fedavg"  # type: ignore[valid-type]
     outliers: Count | None = None
     multi_krum_keeps: Count | None = None
     clip_norm: Annotated[Annotated[float, Field(ge=1e-12, le=1e12)] | None, Fraction] = None
-    unlearning: Annotated[Literal["retrain", "rapid_retrain", "scale", "subtract", "federaser"], Lowered] = "retrain"
-    alpha: Annotated[float, Field(ge=1e-6, le=0.05), Fraction] = 0.001
-    marking_rounds: Annotated[int, Field(ge=2, le=1000), Whole] | None = None
+    unlearning: Annotated[Literal[*METHOD_NAMED], Lowered] = "retrain"  # type: ignore[valid-type]
+    alpha: Annotated[float, Field(ge=1e-6, le=MAX_ALPHA_PPM / 1e6), Fraction] = 0.001
+    marking_rounds: Annotated[int, Field(ge=2, le=MAX_MARKING_ROUNDS), Whole] | None = None
     max_marking_scale: Annotated[int, Field(ge=1, le=1000), Whole] = 16
 
     @model_validator(mode="before")
@@ -157,12 +157,12 @@ class Settings(BaseModel):
     @model_validator(mode="after")
     def _aggregation_agrees(self) -> Self:
         rule, most = self.aggregation, self.participants_per_round or math.inf
-        if rule != "fedavg" and self.unlearning in ("scale", "subtract", "federaser"):
+        if not METHOD_NAMED[self.unlearning].suits_rule(RULE_NAMED[rule].number):
             raise ValueError(f"unlearning: {self.unlearning} needs `aggregation: fedavg`; with {rule}, give retrain")
-        if self.outliers and rule in ("fedavg", "median"):
-            raise ValueError(f"outliers: {rule} has no use for it; it is for trimmed_mean, krum and multi_krum")
-        if self.multi_krum_keeps and rule != "multi_krum":
-            raise ValueError(f"multi_krum_keeps: {rule} has no use for it; it is for multi_krum")
+        for key in ("outliers", "multi_krum_keeps"):
+            users = [name for name, each in RULE_NAMED.items() if key in each.settings]
+            if getattr(self, key) and rule not in users:
+                raise ValueError(f"{key}: {rule} has no use for it; it is for {', '.join(users)}")
         if 2 * (self.outliers or 0) >= most:
             raise ValueError("outliers must be fewer than half of participants_per_round")
         if self.multi_krum_keeps and self.multi_krum_keeps + (self.outliers or 1) > most:
@@ -170,6 +170,7 @@ class Settings(BaseModel):
         return self
 
     def rules(self) -> Rules:
+        rule = RULE_NAMED[self.aggregation]
         robustness = Robustness(outliers=self.outliers, keep=self.multi_krum_keeps, clip_norm=self.clip_norm)
         return Rules(
             rounds=self.rounds,
@@ -179,11 +180,11 @@ class Settings(BaseModel):
             min_updates=self.min_updates,
             round_seconds=self.round_seconds,
             max_examples=self.max_examples,
-            aggregation=self.aggregation.upper(),
+            aggregation=rule.number,
             robustness=robustness if robustness.ListFields() else None,
-            unlearning=self.unlearning.upper(),
+            unlearning=METHOD_NAMED[self.unlearning].number,
             alpha_ppm=round(self.alpha * 1e6),
-            marking_rounds=self.marking_rounds or (32 if self.aggregation != "fedavg" or self.clip_norm else 8),
+            marking_rounds=self.marking_rounds or (8 if rule.is_mean and not self.clip_norm else 32),
             max_marking_scale=self.max_marking_scale,
         )
 
@@ -206,87 +207,6 @@ FIXED_KEYS = [field.name for field in Definition.DESCRIPTOR.fields if field.name
 _A2E_KEYS = {key for key in FIXED_KEYS if key.startswith("a2e_")}
 
 
-_KINDS = {
-    "integer": "a whole number",
-    "number": "a number",
-    "string": "text",
-    "boolean": "true or false",
-    "array": "a list in square brackets",
-}
-_LIMITS = {
-    "minimum": "of at least {}",
-    "exclusiveMinimum": "above {}",
-    "maximum": "at most {}",
-    "exclusiveMaximum": "below {}",
-    "minItems": "of at least {}",
-    "maxItems": "at most {}",
-    "maxLength": "of at most {} characters",
-}
-
-
-class _Loader(yaml.BaseLoader):
-    """Leaves every scalar as text, so that a class called `no` or `010` keeps its name."""
-
-    def peek(self, index: int = 0) -> str:
-        """Tabs, and the no-break spaces of text copied from a page, look like spaces and count as spaces."""
-        character = super().peek(index)
-        return " " if character in "\t\xa0" else character
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent) and not isinstance(
-            self.anchors.get(self.peek_event().anchor), yaml.ScalarNode
-        ):
-            raise yaml.YAMLError("an alias may stand only for a single value")  # or a few lines could fill the memory
-        return super().compose_node(parent, index)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping = {}
-        for key_node, value_node in node.value:
-            key = folded(str(self.construct_object(key_node))).replace(" ", "_")
-            if key in mapping:
-                raise yaml.YAMLError(f"{key} is given twice, the second time on line {key_node.start_mark.line + 1}")
-            mapping[key] = self.construct_object(value_node, deep=True)
-        return mapping
-
-
 def load(path: Path) -> Settings:
-    if path.stat().st_size > MAX_BYTES:
-        raise BadInput(f"{path} is larger than {MAX_BYTES >> 20} MB, so it is no federation.yaml")
-    try:
-        with path.open("rb") as source:
-            given = yaml.load(source, _Loader) or {}
-    except (yaml.YAMLError, RecursionError, OverflowError, ValueError) as error:
-        raise BadInput(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(given, dict):
-        raise BadInput(f"{path} should hold lines such as `rounds: 20`, with a space after the colon")
-    try:
-        settings = Settings.model_validate({key: value for key, value in given.items() if value not in _NOTHING})
-    except ValidationError as error:
-        # A list whose items are wrong is also reported as too short.
-        first_for_key = {each["loc"][:1]: each for each in reversed(error.errors())}
-        raise BadInput(f"{path}: " + "; ".join(map(_explain, reversed(first_for_key.values())))) from None
+    settings = load_yaml(path, Settings)
     return settings.model_copy(update={"model": anchored(settings.code, path.parent)}) if settings.code else settings
-
-
-def _explain(error: ErrorDetails) -> str:
-    key = str(error["loc"][0]) if error["loc"] else ""
-    if error["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(key, Settings.model_fields, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(Settings.model_fields)}"
-        return f"{key} is not a key ({hint})"
-    message = error["msg"].removeprefix("Value error, ")
-    if key and error["type"] != "value_error":
-        message = (
-            f"{error['input']!r:.60} is not allowed; give {_allowed(Settings.model_json_schema()['properties'][key])}"
-        )
-    return f"{key}: {message}" if key else message
-
-
-def _allowed(schema: dict[str, Any]) -> str:
-    """Describes the values that a key allows, from its own schema, so that the message cannot drift from the check."""
-    schema = schema.get("anyOf", [schema])[0]
-    if choices := schema.get("enum") or ("const" in schema and [schema["const"]]):
-        return "one of " + ", ".join(choices)
-    limits = " and ".join(words.format(schema[limit]) for limit, words in _LIMITS.items() if limit in schema)
-    kind = f"{_KINDS[schema['type']]} {limits}".strip()
-    return f"{kind}, each {_allowed(schema['items'])}" if "items" in schema else kind

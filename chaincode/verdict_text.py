@@ -3,6 +3,7 @@
 from typing import Any
 
 from chaincode.erasure.answer import Adverse, Answer, OwnChecks, name_of
+from chaincode.erasure.methods import METHODS
 from chaincode.erasure.stage import current_attempt
 from fl_core.base.clock import stamp
 from fl_core.messages.generated import records_pb2 as pb
@@ -13,14 +14,6 @@ LIMITS = (
     "or that the remaining participants brought nothing back in."
 )
 SINGLE_PARTY = "A single party made every organisation's keys and kept this ledger."
-METHODS = {
-    pb.NO_UNLEARNING: "none",
-    pb.RETRAIN: "exact retraining",
-    pb.SCALE: "scaling (approximate)",
-    pb.SUBTRACT: "subtraction (approximate)",
-    pb.RAPID_RETRAIN: "rapid retraining (exact)",
-    pb.FEDERASER: "FedEraser's replay (approximate)",
-}
 LINEAGES = {
     pb.CLEAN: "clean: it owes nothing to any covered update",
     pb.CORRECTED: "approximate: it descends from covered updates, each corrected for or left out of a replay",
@@ -85,7 +78,7 @@ def facts(answer: Any, verdict: Verdict | None = None) -> dict[str, Any]:
         "late": answer.late,
         "deleted": stamp(attempt.deleted_ms) if attempt.deleted_ms else None,
         "covered_updates": len(request.rounds),
-        "method": pb.Unlearning.Name(attempt.method).lower() if attempt.method else None,
+        "method": METHODS[attempt.method].name if attempt.method else None,
         "retraining": answer.retraining and answer.retraining._asdict(),
         "model_round": judged.model_round,
         "model": judged.model.hex(),
@@ -183,7 +176,8 @@ def _by_version(answer: Answer) -> str:
 
 def _work(answer: Answer) -> list[str]:
     attempt = current_attempt(answer.request)
-    lines = [f"stage      {answer.stage}; unlearning: {METHODS[attempt.method]}"]
+    method = METHODS[attempt.method].title if attempt.method else "none"
+    lines = [f"stage      {answer.stage}; unlearning: {method}"]
     if attempt.deleted_ms:
         lines.append(
             f"deleted    {attempt.deleted_models} models and {attempt.deleted_updates} updates, "

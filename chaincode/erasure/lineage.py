@@ -7,11 +7,11 @@ them, whether or not the rule used it.
 
 from collections.abc import Sequence, Set
 
-from chaincode.state import LedgerState
+from chaincode.state import LedgerState, statement_of
 from fl_core.messages.generated import records_pb2 as pb
 
-CORRECTIONS = (pb.Round.SCALE, pb.Round.SUBTRACT)
-EXACT = (pb.RETRAIN, pb.RAPID_RETRAIN)
+# In these a site trains as usual, so an update's length is that of one round's training.
+ORDINARY = (pb.Round.TRAIN, pb.Round.RETRAIN, pb.Round.REOPENED)
 
 
 def line(state: LedgerState, model_round: int) -> list[pb.Round]:
@@ -21,6 +21,13 @@ def line(state: LedgerState, model_round: int) -> list[pb.Round]:
     while rounds[-1].number:
         rounds.append(state.rounds[rounds[-1].base_round])
     return rounds[::-1]
+
+
+def used_updates(state: LedgerState, round_: pb.Round) -> list[pb.Update]:
+    """Returns the updates that made a closed round's model."""
+    left_out = {entry.update for entry in round_.left_out}
+    updates = state.updates.all(round_.number)
+    return [update for update in updates if statement_of(update).update not in left_out] if left_out else updates
 
 
 def ancestry(rounds: Sequence[pb.Round]) -> set[int]:

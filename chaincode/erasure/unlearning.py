@@ -7,8 +7,8 @@ the verdict is drawn from the lineage of the model that it names.
 from collections.abc import Sequence
 
 from chaincode.erasure import lineage
-from chaincode.erasure.methods import fast_retraining
-from chaincode.erasure.methods.scale_subtract import suits_model
+from chaincode.erasure.method import Correction, Method
+from chaincode.erasure.methods import FALLBACK, METHODS
 from chaincode.erasure.stage import Stage, current_attempt, stage_of
 from chaincode.rounds import lifecycle
 from chaincode.rounds.jobs import Work
@@ -20,18 +20,18 @@ from fl_core.messages.generated import records_pb2 as pb
 def unlearn(state: LedgerState, call: Call, order: pb.Unlearn) -> None:
     """Starts an attempt at each of the requests, by the method that the gateway names."""
     head = state.head
-    if order.method not in (state.federation.rules.unlearning, pb.RETRAIN):
+    if order.method not in (state.federation.rules.unlearning, FALLBACK.number):
         raise Refused("the rules allow only the federation's own method of unlearning, or retraining")
-    if not suits_model(state, order.method):
+    method, line = METHODS[order.method], lineage.line(state, head.model_round)
+    if not method.suits(head, line):
         raise Refused("not every round behind this model took the plain mean of its updates, so it has to be retrained")
     if not order.requests or len(set(order.requests)) < len(order.requests):
         raise Refused("name each request once")
     requests = [state.requests[which] for which in order.requests]
-    line = lineage.line(state, head.model_round)
     for request in requests:
         # Otherwise an empty second attempt would wipe out an unwelcome finding.
         owed_nothing = not lineage.debts(line, request)
-        if (current_attempt(request).applied and (owed_nothing or order.method != pb.RETRAIN)) or (
+        if (current_attempt(request).applied and (owed_nothing or method is not FALLBACK)) or (
             owed_nothing and request.HasField("test")
         ):
             raise Refused(f"request {request.id.hex()} can be unlearned again only by retraining what it is owed")
@@ -41,10 +41,10 @@ def unlearn(state: LedgerState, call: Call, order: pb.Unlearn) -> None:
     if state.open_round:
         lifecycle.give_up(state, call, state.open_round, pb.Round.ERASURE)
 
-    if order.method not in (pb.SCALE, pb.SUBTRACT):
-        _go_back(state, line, requests, order.method)
+    if not isinstance(method, Correction):
+        _go_back(state, line, requests, method)
     elif owed := [request for request in requests if lineage.classify(line, request) == pb.TAINTED]:
-        correction = lifecycle.begin(state, call, pb.Round.SCALE if order.method == pb.SCALE else pb.Round.SUBTRACT)
+        correction = lifecycle.begin(state, call, method.purpose)
         correction.status = pb.Round.SEALED
         correction.corrects.extend(pb.Cover(participant=r.participant, through=r.through) for r in owed)
         state.rounds.put(correction, correction.number)
@@ -55,23 +55,16 @@ def unlearn(state: LedgerState, call: Call, order: pb.Unlearn) -> None:
         _retire(state, requests)
 
 
-def _go_back(
-    state: LedgerState, line: Sequence[pb.Round], requests: Sequence[pb.Request], method: pb.Unlearning
-) -> None:
+def _go_back(state: LedgerState, line: Sequence[pb.Round], requests: Sequence[pb.Request], method: Method) -> None:
     """Makes the newest model that owes the requests nothing the current one, to be retrained from."""
     head = state.head
-    # FedEraser would only draw on the same retired rounds again.
-    owed = lineage.holding if method == pb.FEDERASER else lineage.debts
-    covered = {round_.number for request in requests for round_ in owed(line, request)}
+    covered = {round_.number for request in requests for round_ in method.owed(line, request)}
     clean = line[: next((index for index, round_ in enumerate(line) if round_.number in covered), len(line))]
     newest = next(round_ for round_ in reversed(clean) if not lineage.retired_under(state, round_.number))
     head.retrain_to = max(head.retrain_to, head.depth)
     head.model_round, head.depth = newest.number, newest.depth
-    head.rapid = method == pb.RAPID_RETRAIN
-    if method == pb.FEDERASER:
-        fast_retraining.extend(state, [round_ for round_ in line if round_.number > newest.number])
-    else:
-        del head.replay[:]
+    for each in METHODS.values():
+        each.went_back(state, [round_ for round_ in line if round_.number > newest.number], chosen=each is method)
     _retire(state, requests)
 
 
@@ -163,27 +156,16 @@ def declare_done(state: LedgerState, call: Call, which: pb.RequestId) -> None:
     request, head = state.requests[which.request], state.head
     # Otherwise the clean model that the replay began from could be judged, and the replay go on afterwards.
     if head.replay:
-        raise Refused("FedEraser still holds stored updates; record their deletion first")
+        raise Refused("a replay still holds stored updates; record their deletion first")
     if not request.attempts:
         request.attempts.add(started_ms=call.time_ms, from_round=head.model_round)
     attempt = current_attempt(request)
     if attempt.done_ms and not attempt.renaming:
         raise Refused("this request has been declared done")
-    attempt.model_round = _to_judge(state, attempt)
+    outputs = METHODS[attempt.method].outputs(state, attempt) if attempt.applied else []
+    attempt.model_round = next((each for each in outputs if not lineage.retired_under(state, each)), head.model_round)
     attempt.done_ms, attempt.renaming = attempt.done_ms or call.time_ms, False
     _save(state, request)
-
-
-def _to_judge(state: LedgerState, attempt: pb.Attempt) -> int:
-    """Picks the model to judge: for an approximate method its immediate output, before training wears the mark."""
-    head = state.head
-    if not attempt.applied or attempt.method in lineage.EXACT:
-        outputs = []
-    elif attempt.method == pb.FEDERASER:
-        outputs = [each.number for each in lineage.line(state, head.model_round) if each.depth >= head.retrain_to]
-    else:
-        outputs = [attempt.to_round]
-    return next((number for number in outputs if not lineage.retired_under(state, number)), head.model_round)
 
 
 def _save(state: LedgerState, request: pb.Request) -> None:

@@ -4,11 +4,16 @@ import hashlib
 import math
 
 from chaincode import versions
-from chaincode.erasure.methods.scale_subtract import suits
+from chaincode.aggregation.rule import MAX_WEIGHT
+from chaincode.aggregation.rules import RULES
+from chaincode.erasure.methods import METHODS
 from chaincode.state import FORMAT, LedgerState
 from fl_core.ledger.contract_api import Call, Refused
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import encode
+
+MAX_ALPHA_PPM = 50_000
+MAX_MARKING_ROUNDS = 1000
 
 
 def federation_id(charter: pb.Charter) -> bytes:
@@ -87,23 +92,16 @@ def upgrade(state: LedgerState, call: Call, wanted: pb.Upgrade) -> None:
 
 
 def _check(rules: pb.Rules) -> None:
-    positive = [
-        rules.rounds,
-        rules.min_participants,
-        rules.min_updates,
-        rules.round_seconds,
-        rules.max_marking_scale,
-    ]
+    positive = [rules.rounds, rules.min_participants, rules.min_updates, rules.round_seconds, rules.max_marking_scale]
     if (
         not all(positive)
-        or not 0 < rules.max_examples < 2**29
-        or not 0 < rules.alpha_ppm <= 50_000
-        or rules.marking_rounds > 1000
-        or rules.aggregation not in pb.Aggregation.values()
+        or not 0 < rules.max_examples < MAX_WEIGHT
+        or not 0 < rules.alpha_ppm <= MAX_ALPHA_PPM
+        or rules.marking_rounds > MAX_MARKING_ROUNDS
+        or rules.aggregation not in RULES
         or not 0 <= rules.robustness.clip_norm < math.inf
-        or rules.unlearning not in pb.Unlearning.values()
-        or rules.unlearning == pb.NO_UNLEARNING
+        or rules.unlearning not in METHODS
     ):
         raise Refused("one of these rules is out of range")
-    if not suits(rules.unlearning, [rules.aggregation]):
-        raise Refused("unlearning by scaling, subtraction or FedEraser needs FedAvg")
+    if not METHODS[rules.unlearning].suits_rule(rules.aggregation):
+        raise Refused(f"unlearning by {METHODS[rules.unlearning].title} needs FedAvg")

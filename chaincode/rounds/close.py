@@ -1,8 +1,7 @@
 """Closes a sealed round: says what each endorser must compute, and records the result."""
 
-from chaincode.erasure import unlearning
-from chaincode.erasure.lineage import CORRECTIONS
-from chaincode.erasure.methods import fast_retraining, scale_subtract
+from chaincode.erasure import shares, unlearning
+from chaincode.erasure.methods import method_behind
 from chaincode.rounds import lifecycle
 from chaincode.rounds.jobs import Work
 from chaincode.state import LedgerState, statement_of
@@ -18,15 +17,14 @@ def job_of(state: LedgerState, round_: pb.Round) -> pb.Job:
         context=state.federation.id + round_.number.to_bytes(4),
         aggregation=round_.aggregation,
         robustness=round_.robustness,
-        correction=round_.purpose in CORRECTIONS,
+        purpose=round_.purpose,
     )
-    if job.correction:
-        job.inputs.extend(scale_subtract.terms(state, round_))
+    if round_.corrects:
+        job.inputs.extend(shares.terms(state, round_))
     else:
         for update in state.updates.all(round_.number):
             job.inputs.add(update=statement_of(update).update, weight=update.weight)
-    if round_.purpose == pb.Round.CALIBRATE:
-        fast_retraining.add_lengths(state, round_, job)
+    method_behind(round_.purpose).add_inputs(state, round_, job)
     return job
 
 
@@ -49,7 +47,7 @@ def close(state: LedgerState, call: Call, closing: pb.Closing, work: Work) -> pb
 def _publish(state: LedgerState, call: Call, round_: pb.Round, job: pb.Job, result: pb.Result) -> None:
     head = state.head
     round_.model = result.model
-    if not job.correction:
+    if not round_.corrects:
         left_out = {entry.update for entry in result.left_out}
         weights = [entry.weight for entry in job.inputs if entry.update not in left_out]
         round_.accumulators.extend(result.accumulators)
@@ -63,5 +61,5 @@ def _publish(state: LedgerState, call: Call, round_: pb.Round, job: pb.Job, resu
     round_.depth, head.model_round = head.depth, round_.number
     state.files.put(pb.FileRecord(round=round_.number), result.model)
     lifecycle.end(state, call, round_, pb.Round.CLOSED)
-    if job.correction:
+    if round_.corrects:
         unlearning.finish_correction(state, round_)

@@ -3,17 +3,15 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from chaincode.crypto.accumulator import accumulate
+from chaincode.erasure.methods import method_behind
 from fl_core.base.errors import Problem
 from fl_core.ledger.contract_api import NotReady, Refused
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.store.api import Store
 from fl_core.tensors.definition import layout_in, read_definition
-
-if TYPE_CHECKING:
-    from chaincode.aggregation import Aggregate
 
 # A running simulation holds up its peer's commits, so it waits no longer than this for a result.
 PATIENCE_SECONDS = 0.25
@@ -36,37 +34,7 @@ def files_of(job: pb.Job) -> list[bytes]:
 
 def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
     """Computes a job's model and accumulators. The model is stored only if `publish`."""
-    from chaincode.aggregation import Contribution, aggregate, correct  # NumPy is slow to load
-    from chaincode.aggregation.rules.federaser import Pair, calibrate
-
-    layout = layout_in(read_definition(store, job.definition))
-    if job.correction:
-        terms = [(entry.update, entry.coefficient) for entry in job.inputs]
-        bounds = {entry.update: entry.clip_norm for entry in job.inputs if entry.clip_norm}
-        model = correct(store, layout, job.base_model, terms, context=job.context, clip_norms=bounds, publish=publish)
-        return pb.Result(model=model)
-    if job.calibration:
-        pairs = [Pair(each.update, each.weight, each.stored, each.clip_norm) for each in job.inputs if each.weight]
-        bound = job.robustness.clip_norm
-        return _result(
-            job, calibrate(store, layout, job.base_model, pairs, context=job.context, clip_norm=bound, publish=publish)
-        )
-    made = aggregate(
-        store,
-        layout,
-        job.base_model,
-        [Contribution(entry.update, entry.weight) for entry in job.inputs if entry.weight],
-        context=job.context,
-        rule=pb.Aggregation.Name(job.aggregation).lower(),
-        outliers=job.robustness.outliers,
-        keep=job.robustness.keep,
-        clip_norm=job.robustness.clip_norm,
-        publish=publish,
-    )
-    return _result(job, made)
-
-
-def _result(job: pb.Job, made: "Aggregate") -> pb.Result:
+    made = method_behind(job.purpose).compute(store, layout_in(read_definition(store, job.definition)), job, publish)
     reasons = made.left_out | {entry.update: "no_examples" for entry in job.inputs if not entry.weight}
     left_out = [pb.LeftOut(update=digest, reason=reason.upper()) for digest, reason in sorted(reasons.items())]
     return pb.Result(model=made.model, accumulators=accumulate(made.used) if made.used else [], left_out=left_out)

@@ -3,9 +3,11 @@
 import bisect
 import hashlib
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from functools import partial
 
-from chaincode.erasure.methods import fast_retraining
+from chaincode.erasure.lineage import used_updates
+from chaincode.erasure.methods import METHODS
 from chaincode.state import LedgerState, statement_of
 from fl_core.ledger.contract_api import Call, Refused
 from fl_core.messages.generated import records_pb2 as pb
@@ -72,27 +74,17 @@ def open_round(state: LedgerState, call: Call, which: pb.RoundNumber) -> None:
         raise Refused(f"round {which.round} is not due")
     round_ = begin(state, call, purpose)
     round_.aggregation = rules.aggregation
-    _draw(state, round_, [each for each in state.participants.all() if may_be_selected(each)])
+    remaining = [each for each in state.participants.all() if may_be_selected(each)]
+    count = rules.participants_per_round or len(remaining)
+    draw = partial(select, federation.id, round_.number, round_.base_model, count=count)
+    round_.selected.extend(draw(each.id for each in remaining))
+    for method in METHODS.values():
+        method.shape(state, round_, remaining, draw)
     round_.quorum = min(rules.quorum or len(round_.selected), len(round_.selected))
     round_.min_updates = min(rules.min_updates, round_.quorum)
     if rules.HasField("robustness"):
         round_.robustness.CopyFrom(rules.robustness)
     state.rounds.put(round_, round_.number)
-
-
-def _draw(state: LedgerState, round_: pb.Round, remaining: Sequence[pb.Participant]) -> None:
-    """Selects the participants. In retraining that goes with the method, which may give the round another task."""
-    federation, retraining = state.federation, round_.purpose == pb.Round.RETRAIN
-    count = federation.rules.participants_per_round or len(remaining)
-    replayed = fast_retraining.rounds_to_replay(state, round_) if retraining else []
-    stored = fast_retraining.stored_updates(state, replayed, remaining)
-    calibrates = bool(stored) and len(stored) >= min(federation.rules.min_updates, count, len(remaining))
-    candidates = list(stored) if calibrates else [each.id for each in remaining]
-    round_.selected.extend(select(federation.id, round_.number, round_.base_model, candidates, count))
-    if calibrates:
-        fast_retraining.calibrate(state, round_, len(replayed), stored)
-    elif retraining and state.head.rapid:
-        fast_retraining.make_rapid(state, round_)
 
 
 def check_statement(state: LedgerState, signed: pb.Signed) -> pb.Statement:
@@ -170,10 +162,10 @@ def withdraw(state: LedgerState, call: Call, participant: bytes, reason: pb.Roun
 
 
 def end_replay(state: LedgerState, call: Call) -> None:
-    """Ends FedEraser's replay, so that no stored update reaches a later model. Ordinary rounds retrain the rest."""
+    """Ends any replay, so that no stored update reaches a later model. Ordinary rounds retrain the rest."""
     if state.head.replay:
         round_ = state.open_round
-        if round_ and round_.purpose == pb.Round.CALIBRATE:
+        if round_ and round_.stored_in:
             give_up(state, call, round_, pb.Round.ERASURE)
         del state.head.replay[:]
         state.save_head()
@@ -189,13 +181,6 @@ def end(state: LedgerState, call: Call, round_: pb.Round, status: pb.Round.Statu
     state.rounds.put(round_, round_.number)
     state.head.round_open = False
     state.save_head()
-
-
-def used_updates(state: LedgerState, round_: pb.Round) -> list[pb.Update]:
-    """Returns the updates that made a closed round's model."""
-    left_out = {entry.update for entry in round_.left_out}
-    updates = state.updates.all(round_.number)
-    return [update for update in updates if statement_of(update).update not in left_out] if left_out else updates
 
 
 def members(state: LedgerState, round_: pb.Round) -> list[bytes]:

@@ -4,8 +4,9 @@ import hashlib
 from collections.abc import Sequence
 from fractions import Fraction
 
+from chaincode.aggregation.rules import RULES
 from chaincode.crypto.statistics import confidence, fisher_p, gap_upper_bound
-from chaincode.erasure.lineage import CORRECTIONS, line
+from chaincode.erasure.lineage import line
 from chaincode.state import LedgerState, statement_of
 from chaincode.watermark import coin
 from fl_core.ledger.contract_api import Refused
@@ -139,11 +140,11 @@ def weigh(mark: pb.Mark, counts: pb.Counts, alpha: Fraction, rounds_since_mark: 
 def _rounds_since_mark(state: LedgerState, request: pb.Request, tested: int) -> int | None:
     """Counts the ordinary rounds in which the mark could have faded by itself.
 
-    None if the unlearning never met it, or if Krum took another site's update whole, which can wipe a mark at once.
+    None if the unlearning never met it, or if a rule took another site's update whole, which can wipe a mark at once.
     """
     for end in [tested, *(attempt.from_round for attempt in request.attempts[-1:])]:
         rounds = line(state, end)
         if any(round_.number == request.mark.marked_round for round_ in rounds):
-            since = [r for r in rounds if r.number > request.mark.marked_round and r.purpose not in CORRECTIONS]
-            return None if any(r.aggregation == pb.KRUM for r in since) else len(since)
+            since = [r for r in rounds if r.number > request.mark.marked_round and not r.corrects]
+            return None if any(RULES[r.aggregation].keeps_one for r in since) else len(since)
     return None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from chaincode.aggregation.rules import RULES
 from chaincode.rounds.lifecycle import is_idle
 from chaincode.state import statement_of
 from chaincode.watermark import coin, hypothesis_test
@@ -22,7 +23,7 @@ from fl_core.messages.signing import request_id, sign
 from fl_nodes.client.session import LedgerView, Membership
 from fl_nodes.journal import Erasure, ErasureStage
 from fl_nodes.watermark import TARGET_GAP, CannotMark, Pace, Probes
-from fl_nodes.watermark.schedule import CHOOSING, gap_wanted, share_in
+from fl_nodes.watermark.schedule import gap_wanted, share_in
 
 if TYPE_CHECKING:
     from fl_nodes.ml.models import Weights
@@ -173,9 +174,9 @@ class Leaver:
         self._say(describe_mark(mark))
 
     def _adapt(self, round_: pb.Round, update: pb.Update) -> None:
-        if round_.aggregation != pb.FEDAVG:
+        if not RULES[round_.aggregation].is_mean:
             self._progress.share = share_in(round_, update)
-        if round_.aggregation in CHOOSING:
+        if RULES[round_.aggregation].choose:
             self._progress.passed_over.append(any(out.update == statement_of(update).update for out in round_.left_out))
 
     def _marks(self, probes: Probes) -> list[bool]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+from chaincode.aggregation.rules import RULES, fedavg
 from chaincode.watermark.hypothesis_test import GAP_TAKEN
 from fl_core.messages.generated import records_pb2 as pb
 
@@ -19,8 +20,6 @@ _PATIENCE = 8  # turns, after which a mark that is slow to grow settles for less
 
 # A round's weights are known only afterwards, and to overshoot costs more accuracy than to fall short.
 _CAUTION = 0.9
-
-CHOOSING = (pb.KRUM, pb.MULTI_KRUM)
 
 # Lengths, in those of the node's ordinary update.
 _REACH = 2  # the most that a mark may move the model
@@ -50,7 +49,7 @@ class Pace:
 
     share: float  # the node's fraction of a round's step
     limit: int  # how many times an ordinary update's length the federation allows a marking update to be
-    rule: pb.Aggregation = pb.FEDAVG
+    rule: int = fedavg.RULE.number
     clip_norm: float = 0
     passed_over: Sequence[bool] = ()  # in each earlier marking turn
 
@@ -61,14 +60,14 @@ class Pace:
 
     def sizes(self, length: float) -> UpdateSizes:
         """Returns the sizes for a turn whose ordinary update has this length."""
-        clip = self.clip_norm or math.inf
+        rule, clip = RULES[self.rule], self.clip_norm or math.inf
         longest = min(self.limit * length, clip)
-        if self.rule == pb.FEDAVG and longest < clip:
+        if rule.is_mean and longest < clip:
             return UpdateSizes(1, self.gain, _REACH * length, longest)
         usual, centre, ahead = min(length, clip), _CENTRES[0], 0.0
-        if self.rule == pb.FEDAVG:
+        if rule.is_mean:
             sent, gain = longest, self.gain
-        elif self.rule in CHOOSING:
+        elif rule.choose:
             scale, centre = _adapt_to_krum(self.passed_over)
             sent, gain = scale * (_FIRST_ALONE if self.share == 1 else _FIRST_AMONG_OTHERS) * length, 1 / self.share
             ahead = self.share
@@ -82,7 +81,7 @@ class Pace:
 
 def share_in(round_: pb.Round, update: pb.Update) -> float:
     """Returns an update's share of a closed round's step, or the share it would have had if passed over."""
-    return update.weight / round_.total_weight if round_.aggregation == pb.FEDAVG else 1 / round_.used
+    return update.weight / round_.total_weight if RULES[round_.aggregation].is_mean else 1 / round_.used
 
 
 def gap_wanted(round_: pb.Round, turns: int) -> Fraction:
@@ -90,7 +89,8 @@ def gap_wanted(round_: pb.Round, turns: int) -> Fraction:
 
     A slow mark settles for less. Under Krum a mark is quick to grow and as quick to fade, so it never does.
     """
-    slow = round_.aggregation != pb.KRUM and (round_.aggregation != pb.FEDAVG or round_.robustness.clip_norm > 0)
+    rule = RULES[round_.aggregation]
+    slow = not rule.keeps_one and (not rule.is_mean or round_.robustness.clip_norm > 0)
     return GAP_TAKEN if slow and turns >= _PATIENCE else TARGET_GAP
 
 

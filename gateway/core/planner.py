@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from google.protobuf.message import Message
 
 from chaincode.erasure import lineage
-from chaincode.erasure.methods import fast_retraining
-from chaincode.erasure.methods.scale_subtract import suits_model
+from chaincode.erasure.methods import FALLBACK, METHODS
 from chaincode.erasure.stage import TRANSITIONS, Stage, current_attempt, stage_of
 from chaincode.erasure.verdict import verdict_on
 from chaincode.rounds import lifecycle
@@ -29,7 +28,7 @@ class Step:
 
 def erasure_step(state: LedgerState, time_ms: int) -> Step | None:
     head, round_ = state.head, state.open_round
-    if round_ and round_.purpose in lineage.CORRECTIONS:
+    if round_ and round_.corrects:
         return None
     unfinished = [state.requests[which] for which in head.unfinished]
     waiting = [request for request in unfinished if stage_of(request) in (Stage.RECORDED, Stage.UNLEARNING)]
@@ -41,9 +40,9 @@ def erasure_step(state: LedgerState, time_ms: int) -> Step | None:
         waiting = list({request.id: request for request in waiting + failed}.values())
     if waiting:
         second_try = any(request.attempts for request in waiting)
-        usual = state.federation.rules.unlearning
-        method = usual if suits_model(state, usual) and not second_try else pb.RETRAIN
-        return Step("unlearn", pb.Unlearn(requests=[request.id for request in waiting], method=method))
+        usual = METHODS[state.federation.rules.unlearning]
+        method = usual if usual.suits(head, lineage.line(state, head.model_round)) and not second_try else FALLBACK
+        return Step("unlearn", pb.Unlearn(requests=[request.id for request in waiting], method=method.number))
     if head.replay:
         return None
     if undeleted:
@@ -58,19 +57,18 @@ def _move_on(request: pb.Request) -> Step:
 
 
 def _replay_is_over(state: LedgerState, requests: Sequence[pb.Request], time_ms: int) -> bool:
-    round_ = state.open_round
+    head, round_ = state.head, state.open_round
     if round_ and round_.status == pb.Round.SEALED:  # its model may be in the store already
         return False
-    return not fast_retraining.is_under_way(state) or any(
-        time_ms > each.deadline_ms - LAST_CALL_MS for each in requests
-    )
+    under_way = head.enrolled and state.rounds[head.replay[-1]].depth > head.depth
+    return not under_way or any(time_ms > each.deadline_ms - LAST_CALL_MS for each in requests)
 
 
 def _correction_failed(state: LedgerState, request: pb.Request, time_ms: int) -> bool:
     return (
         request.HasField("test")
         and current_attempt(request).applied
-        and current_attempt(request).method not in lineage.EXACT
+        and not METHODS[current_attempt(request).method].exact
         and verdict_on(state, request, time_ms).kind == pb.Verdict.NOT_FORGOTTEN
         and bool(lineage.debts(lineage.line(state, state.head.model_round), request))
     )
@@ -83,7 +81,7 @@ def round_step(state: LedgerState, time_ms: int, online: Set[bytes]) -> Step | N
         return None if idle else Step("open", pb.RoundNumber(round=state.head.last_round + 1))
     if round_.status == pb.Round.SEALED:
         # A deletion follows a correction or a replay, and must not meet updates that are stored but not yet recorded.
-        deletes = round_.purpose in lineage.CORRECTIONS or bool(state.head.replay)
+        deletes = round_.corrects or state.head.replay
         return Step("close", pb.Closing(round=round_.number, open_next=not deletes))
     if lifecycle.may_seal(round_, len(state.updates.all(round_.number)), time_ms):
         return Step("record", pb.Recording(seal=True))

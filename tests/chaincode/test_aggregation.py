@@ -14,14 +14,15 @@ import pytest
 from support.aggregating import MIXED, Round
 from support.tensor_files import SALT, reversed_file
 
-from chaincode.aggregation import RULES, Aggregate, Contribution
+from chaincode.aggregation.combine import Aggregate, Contribution
 from chaincode.aggregation.engine import sweep
-from fl_core.base.errors import BadInput, Failed
+from chaincode.aggregation.rules import RULE_NAMED
+from fl_core.base.errors import Failed
 from fl_core.store.api import FolderStore, MissingFile, WrongFile
 from fl_core.tensors.tensor_file import DTYPES, FLOAT_DTYPES, decode, encode, update_layout
 
 # Every rule, and clipping, must pass the tests that take `options`.
-OPTIONS = [{"rule": rule} for rule in RULES] + [{"clip_norm": 2.0}, {"rule": "multi_krum", "clip_norm": 2.0}]
+OPTIONS = [{"rule": rule} for rule in RULE_NAMED] + [{"clip_norm": 2.0}, {"rule": "multi_krum", "clip_norm": 2.0}]
 
 
 @pytest.fixture(params=OPTIONS, ids=lambda options: "-".join(map(str, options.values())))
@@ -82,11 +83,13 @@ def test_processor_features_change_nothing(tmp_path):
     for weight in (3, 77, 2**29 - 1, *range(1, 64)):
         round_.add(weight)
     script = f"""
-from chaincode.aggregation import *
+from chaincode.aggregation.combine import *
+from chaincode.aggregation.rules import RULE_NAMED
 from fl_core.tensors.layout import TensorSpec
 from fl_core.store.api import FolderStore
 arguments = FolderStore({str(tmp_path)!r}), {round_.layout}, {round_.base}
 for options in {OPTIONS}:
+    options["rule"] = RULE_NAMED[options.get("rule", "fedavg")]
     for count in (5, 66):
         print(aggregate(*arguments, {round_.contributions}[:count], context=b"round", **options).model.hex())
 """
@@ -238,8 +241,6 @@ def test_bad_arguments_are_refused(mixed):
     first = mixed.contributions[0]
     with pytest.raises(Failed, match="twice"):
         mixed.aggregate([first, first])
-    with pytest.raises(BadInput, match="fedavg"):
-        mixed.aggregate(rule="vote")
     for weight in (0, 2**29):
         with pytest.raises(ValueError, match="weight"):
             mixed.aggregate([Contribution(first.digest, weight)])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support.aggregating import MIXED, Round
 
-from chaincode.aggregation import MALFORMED, NOT_FINITE
-from chaincode.aggregation.rules.federaser import Pair, calibrate
+from chaincode.aggregation.calibrate import Pair, calibrate
+from chaincode.aggregation.engine.sweep import MALFORMED, NOT_FINITE
 from fl_core.store.api import MissingFile, WrongFile
 
 

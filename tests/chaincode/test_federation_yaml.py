@@ -80,3 +80,9 @@ def test_the_models_offered_are_those_built_in():
 def test_every_key_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
     assert set(re.findall(r"^\| `(\w+)`", manual, re.MULTILINE)) >= set(Settings.model_fields)
+
+
+def test_a_name_keeps_the_spaces_that_were_typed_inside_it(tmp_path):
+    text = "\ufeffclasses:\xa0[stage\xa0I,\t'stage\t:\xa0II']\t# copied\r\nname: St\xa0Luke's\xa0\r\n"
+    settings = loaded(tmp_path, text)
+    assert (settings.classes, settings.name) == (("stage\xa0I", "stage\t:\xa0II"), "St\xa0Luke's")

@@ -10,12 +10,11 @@ from scipy.spatial import distance
 from support.aggregating import Round
 from support.tensor_files import SALT
 
-from chaincode.aggregation import RULES
 from chaincode.aggregation.engine import sweep
-from chaincode.aggregation.rules import trimmed_mean
+from chaincode.aggregation.rules import RULE_NAMED, trimmed_mean
 from fl_core.tensors.tensor_file import DTYPES, FLOAT_DTYPES, decode, encode
 
-ROBUST = [rule for rule in RULES if rule != "fedavg"]
+ROBUST = [rule for rule in RULE_NAMED if rule != "fedavg"]
 
 
 def round_of(folder, updates, dtype=np.float64):
@@ -174,7 +173,7 @@ def test_types_counters_buffers_and_frozen_layers_come_through(tmp_path, options
     assert encode(round_.tensors(round_.aggregate(**options).model), SALT) == encode(expected, SALT)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", RULE_NAMED)
 def test_updates_of_all_zeros_leave_the_model_as_it_was(tmp_path, rule):
     assert step(round_of(tmp_path, np.zeros((4, 3))), rule=rule, clip_norm=1.0).tobytes() == bytes(24)
 

@@ -11,7 +11,8 @@ from support.relay import relay
 from support.s3 import objects_in, overwrite
 from support.tensor_files import SALT, layout_of
 
-from chaincode.aggregation import RULES, Contribution, aggregate
+from chaincode.aggregation.combine import Contribution, aggregate
+from chaincode.aggregation.rules import RULES
 from fl_core.base.errors import BadInput, Unavailable
 from fl_core.store.api import FolderStore, MissingFile, WrongFile, configure_store, open_store
 from fl_core.store.s3_settings import bucket_at
@@ -166,7 +167,7 @@ def test_both_stores_aggregate_to_the_same_model(store, tmp_path, rule):
 
     def model(files):
         terms = [Contribution(files.put(encode(update, SALT)), 1 + place) for place, update in enumerate(updates)]
-        made = aggregate(files, layout_of(base), files.put(encode(base, SALT)), terms, context=b"", rule=rule)
+        made = aggregate(files, layout_of(base), files.put(encode(base, SALT)), terms, context=b"", rule=RULES[rule])
         return made, files.read(made.model)
 
     assert model(store) == model(FolderStore(tmp_path / "local"))

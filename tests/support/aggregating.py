@@ -6,7 +6,8 @@ import ml_dtypes
 import numpy as np
 from support.tensor_files import SALT, layout_of
 
-from chaincode.aggregation import Contribution, aggregate, correct
+from chaincode.aggregation.combine import Contribution, aggregate, correct
+from chaincode.aggregation.rules import RULE_NAMED
 from fl_core.store.api import FolderStore
 from fl_core.tensors.tensor_file import DTYPES, decode, encode, update_layout
 
@@ -50,9 +51,9 @@ class Round:
     def path(self, digest):
         return self.store.folder / digest.hex()
 
-    def aggregate(self, contributions=None, context=b"round", **options):
+    def aggregate(self, contributions=None, context=b"round", rule="fedavg", **options):
         given = self.contributions if contributions is None else contributions
-        return aggregate(self.store, self.layout, self.base, given, context=context, **options)
+        return aggregate(self.store, self.layout, self.base, given, context=context, rule=RULE_NAMED[rule], **options)
 
     def correct(self, terms, context=b"request", **options):
         return correct(self.store, self.layout, self.base, terms, context=context, **options)

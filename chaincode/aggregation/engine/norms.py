@@ -1,4 +1,4 @@
-"""Measures the norms of updates and the distances between them, for clipping and Krum (Blanchard et al., 2017).
+"""Measures the norms of updates and the distances between them, for clipping and for rules that choose.
 
 Each block of an update is rounded to small whole numbers, so that every partial sum of their products is exact and no
 order of adding, BLAS's included, can change it. The blocks are then added one by one, in order. Each block of each
@@ -40,21 +40,6 @@ def clip_factor(square: float, clip_norm: float) -> float:
     """Returns the factor that brings an update's norm down to the bound: 1 if it is within it."""
     norm = math.sqrt(square)
     return clip_norm / norm if 0 < clip_norm < norm else 1.0
-
-
-def krum_order(pairs: np.ndarray, outliers: int) -> list[int]:
-    """Ranks the updates by Krum's score, best first, from their summed `products`. A tie goes to the earlier."""
-    own = pairs.diagonal()
-    with np.errstate(all="ignore"):  # float64 updates can be infinitely far apart
-        distances = np.add.outer(own, own) - 2 * pairs
-        distances[np.isnan(distances)] = np.inf
-        np.fill_diagonal(distances, np.inf)
-        # With fewer neighbours than there are outliers, those could vouch for each other alone.
-        neighbours = max(len(own) - outliers - 2, outliers)
-        scores = np.zeros(len(own))
-        for nearest in np.sort(np.maximum(distances, 0)).T[:neighbours]:
-            scores += nearest
-    return [int(place) for place in np.argsort(scores, kind="stable")]
 
 
 def _rounded(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

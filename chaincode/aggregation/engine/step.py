@@ -13,9 +13,6 @@ import numpy as np
 from fl_core.tensors.layout import TensorSpec
 from fl_core.tensors.tensor_file import FLOAT_DTYPES
 
-# Below this, a whole weight times a float32 is exact in float64.
-MAX_WEIGHT = 2**29
-
 # Sums are taken this much smaller, by a power of two, so that the largest float64 updates cannot overflow.
 _SCALE = 2.0**-64
 
@@ -36,17 +33,17 @@ class Rows:
         return self.fill([np.empty(self.length, self.dtype)] * self.count)
 
     def table(self) -> np.ndarray:
-        # Rows that are a power of two apart would compete for the same lines of the cache.
         """Returns all the rows side by side, without their weights."""
+        # Rows that are a power of two apart would compete for the same lines of the cache.
         table = np.empty((self.count, self.length + 16), self.dtype)[:, : self.length]
         return table[: sum(1 for _ in self.fill(table))]
 
 
 # From the rows, of which there may be none, and their length, to that stretch of the step in float64.
-Rule = Callable[[Rows, int], np.ndarray]
+Step = Callable[[Rows, int], np.ndarray]
 
 
-def fedavg(rows: Weighted, length: int) -> np.ndarray:
+def mean(rows: Weighted, length: int) -> np.ndarray:
     total, weight = _scaled_sum(rows, length)
     return np.divide(total, (weight or 1.0) * _SCALE, out=total)
 

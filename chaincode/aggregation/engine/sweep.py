@@ -20,7 +20,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from chaincode.aggregation.engine import norms
-from chaincode.aggregation.engine.step import Rows, Rule, shrink, take_step
+from chaincode.aggregation.engine.step import Rows, Step, shrink, take_step
 from chaincode.aggregation.engine.verified_reader import Reader, Source
 from fl_core.store.api import Store
 from fl_core.tensors.layout import Layout, TensorSpec
@@ -75,7 +75,7 @@ class Survey:
     """Holds the measurements of a round's updates, and the faults of those that cannot be used."""
 
     salts: dict[bytes, bytes]  # by the digests of the usable updates, in order
-    sums: np.ndarray  # of `geometry.squares` or `geometry.products`, for the same updates
+    sums: np.ndarray  # of `norms.squares` or `norms.products`, for the same updates
     faults: dict[bytes, str]
 
 
@@ -114,7 +114,7 @@ def sweep(
     layout: Layout,
     base: bytes,
     terms: Sequence[Term],
-    rule: Rule,
+    rule: Step,
     *,
     side_by_side: bool = False,
     parameters_only: bool = False,
@@ -155,7 +155,7 @@ def survey(store: Store, layout: Layout, digests: Iterable[bytes], *, pairs: boo
     return Survey(salts, sums[np.ix_(*[usable] * sums.ndim)], faults)
 
 
-def _without_counters(measure: Rule, stripe: _Stripe, rows: Rows) -> np.ndarray:
+def _without_counters(measure: Step, stripe: _Stripe, rows: Rows) -> np.ndarray:
     """Measures a stripe with its counts of batches zeroed: a site's size would outweigh all that it learnt."""
     counters = [
         piece.in_stripe

@@ -1,4 +1,4 @@
-"""Computes the trimmed mean of each weight (Yin et al., 2018), and the median, which trims all but the middle.
+"""The trimmed mean of each weight (Yin et al., 2018).
 
 Sorting only compares, so its result does not depend on how it is done. Zeros of either sign may change places, but a
 sum that starts from +0 is the same either way.
@@ -7,30 +7,40 @@ sum that starts from +0 is the same either way.
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
-import numpy as np
+from chaincode.aggregation.rule import Rule
 
-from chaincode.aggregation.engine.step import Rows, fedavg
+if TYPE_CHECKING:
+    import numpy as np
+
+    from chaincode.aggregation.engine.step import Rows
 
 # Up to this many updates, comparing whole rows is quicker than sorting each weight's few values.
 MAX_NETWORK = 64
 _CACHED_VALUES = 1 << 20
 
 
-def trimmed_mean(rows: Rows, length: int, *, cut: int) -> np.ndarray:
+def trimmed_mean(rows: "Rows", cut: int) -> "np.ndarray":
     """Returns each weight's mean after dropping `cut` values from each end, which must leave some."""
-    table, step = rows.table(), np.zeros(length)
+    import numpy as np
+
+    from chaincode.aggregation.engine.step import mean
+
+    table, length, step = rows.table(), rows.length, np.zeros(rows.length)
     if not rows.count:
         return step
     width = math.ceil(length / math.ceil(table.size / _CACHED_VALUES))
     for start in range(0, length, width):
         ranked = _ranked(table[:, start : start + width])[cut : rows.count - cut]
-        step[start : start + width] = fedavg(((1.0, values) for values in ranked), len(ranked[0]))
+        step[start : start + width] = mean(((1.0, values) for values in ranked), len(ranked[0]))
     return step
 
 
-def _ranked(table: np.ndarray) -> Sequence[np.ndarray]:
+def _ranked(table: "np.ndarray") -> Sequence["np.ndarray"]:
     """Sorts each column, and returns the rows from lowest to highest. Overwrites the table."""
+    import numpy as np
+
     if len(table) > MAX_NETWORK:
         columns = np.ascontiguousarray(table.T)
         columns.sort()
@@ -55,3 +65,6 @@ def _merge_exchange(count: int) -> Iterator[tuple[int, int]]:
         yield from ((low, low + stride) for low in range(count - stride) if not low & stride)
         for distance in (wider - stride for wider in strides if wider > stride):
             yield from ((low, low + distance) for low in range(count - distance) if low & stride)
+
+
+RULE = Rule("trimmed_mean", 2, settings=("outliers",), combine=trimmed_mean)

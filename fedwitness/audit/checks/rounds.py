@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence, Set
 
+from chaincode.aggregation.rules import RULES
 from chaincode.crypto import accumulator
 from chaincode.erasure import lineage
+from chaincode.erasure.methods import METHODS
 from chaincode.rounds import lifecycle
 from chaincode.rounds.close import job_of
 from chaincode.rounds.jobs import compute, files_of
@@ -17,13 +19,8 @@ from fl_core.store.packed import require_intact
 TASKS = {
     pb.Round.INITIAL: "initial model",
     pb.Round.TRAIN: "training",
-    pb.Round.RETRAIN: "retraining",
     pb.Round.REOPENED: "training, reopened for a leaver",
-    pb.Round.SCALE: "unlearning by scaling",
-    pb.Round.SUBTRACT: "unlearning by subtraction",
-    pb.Round.RAPID_RETRAIN: "rapid retraining",
-    pb.Round.CALIBRATE: "FedEraser's calibration",
-}
+} | {method.purpose: method.task for method in METHODS.values()}
 
 
 def check_round(evidence: Evidence, round_: pb.Round) -> list[CheckResult]:
@@ -38,7 +35,7 @@ class _Checks:
         self._evidence, self._records, self._round = evidence, evidence.state(), round_
 
     def run(self) -> list[CheckResult]:
-        round_, trained = self._round, self._round.purpose not in lineage.CORRECTIONS
+        round_, trained = self._round, not self._round.corrects
         if not round_.number:
             digests = [self._records.federation.charter.definition, round_.model]
             with self._evidence.files(digests) as store:
@@ -66,7 +63,7 @@ class _Checks:
 
     def _model(self) -> list[CheckResult]:
         round_, job = self._round, job_of(self._records, self._round)
-        summed = {job.base_model, *(entry.update for entry in job.inputs if entry.weight or job.correction)}
+        summed = {job.base_model, *(entry.update for entry in job.inputs if entry.weight)}
         digests = [job.definition, job.base_model, *files_of(job)]
         digests += [round_.model] if round_.model else []
         with self._evidence.files(digests) as store:
@@ -123,8 +120,8 @@ class _Checks:
 
 
 def _rule_of(round_: pb.Round) -> str:
-    """Names the round's aggregation rule and its settings, unless it is plain FedAvg."""
-    named = [pb.Aggregation.Name(round_.aggregation).lower()] if round_.aggregation != pb.FEDAVG else []
+    """Names the round's aggregation rule and its settings, unless they are the default."""
+    named = [RULES[round_.aggregation].name] if round_.aggregation else []
     named += [f"{field.name} {value:g}" for field, value in round_.robustness.ListFields()]
     return f" ({', '.join(named)})" if named else ""
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from chaincode.erasure import lineage
+from chaincode.erasure.methods import METHODS
 from chaincode.state import LedgerState, statement_of
 from chaincode.verdict_text import DOUBTS, figures_of, verdict_name
 from fedwitness.audit.checks.examination import Case, Examination
@@ -128,7 +129,7 @@ def _request(examination: Examination, case: Case) -> schema.Request:
             "overdue": is_overdue(case),
             "operator_knew_of_marking": bool(request.noticed_ms),
             "covered_rounds": list(request.rounds),
-            "method": pb.Unlearning.Name(attempt.method).lower() if attempt.method else None,
+            "method": METHODS[attempt.method].name if attempt.method else None,
             "verdict": verdict_name(verdict),
             "model_round": verdict.model_round,
             "model": verdict.model.hex(),

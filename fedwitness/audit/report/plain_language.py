@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from chaincode.erasure.methods import METHOD_NAMED
 from fedwitness.audit.check_result import counted, spans
 from fedwitness.audit.report import schema
 
@@ -24,18 +25,6 @@ LAW = (
     "taken, and permits an extension, which the ledger does not record. Article 19 concerns telling recipients. "
     "This report is evidence; it does not say that anyone has complied with any law."
 )
-_METHODS = {
-    "retrain": "The operator went back to the newest model that owed nothing to those contributions, for the "
-    "federation to train it again from there.",
-    "rapid_retrain": "The operator went back to the newest model that owed nothing to those contributions, for the "
-    "federation to train it again from there, in fewer rounds of a faster method.",
-    "federaser": "The operator chose an approximate method: going back to before those contributions and training "
-    "again briefly, in steps as long as the others' stored contributions, which the participant had influenced.",
-    "scale": "The operator chose an approximate method: shrinking the participant's contributions and enlarging "
-    "the others'.",
-    "subtract": "The operator chose an approximate method: subtracting the participant's stored contributions.",
-    None: "The ledger shows no unlearning.",
-}
 
 
 def when(moment: datetime) -> str:
@@ -55,7 +44,7 @@ def asked(request: schema.Request) -> str:
 
 
 def done(request: schema.Request, deletion: schema.Check | None) -> str:
-    said = [_METHODS[request.method]]
+    said = [METHOD_NAMED[request.method].plain if request.method else "The ledger shows no unlearning."]
     if request.deletion:
         files = f"{counted(request.deletion.models, 'model')} and {counted(request.deletion.updates, 'contribution')}"
         kept = deletion and deletion.status == "failed"

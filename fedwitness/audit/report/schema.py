@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
+from chaincode.erasure.methods import METHOD_NAMED
+
 Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2})+$")]
 Time = Annotated[datetime, AwareDatetime]
 Number = Annotated[int, Field(ge=0, lt=2**63)]
@@ -113,7 +115,7 @@ class Request(Part):
     overdue: bool
     operator_knew_of_marking: bool
     covered_rounds: list[int]
-    method: Literal["retrain", "rapid_retrain", "scale", "subtract", "federaser"] | None
+    method: Literal[*METHOD_NAMED] | None  # type: ignore[valid-type]
     verdict: Literal[
         "PENDING",
         "FORGOTTEN",

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from chaincode.contract import endorser
-from chaincode.erasure.methods.fast_retraining import ORDINARY
+from chaincode.erasure.lineage import ORDINARY
 from chaincode.federation_yaml import Settings
 from chaincode.rounds.lifecycle import is_selected
 from chaincode.state import LedgerState

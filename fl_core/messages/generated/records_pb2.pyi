@@ -509,7 +509,7 @@ class RoundNumber(_message.Message):
     def __init__(self, round: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("definition", "base_model", "context", "aggregation", "correction", "inputs", "calibration", "robustness")
+    __slots__ = ("definition", "base_model", "context", "aggregation", "purpose", "inputs", "robustness")
     class Input(_message.Message):
         __slots__ = ("update", "weight", "coefficient", "clip_norm", "stored")
         UPDATE_FIELD_NUMBER: _ClassVar[int]
@@ -527,19 +527,17 @@ class Job(_message.Message):
     BASE_MODEL_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
     AGGREGATION_FIELD_NUMBER: _ClassVar[int]
-    CORRECTION_FIELD_NUMBER: _ClassVar[int]
+    PURPOSE_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
-    CALIBRATION_FIELD_NUMBER: _ClassVar[int]
     ROBUSTNESS_FIELD_NUMBER: _ClassVar[int]
     definition: bytes
     base_model: bytes
     context: bytes
     aggregation: Aggregation
-    correction: bool
+    purpose: Round.Purpose
     inputs: _containers.RepeatedCompositeFieldContainer[Job.Input]
-    calibration: bool
     robustness: Robustness
-    def __init__(self, definition: _Optional[bytes] = ..., base_model: _Optional[bytes] = ..., context: _Optional[bytes] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., correction: bool = ..., inputs: _Optional[_Iterable[_Union[Job.Input, _Mapping]]] = ..., calibration: bool = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ...) -> None: ...
+    def __init__(self, definition: _Optional[bytes] = ..., base_model: _Optional[bytes] = ..., context: _Optional[bytes] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., purpose: _Optional[_Union[Round.Purpose, str]] = ..., inputs: _Optional[_Iterable[_Union[Job.Input, _Mapping]]] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ("model", "accumulators", "left_out")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from chaincode.aggregation.rules import RULE_NAMED
 from fedwitness.lab.data import catalogue
 from fedwitness.lab.experiments import erasure
 from fl_core.terminal.command import Command, json_option, new_file, show
@@ -26,12 +27,7 @@ from fl_core.terminal.command import Command, json_option, new_file, show
     help="With 20 leavers, 5-sites takes about 15 minutes of one core, 10-of-100 about 45, and quick about 2.",
 )
 @click.option("--model", type=click.Choice(["lenet5", "lstm", "mlp"]), help="In place of the data set's own.")
-@click.option(
-    "--aggregation",
-    type=click.Choice(["fedavg", "median", "trimmed_mean", "krum", "multi_krum"]),
-    default="fedavg",
-    show_default=True,
-)
+@click.option("--aggregation", type=click.Choice(list(RULE_NAMED)), default="fedavg", show_default=True)
 @click.option("--clip-norm", type=click.FloatRange(1e-12, 1e12), help="As in federation.yaml.")
 @click.option("--leavers", type=click.IntRange(1, 10_000), default=20, show_default=True)
 @click.option("--long/--no-long", default=True, help="Whether three of the leavers also face 200 more rounds.")

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 
+from chaincode.aggregation.rules import RULES
 from chaincode.erasure.lineage import line
 from chaincode.rounds.close import job_of
 from chaincode.rounds.jobs import compute
@@ -34,7 +35,7 @@ def less_marked_updates(simulation: Simulation, request: pb.Request) -> bytes:
     for round_ in _since_mark(simulation, request):
         if (update := state.updates.get(round_.number, request.participant)) is None:
             continue
-        if round_.aggregation == pb.FEDAVG and not round_.robustness.clip_norm:
+        if RULES[round_.aggregation].is_mean and not round_.robustness.clip_norm:
             terms.append((-update.weight / round_.total_weight, stored(simulation, update)))
         else:
             others = [

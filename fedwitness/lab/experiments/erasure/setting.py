@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from chaincode.aggregation.rules import RULE_NAMED
 from fedwitness.lab.data.catalogue import KNOWN
 from fl_core.base.errors import BadInput
 
@@ -36,7 +37,7 @@ class Setting:
         """
         if clip_norm and math.isnan(clip_norm):
             raise BadInput("--clip-norm must be a number, such as 1.5")
-        if aggregation == "fedavg" and not clip_norm:
+        if RULE_NAMED[aggregation].is_mean and not clip_norm:
             return self
         return replace(self, aggregation=aggregation, clip_norm=clip_norm, training_on=(2, 10), long_trials=0)
 

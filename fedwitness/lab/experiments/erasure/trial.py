@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from chaincode.aggregation.rules import RULE_NAMED
 from chaincode.crypto.statistics import fisher_p
 from chaincode.rounds.lifecycle import is_selected
 from chaincode.watermark import coin, hypothesis_test
@@ -57,7 +58,7 @@ def face_servers(world: World, site: int, delays: Sequence[int]) -> tuple[dict[s
         }
         servers[RETRAINING] = judge(retrained, site)
         right = _probes_right(retrained, site)
-    for method in HONEST[1:] if world.settings.aggregation == "fedavg" else ():
+    for method in HONEST[1:] if RULE_NAMED[world.settings.aggregation].is_mean else ():
         with world.copy(unlearning=method) as corrected:
             unlearn(corrected, site)
             servers[method] = judge(corrected, site)

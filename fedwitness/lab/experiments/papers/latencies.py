@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from chaincode.aggregation import Contribution, aggregate
+from chaincode.aggregation.combine import Contribution, aggregate
 from chaincode.crypto import accumulator
 from fl_core.store.api import open_store
 from fl_core.tensors import tensor_file

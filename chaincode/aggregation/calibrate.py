@@ -4,16 +4,16 @@ Norms are exact, and the rest is single IEEE 754 operations in digest order, so 
 Memory is about five models, however many updates there are.
 """
 
-import hashlib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from chaincode.aggregation import MALFORMED, NOT_FINITE, Aggregate, derive_salt
+from chaincode.aggregation.combine import Aggregate, derive_salt, publish_if
 from chaincode.aggregation.engine import norms
 from chaincode.aggregation.engine.step import Rows, take_step
+from chaincode.aggregation.engine.sweep import MALFORMED, NOT_FINITE
 from fl_core.store.api import Store
 from fl_core.tensors.layout import Layout
 from fl_core.tensors.tensor_file import FLOAT_DTYPES, MalformedTensors, decode, encode, update_layout
@@ -66,7 +66,7 @@ def calibrate(
         for spec in layout:
             take_step(model[spec.name].reshape(-1), steps[spec.name] / float(sum(used.values())), spec)
     file = encode(model, derive_salt(b"fedwitness/calibration-salt/v1\0", context, salts))
-    return Aggregate(store.put(file) if publish else hashlib.sha256(file).digest(), tuple(used), left_out)
+    return Aggregate(publish_if(publish, store, file), tuple(used), left_out)
 
 
 def _factors(
