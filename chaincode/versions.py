@@ -16,6 +16,7 @@ class Version:
 
     number: int
     fields_below: int  # it knows the fields and enum values of records.proto whose numbers are below this
+    commits_to_records: bool = False  # a partial request may commit to the list of its records
     # A verdict waits for the deletion and the retraining, takes no one party's word, and outlives later attempts.
     one_answer: bool = False
     # A recheck must be possible: within the number of probes, and of a model that is not retired.
@@ -28,6 +29,7 @@ V1 = Version(1, fields_below=100)
 V2 = Version(
     2,
     fields_below=1000,
+    commits_to_records=True,
     one_answer=True,
     checks_rechecks=True,
     keeps_receipts=True,

@@ -1,6 +1,7 @@
 """The `fl-node` command, which a site runs."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,14 @@ from fl_nodes.options import setup_from, setup_options
 node_dir = dir_option("node", "The node's folder, which holds its keys.")
 invite_option = click.option("--invite", type=existing_file, help="The operator's invite. Needed only until enrolled.")
 request_option = click.option("--request", "prefix", default="", metavar="ID", help="Which request, if not the latest.")
+
+
+def _asking(yes: bool) -> Callable[[str], None]:
+    def confirm(question: str) -> None:
+        if not yes:
+            click.confirm(question, abort=True, err=True)
+
+    return confirm
 
 
 @click.group(cls=Group)
@@ -158,18 +167,38 @@ def leave(
     if now and mark:
         raise click.UsageError("--now skips the watermark that --mark asks for; give one of them")
 
-    def confirm(question: str) -> None:
-        if not yes:
-            click.confirm(question, abort=True, err=True)
-
     def say(line: str) -> None:
         click.echo(line, err=as_json)
 
     seconds = 0 if now else 60 * minutes
-    which = command.leave(NodeFolder(folder), records, seconds, output, confirm, say, mark=mark).hex()
+    which = command.leave(NodeFolder(folder), records, seconds, output, _asking(yes), say, mark=mark).hex()
     told = f"is in {output}; give it to an auditor for `audit record`" if output else "is on the ledger"
     text = f"Erasure request {which} {told}.\nCheck on it with `fl-node verify-unlearning`."
     show({"request": which, "recorded": output is None}, text, as_json)
+
+
+@main.command("export-erased")
+@node_dir
+@click.option("-o", "--output", type=new_file, required=True, help="The file to write.")
+def export_erased(folder: Path, output: Path) -> None:
+    """Write what was erased here, for a restored or a new folder of this site."""
+    from fl_nodes.commands import erased_records
+    from fl_nodes.journal import NodeFolder
+
+    count = erased_records.export_erased(NodeFolder(folder), output)
+    click.echo(f"Wrote {output}, for {count:,} records. It can tell who they are, so keep it as you keep the data.")
+
+
+@main.command("import-erased")
+@node_dir
+@click.argument("files", nargs=-1, type=existing_file)
+@click.option("--yes", is_flag=True, help="Do not ask about a request that commits to no list.")
+def import_erased(folder: Path, files: tuple[Path, ...], yes: bool) -> None:
+    """Give this node the records that were erased without it: .erased files, or the lists that `leave` had."""
+    from fl_nodes.commands import erased_records
+    from fl_nodes.journal import NodeFolder
+
+    erased_records.import_erased(NodeFolder(folder), files, _asking(yes), click.echo)
 
 
 @main.command("verify-unlearning")

@@ -19,6 +19,7 @@ from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.signing import M, encode
 
 FORMAT = 1
+_LIST = "list "  # starts the name under which a request's list of records is kept
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS kept (name TEXT PRIMARY KEY, value BLOB);
 CREATE TABLE IF NOT EXISTS turns (
@@ -114,7 +115,10 @@ class NodeFolder:
         except sqlite3.OperationalError as error:
             raise self._cannot_write(error) from None
         except sqlite3.DatabaseError as error:
-            raise BadInput(f"{self._journal} cannot be read: {error}; restore it from a backup") from None
+            raise BadInput(
+                f"{self._journal} cannot be read: {error}. Restore it from a backup; the node then asks for the lists "
+                "of any records that were erased since"
+            ) from None
         if found > FORMAT:
             raise BadInput(f"{self.path} has format {found}, and this release reads {FORMAT}; upgrade fedwitness")
         return db
@@ -180,7 +184,7 @@ class NodeFolder:
 
     def save_options(self, number: int, options: api.ErasureOptions, forget: Iterable[bytes] = ()) -> None:
         with self._transaction():
-            self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(each,) for each in forget])
+            self._add_forgotten(forget)
             self._db.execute(
                 "INSERT INTO leavings VALUES (?1, ?2, x'') ON CONFLICT (number) DO UPDATE SET intent = ?2",
                 (number, encode(options)),
@@ -195,11 +199,27 @@ class NodeFolder:
     def forget(self, fingerprints: Iterable[bytes]) -> None:
         """Adds to the list of erased records."""
         with self._transaction():
-            self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(each,) for each in fingerprints])
+            self._add_forgotten(fingerprints)
 
     def forgotten(self) -> set[bytes]:
         """Returns the fingerprints of every record that was erased here."""
         return {fingerprint for (fingerprint,) in self._db.execute("SELECT * FROM forgotten")}
+
+    def keep_list(self, listed: api.ErasedRecords.List) -> None:
+        """Stores the list of one request, and takes its records out of use."""
+        with self._transaction():
+            self._add_forgotten(listed.fingerprints)
+            self._db.execute("REPLACE INTO kept VALUES (?, ?)", (_LIST + listed.request.hex(), encode(listed)))
+
+    def has_list(self, request: bytes) -> bool:
+        return self._db.execute("SELECT 1 FROM kept WHERE name = ?", [_LIST + request.hex()]).fetchone() is not None
+
+    def lists(self) -> list[api.ErasedRecords.List]:
+        rows = self._db.execute("SELECT value FROM kept WHERE name GLOB ? ORDER BY name", [_LIST + "*"])
+        return [api.ErasedRecords.List.FromString(value) for (value,) in rows]
+
+    def _add_forgotten(self, fingerprints: Iterable[bytes]) -> None:
+        self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(each,) for each in fingerprints])
 
     def _write(self, statement: str, *values: object) -> None:
         with self._transaction():

@@ -8,6 +8,7 @@ import math
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING
@@ -25,6 +26,7 @@ from fl_core.tensors import tensor_file
 from fl_nodes import inclusion
 from fl_nodes.client.link import fetch
 from fl_nodes.client.session import LedgerView, Membership
+from fl_nodes.erasure import erased_lists
 from fl_nodes.erasure.leaver import Leaver
 from fl_nodes.journal import ErasureStage, Turn
 
@@ -42,14 +44,17 @@ class State(Enum):
     TRAINING = auto()  # a round is open or due
     FINISHED = auto()  # until an erasure or an amendment calls for more rounds
     REVOKED = auto()
+    DEPARTED = auto()  # the ledger has a full erasure in its name
 
 
+_OUT = {State.REVOKED, State.DEPARTED}
 TRANSITIONS = {
-    State.STARTING: {State.WAITING, State.TRAINING, State.FINISHED, State.REVOKED},
-    State.WAITING: {State.TRAINING, State.FINISHED, State.REVOKED},
-    State.TRAINING: {State.WAITING, State.FINISHED, State.REVOKED},
-    State.FINISHED: {State.TRAINING, State.REVOKED},
-    State.REVOKED: set(),
+    State.STARTING: {State.WAITING, State.TRAINING, State.FINISHED, *_OUT},
+    State.WAITING: {State.TRAINING, State.FINISHED, *_OUT},
+    State.TRAINING: {State.WAITING, State.FINISHED, *_OUT},
+    State.FINISHED: {State.TRAINING, *_OUT},
+    State.REVOKED: {State.DEPARTED},
+    State.DEPARTED: set(),
 }
 
 
@@ -81,6 +86,8 @@ class Participant:
         self._unsent: tuple[Turn, pb.Signed, bytes] | None = None  # kept while the gateway is away
         self._model = (b"", b"")  # the last one fetched, by digest
         self._erasure_seen = self._erasure_number()
+        self._lacks_lists = False  # so it takes no turns
+        self._alone_since: int | None = None  # any update in its name after this round should be its own
 
     @property
     def has_left(self) -> bool:
@@ -102,7 +109,7 @@ class Participant:
         if self.has_left:
             return time.sleep(_RETRY_MS[0] / 1000 if self.setback else 0)
         interest, link = self.interest(), self.member.link
-        fresh = self.state is State.STARTING or self._erasure_seen != self._erasure_number()
+        fresh = self.state is State.STARTING or self._has_own_news()
         self._erasure_seen = self._erasure_number()
         endorsed = link.read(interest.ask) if fresh else link.watch(interest, lambda: self._interrupted() or until())
         if endorsed.envelope:
@@ -117,6 +124,7 @@ class Participant:
         self.setback = None
         try:
             if leaver:
+                self._hear_before_signing(leaver)
                 leaver.attend()
         except (Unavailable, Refused) as problem:
             # A try that meets a limit takes seconds, which must stay a small part of the node's time.
@@ -140,9 +148,11 @@ class Participant:
         """Verifies the ledger's answer, settles the last turn, and takes the next if there is one."""
         view = self.member.verify_view(interest.ask, endorsed)
         turn, mine = self._folder.turn(interest.ask.round), view.rounds.get(interest.ask.round)
+        self._refuse_twin(view, turn)
         if turn and mine and has_ended(mine):
             self._settle(view, mine, turn)
         self._enter(view)
+        self._check_lists(view)
         if leaver := self._leaver(ErasureStage.MARKING):
             leaver.keep_training_going(view)
         if self.has_yet_to_file:
@@ -151,8 +161,50 @@ class Participant:
         if round_.status == pb.Round.OPEN and is_selected(round_, self.member.id) and not self.has_left:
             turn = self._folder.turn(round_.number)
             if round_.number > self._done_with and not view.reply.answered and not (turn and turn.receipt):
-                self._take_turn(view, round_)
+                if self._lacks_lists:
+                    self._say(f"round {round_.number}: no turn taken, for want of `fl-node import-erased`")
+                else:
+                    self._take_turn(view, round_)
             self._done_with = round_.number
+
+    def _refuse_twin(self, view: LedgerView, turn: Turn | None) -> None:
+        """Stops if the ledger has an update in this node's name that another process made while this one ran."""
+        last = view.head.last_round
+        if self._alone_since is None:
+            # An earlier run of this node may have sent an update in the round that is open as it starts.
+            had_begun = view.reply.answered or self._folder.turn(last)
+            self._alone_since = last if had_begun else last - 1
+        unmade = view.reply.answered and last > self._alone_since and not self._folder.turn(last)
+        beaten = turn and turn.round > self._alone_since and inclusion.recorded_digest(view, turn) != turn.digest
+        if unmade or beaten:
+            raise Failed(
+                f"the ledger has an update in this node's name that it did not make, so a copy of {self._folder.path} "
+                "is running somewhere else. This one has stopped. If you know of no copy, its key has been stolen: "
+                "ask the operator to revoke it"
+            )
+
+    def _check_lists(self, view: LedgerView) -> None:
+        """Stops training while the folder lacks the list of a request in its name, and resumes once it has it."""
+        erased_lists.hear(self.member, view)
+        lacking = erased_lists.missing(self._folder)
+        if lacking and not self._lacks_lists:
+            self._say(erased_lists.describe(lacking))
+        if self._lacks_lists and not lacking:
+            self._say("this node has the lists that it lacked, and trains again")
+            self._unsent, self._done_with = None, 0
+        self._lacks_lists = bool(lacking)
+        erasure = self._folder.erasure()
+        if lacking and erasure and erasure.stage is ErasureStage.MARKING:
+            erasure.options.give_up_ms = 0  # marking takes turns
+            self._folder.save_options(erasure.number, erasure.options)
+
+    def _hear_before_signing(self, leaver: Leaver) -> None:
+        """Asks whether the rules now let a partial request commit to its records. No request waits for the answer."""
+        erasure = self._folder.erasure()
+        goes_online = erasure and erasure.options.partial and not erasure.options.offline
+        if goes_online and leaver.must_sign and not erased_lists.can_commit(self._folder):
+            with suppress(Unavailable, Refused):
+                erased_lists.hear(self.member, self.member.read())
 
     def _settle(self, view: LedgerView, round_: pb.Round, turn: Turn) -> None:
         def answer(inputs: np.ndarray) -> list[int]:
@@ -228,7 +280,9 @@ class Participant:
     def _enter(self, view: LedgerView) -> None:
         """Moves to the state that the ledger shows, and says so if there is nothing to do in it."""
         state = State.FINISHED if view.head.last_round else State.WAITING
-        if view.reply.participant.revoked_ms:
+        if view.reply.participant.departed:
+            state = State.DEPARTED
+        elif view.reply.participant.revoked_ms:
             state = State.REVOKED
         elif not is_idle(view.federation, view.head):
             state = State.TRAINING
@@ -254,4 +308,9 @@ class Participant:
 
     def _interrupted(self) -> bool:
         retry = self.setback is not None and self._clock() >= self.setback.retry_ms
-        return retry or self.has_yet_to_file or self._erasure_seen != self._erasure_number()
+        return retry or self.has_yet_to_file or self._has_own_news()
+
+    def _has_own_news(self) -> bool:
+        """Returns whether another command has begun an erasure in the folder, or given it the lists that it lacked."""
+        has_lists_now = self._lacks_lists and not erased_lists.missing(self._folder)
+        return has_lists_now or self._erasure_seen != self._erasure_number()

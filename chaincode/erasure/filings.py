@@ -64,6 +64,8 @@ def draft_request(state: LedgerState, signed: pb.Signed, time_ms: int) -> pb.Req
     participant = state.participants[decode(pb.ErasureRequest, signed.body).participant]
     asked = verify(pb.ErasureRequest, signed, participant.key)
     state.require_ours(asked.federation)
+    if asked.records and not (asked.partial and len(asked.records) == 32):
+        raise Refused("only a partial request commits to records, and by 32 bytes")
     if asked.HasField("mark"):
         check_mark(state, participant.id, asked.mark)
     numbers = range(1, state.head.last_round + 1)

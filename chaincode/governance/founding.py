@@ -98,6 +98,7 @@ def _check(rules: pb.Rules) -> None:
         or not 0 < rules.max_examples < MAX_WEIGHT
         or not 0 < rules.alpha_ppm <= MAX_ALPHA_PPM
         or rules.marking_rounds > MAX_MARKING_ROUNDS
+        or len(rules.config) not in (0, 32)
         or rules.aggregation not in RULES
         or not 0 <= rules.robustness.clip_norm < math.inf
         or rules.unlearning not in METHODS

@@ -73,7 +73,7 @@ def open_round(state: LedgerState, call: Call, which: pb.RoundNumber) -> None:
     if purpose is None or which.round != state.head.last_round + 1:
         raise Refused(f"round {which.round} is not due")
     round_ = begin(state, call, purpose)
-    round_.aggregation = rules.aggregation
+    round_.aggregation, round_.config = rules.aggregation, rules.config
     remaining = [each for each in state.participants.all() if may_be_selected(each)]
     count = rules.participants_per_round or len(remaining)
     draw = partial(select, federation.id, round_.number, round_.base_model, count=count)

@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 
 from fl_core.base.errors import BadInput
 from fl_core.base.files import write_private
-from fl_core.messages.generated.node_pb2 import ProbeFile
+from fl_core.messages.generated.node_pb2 import ErasedRecords, ProbeFile
 from fl_core.messages.signing import BadMessage, M, decode, encode
 
 MAX_BYTES = 32 << 20
@@ -24,9 +24,15 @@ def save(path: Path, message: Message) -> None:
     write_private(path, b"-----BEGIN %s-----\n%s-----END %s-----\n" % (label, body, label))
 
 
+def holds(path: Path, kind: type[Message]) -> bool:
+    """Returns whether a file has the opening line of such a message, whole or not."""
+    with path.open("rb") as file:
+        return b"-----BEGIN %s-----" % _label(kind) in file.read(MAX_BYTES)
+
+
 def load(path: Path, kind: type[M]) -> M:
     label = _label(kind)
-    limit = MAX_PROBE_BYTES if kind is ProbeFile else MAX_BYTES
+    limit = MAX_PROBE_BYTES if kind in (ProbeFile, ErasedRecords) else MAX_BYTES
     size = path.stat().st_size
     with path.open("rb") as file:
         text = file.read(max(size, MAX_BYTES) + 1) if size <= limit else b""  # a pipe has no size

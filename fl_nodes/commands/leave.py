@@ -1,5 +1,6 @@
 """Runs `fl-node leave`, whether or not `fl-node start` is running on the folder."""
 
+import hashlib
 import time
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from fl_core.base.errors import BadInput
 from fl_core.messages import armour
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
-from fl_core.messages.signing import request_id
+from fl_core.messages.signing import encode, request_id
 from fl_nodes.client.session import connected
 from fl_nodes.commands.start import Say, cached_learner, definition_in, finish_leaving, note_erased, read_records, run
+from fl_nodes.erasure import erased_lists
 from fl_nodes.erasure.leaver import NO_WATERMARK, describe_mark
 from fl_nodes.journal import Erasure, ErasureStage, NodeFolder
-from fl_nodes.participant import Participant
+from fl_nodes.participant import Participant, State
 
 SHOWS_RECORDS = (
     "This federation's watermark is made from single records, slightly changed, and its test shows them to the "
@@ -54,10 +56,27 @@ def leave(
         what = "those records" if forget else "this site, which cannot rejoin,"
         confirm(f"Ask for {what} to be erased from the federation's models?")
     begin_erasure(folder, forget, marking_seconds=marking_seconds, offline=bool(output), time_ms=now_ms(), mark=mark)
-    request = carry_out(folder, say).progress.request
+    try:
+        request = carry_out(folder, say).progress.request
+    finally:
+        if record_list:
+            _save_beside(record_list, folder, say)
     if output:
         armour.save(output, pb.Filing(request=request))
     return request_id(request)
+
+
+def _save_beside(record_list: Path, folder: NodeFolder, say: Say) -> None:
+    """Saves the erased records outside the node's folder, so that they do not share its fate."""
+    erased, source = erased_lists.exported(folder), record_list.resolve()
+    # Named by its contents, so that it never replaces a file with lists that this folder lacks.
+    path = source.with_name(f"{source.name}.{hashlib.sha256(encode(erased)).hexdigest()[:8]}.erased")
+    try:
+        armour.save(path, erased)
+    except OSError as error:
+        say(f"{path} cannot be written ({error}). Run `fl-node export-erased -o FILE`, and keep that file.")
+    else:
+        say(f"Keep {path} apart from the node's folder. An older backup of the folder cannot train without it.")
 
 
 def fingerprints_of(folder: NodeFolder, record_list: Path, say: Say) -> set[bytes]:
@@ -122,7 +141,9 @@ def carry_out(folder: NodeFolder, say: Say) -> Erasure:
         while not is_signed():
             try:
                 with folder.running:
-                    run(participant, say, is_signed)
+                    run(participant, say, lambda: is_signed() or participant.state is State.DEPARTED)
+                if not is_signed():
+                    raise BadInput("this site has already left, by a request that was made elsewhere")
             except Timeout:
                 doing = _describe_marking(folder.erasures()[-1])
                 if doing != shown:

@@ -25,6 +25,7 @@ from fl_nodes.client.session import federation_of, require_in_date, trust_root
 from fl_nodes.commands import start
 from fl_nodes.data import BadData, SiteData
 from fl_nodes.data.reader import shown
+from fl_nodes.erasure import erased_lists
 from fl_nodes.journal import NodeFolder
 from fl_nodes.ml.loaded_model import LoadedModel
 from fl_nodes.training.learner import Learner
@@ -51,6 +52,8 @@ def check(folder: NodeFolder, invite_file: Path | None, given: api.Setup) -> lis
     forgotten = cache(lambda: records().erased(start.forgotten_in(folder)))
     model = _attempt("model", lambda: _model(loaded_model(), setup))
     data = _attempt("data", lambda: _data(records(), start.definition_in(invite), setup, forgotten()))
+    if folder.is_enrolled and (lacking := erased_lists.missing(folder)):
+        data = PreflightResult("data", "failed", [erased_lists.describe(lacking)], 2)
     if model.exit_status or data.exit_status:
         step = PreflightResult("step", "skipped", ["it needs the model and the data"], 3)
     else:

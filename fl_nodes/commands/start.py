@@ -137,6 +137,10 @@ def _start(
                 finish_leaving(participant)
                 say("this node has left the federation; `fl-node verify-unlearning` checks that it was forgotten")
                 return _result("left", folder)
+            if participant.state is State.DEPARTED:
+                which = member.read().reply.participant.requests[-1].hex()
+                say(f"this site has left by request {which}, made elsewhere; `audit verify --request` has its verdict")
+                return _result("left", folder)
             if participant.state is State.REVOKED:
                 raise Failed("this participant has been revoked; `fl-node leave` still asks for its erasure")
             return _result("finished", folder)
@@ -295,7 +299,7 @@ def _is_out(participant: Participant) -> bool:
     """Returns whether the node takes no more part, and has no request that sending again could record."""
     resending = participant.setback is not None and isinstance(participant.setback.problem, Unavailable)
     has_gone = participant.has_left and not (participant.has_yet_to_file or resending)
-    return has_gone or participant.state is State.REVOKED
+    return has_gone or participant.state in (State.REVOKED, State.DEPARTED)
 
 
 def _has_finished(participant: Participant) -> bool:

@@ -7,6 +7,7 @@ from filelock import Timeout
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import load_key, pseudonym, public, request_id
+from fl_nodes.erasure import erased_lists
 from fl_nodes.journal import Erasure, ErasureStage, NodeFolder
 
 
@@ -30,6 +31,7 @@ def status_of(folder: NodeFolder) -> dict[str, Any]:
         "running": running,
         "data": folder.require(api.Setup).data,
         "records_erased": len(folder.forgotten()),
+        "lists_lacking": [request_id(signed).hex() for signed in erased_lists.missing(folder)],
         "turns": len(turns),
         "included": [turn.round for turn in turns if turn.proof],
         "not_included": {turn.round: turn.outcome for turn in turns if turn.outcome and not turn.proof},
@@ -55,4 +57,6 @@ def render(status: dict[str, Any]) -> str:
     for request in status["requests"]:
         kind = "partial" if request["partial"] else "full"
         lines.append(f"request      {request['id'] or 'not yet made'} ({kind} erasure): {request['state']}")
+    for which in status["lists_lacking"]:
+        lines.append(f"request      {which} is not known here: NOT TRAINING until `fl-node import-erased` has its list")
     return "\n".join(lines)

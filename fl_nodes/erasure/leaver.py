@@ -21,6 +21,7 @@ from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import request_id, sign
 from fl_nodes.client.session import LedgerView, Membership
+from fl_nodes.erasure import erased_lists
 from fl_nodes.journal import Erasure, ErasureStage
 from fl_nodes.watermark import TARGET_GAP, CannotMark, Pace, Probes
 from fl_nodes.watermark.schedule import gap_wanted, share_in
@@ -195,7 +196,7 @@ class Leaver:
             signed_ms=self._clock(),
             mark=mark if marked else None,
         )
-        progress.request.CopyFrom(sign(self._member.key, request))
+        progress.request.CopyFrom(erased_lists.sign_request(self._member, request))
         self._save()
 
     def _save(self) -> None:

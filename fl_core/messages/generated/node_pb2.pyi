@@ -65,12 +65,14 @@ class Interest(_message.Message):
     def __init__(self, ask: _Optional[_Union[_records_pb2.Ask, _Mapping]] = ..., done_with: _Optional[int] = ..., idleness: bool = ...) -> None: ...
 
 class Endorsed(_message.Message):
-    __slots__ = ("envelope", "waiting_for")
+    __slots__ = ("envelope", "waiting_for", "config")
     ENVELOPE_FIELD_NUMBER: _ClassVar[int]
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_FIELD_NUMBER: _ClassVar[int]
     envelope: bytes
     waiting_for: str
-    def __init__(self, envelope: _Optional[bytes] = ..., waiting_for: _Optional[str] = ...) -> None: ...
+    config: bytes
+    def __init__(self, envelope: _Optional[bytes] = ..., waiting_for: _Optional[str] = ..., config: _Optional[bytes] = ...) -> None: ...
 
 class FileRequest(_message.Message):
     __slots__ = ("digest",)
@@ -139,7 +141,7 @@ class ErasureOptions(_message.Message):
     def __init__(self, partial: bool = ..., give_up_ms: _Optional[int] = ..., offline: bool = ...) -> None: ...
 
 class ErasureProgress(_message.Message):
-    __slots__ = ("seed", "salt", "probes", "commitment", "commitment_round", "coin_model", "share", "turns", "marking_round", "mark", "shortfall", "request", "filed", "outcome", "passed_over", "list_secret")
+    __slots__ = ("seed", "salt", "probes", "commitment", "commitment_round", "coin_model", "share", "turns", "marking_round", "mark", "shortfall", "request", "filed", "outcome", "passed_over")
     SEED_FIELD_NUMBER: _ClassVar[int]
     SALT_FIELD_NUMBER: _ClassVar[int]
     PROBES_FIELD_NUMBER: _ClassVar[int]
@@ -155,7 +157,6 @@ class ErasureProgress(_message.Message):
     FILED_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     PASSED_OVER_FIELD_NUMBER: _ClassVar[int]
-    LIST_SECRET_FIELD_NUMBER: _ClassVar[int]
     seed: bytes
     salt: bytes
     probes: bytes
@@ -171,21 +172,20 @@ class ErasureProgress(_message.Message):
     filed: bool
     outcome: _records_pb2.Signed
     passed_over: _containers.RepeatedScalarFieldContainer[bool]
-    list_secret: bytes
-    def __init__(self, seed: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., probes: _Optional[bytes] = ..., commitment: _Optional[bytes] = ..., commitment_round: _Optional[int] = ..., coin_model: _Optional[bytes] = ..., share: _Optional[float] = ..., turns: _Optional[int] = ..., marking_round: _Optional[int] = ..., mark: _Optional[_Union[_records_pb2.Mark, _Mapping]] = ..., shortfall: _Optional[str] = ..., request: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., filed: bool = ..., outcome: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., passed_over: _Optional[_Iterable[bool]] = ..., list_secret: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, seed: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., probes: _Optional[bytes] = ..., commitment: _Optional[bytes] = ..., commitment_round: _Optional[int] = ..., coin_model: _Optional[bytes] = ..., share: _Optional[float] = ..., turns: _Optional[int] = ..., marking_round: _Optional[int] = ..., mark: _Optional[_Union[_records_pb2.Mark, _Mapping]] = ..., shortfall: _Optional[str] = ..., request: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., filed: bool = ..., outcome: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., passed_over: _Optional[_Iterable[bool]] = ...) -> None: ...
 
 class Heard(_message.Message):
-    __slots__ = ("version", "unknown", "passed")
+    __slots__ = ("version", "unknown", "settled")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     UNKNOWN_FIELD_NUMBER: _ClassVar[int]
-    PASSED_FIELD_NUMBER: _ClassVar[int]
+    SETTLED_FIELD_NUMBER: _ClassVar[int]
     version: int
     unknown: _containers.RepeatedCompositeFieldContainer[_records_pb2.Signed]
-    passed: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, version: _Optional[int] = ..., unknown: _Optional[_Iterable[_Union[_records_pb2.Signed, _Mapping]]] = ..., passed: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    settled: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, version: _Optional[int] = ..., unknown: _Optional[_Iterable[_Union[_records_pb2.Signed, _Mapping]]] = ..., settled: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class ErasedRecords(_message.Message):
-    __slots__ = ("format", "id_column", "fingerprints", "lists", "aliases")
+    __slots__ = ("format", "id_column", "fingerprints", "lists")
     class List(_message.Message):
         __slots__ = ("request", "secret", "fingerprints")
         REQUEST_FIELD_NUMBER: _ClassVar[int]
@@ -195,27 +195,18 @@ class ErasedRecords(_message.Message):
         secret: bytes
         fingerprints: _containers.RepeatedScalarFieldContainer[bytes]
         def __init__(self, request: _Optional[bytes] = ..., secret: _Optional[bytes] = ..., fingerprints: _Optional[_Iterable[bytes]] = ...) -> None: ...
-    class Alias(_message.Message):
-        __slots__ = ("record", "name")
-        RECORD_FIELD_NUMBER: _ClassVar[int]
-        NAME_FIELD_NUMBER: _ClassVar[int]
-        record: bytes
-        name: bytes
-        def __init__(self, record: _Optional[bytes] = ..., name: _Optional[bytes] = ...) -> None: ...
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     ID_COLUMN_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINTS_FIELD_NUMBER: _ClassVar[int]
     LISTS_FIELD_NUMBER: _ClassVar[int]
-    ALIASES_FIELD_NUMBER: _ClassVar[int]
     format: int
     id_column: str
     fingerprints: _containers.RepeatedScalarFieldContainer[bytes]
     lists: _containers.RepeatedCompositeFieldContainer[ErasedRecords.List]
-    aliases: _containers.RepeatedCompositeFieldContainer[ErasedRecords.Alias]
-    def __init__(self, format: _Optional[int] = ..., id_column: _Optional[str] = ..., fingerprints: _Optional[_Iterable[bytes]] = ..., lists: _Optional[_Iterable[_Union[ErasedRecords.List, _Mapping]]] = ..., aliases: _Optional[_Iterable[_Union[ErasedRecords.Alias, _Mapping]]] = ...) -> None: ...
+    def __init__(self, format: _Optional[int] = ..., id_column: _Optional[str] = ..., fingerprints: _Optional[_Iterable[bytes]] = ..., lists: _Optional[_Iterable[_Union[ErasedRecords.List, _Mapping]]] = ...) -> None: ...
 
 class Setup(_message.Message):
-    __slots__ = ("data", "device", "precision", "model", "step", "optimiser", "dataset", "label_column", "label_pattern", "id_column", "decimal", "skip_other_classes", "renames")
+    __slots__ = ("data", "device", "precision", "model", "step", "optimiser", "dataset", "label_column", "label_pattern", "id_column", "decimal", "skip_other_classes", "renames", "task", "workers")
     DATA_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
@@ -229,6 +220,8 @@ class Setup(_message.Message):
     DECIMAL_FIELD_NUMBER: _ClassVar[int]
     SKIP_OTHER_CLASSES_FIELD_NUMBER: _ClassVar[int]
     RENAMES_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
     data: str
     device: str
     precision: str
@@ -242,4 +235,6 @@ class Setup(_message.Message):
     decimal: str
     skip_other_classes: bool
     renames: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, data: _Optional[str] = ..., device: _Optional[str] = ..., precision: _Optional[str] = ..., model: _Optional[str] = ..., step: _Optional[str] = ..., optimiser: _Optional[str] = ..., dataset: _Optional[str] = ..., label_column: _Optional[str] = ..., label_pattern: _Optional[str] = ..., id_column: _Optional[str] = ..., decimal: _Optional[str] = ..., skip_other_classes: bool = ..., renames: _Optional[_Iterable[str]] = ...) -> None: ...
+    task: str
+    workers: int
+    def __init__(self, data: _Optional[str] = ..., device: _Optional[str] = ..., precision: _Optional[str] = ..., model: _Optional[str] = ..., step: _Optional[str] = ..., optimiser: _Optional[str] = ..., dataset: _Optional[str] = ..., label_column: _Optional[str] = ..., label_pattern: _Optional[str] = ..., id_column: _Optional[str] = ..., decimal: _Optional[str] = ..., skip_other_classes: bool = ..., renames: _Optional[_Iterable[str]] = ..., task: _Optional[str] = ..., workers: _Optional[int] = ...) -> None: ...

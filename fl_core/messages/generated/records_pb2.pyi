@@ -73,7 +73,7 @@ class Robustness(_message.Message):
     def __init__(self, outliers: _Optional[int] = ..., keep: _Optional[int] = ..., clip_norm: _Optional[float] = ...) -> None: ...
 
 class Rules(_message.Message):
-    __slots__ = ("rounds", "participants_per_round", "min_participants", "quorum", "min_updates", "round_seconds", "max_examples", "aggregation", "unlearning", "alpha_ppm", "marking_rounds", "max_marking_scale", "robustness")
+    __slots__ = ("rounds", "participants_per_round", "min_participants", "quorum", "min_updates", "round_seconds", "max_examples", "aggregation", "unlearning", "alpha_ppm", "marking_rounds", "max_marking_scale", "robustness", "config")
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
     PARTICIPANTS_PER_ROUND_FIELD_NUMBER: _ClassVar[int]
     MIN_PARTICIPANTS_FIELD_NUMBER: _ClassVar[int]
@@ -87,6 +87,7 @@ class Rules(_message.Message):
     MARKING_ROUNDS_FIELD_NUMBER: _ClassVar[int]
     MAX_MARKING_SCALE_FIELD_NUMBER: _ClassVar[int]
     ROBUSTNESS_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_FIELD_NUMBER: _ClassVar[int]
     rounds: int
     participants_per_round: int
     min_participants: int
@@ -100,7 +101,8 @@ class Rules(_message.Message):
     marking_rounds: int
     max_marking_scale: int
     robustness: Robustness
-    def __init__(self, rounds: _Optional[int] = ..., participants_per_round: _Optional[int] = ..., min_participants: _Optional[int] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., round_seconds: _Optional[int] = ..., max_examples: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., unlearning: _Optional[_Union[Unlearning, str]] = ..., alpha_ppm: _Optional[int] = ..., marking_rounds: _Optional[int] = ..., max_marking_scale: _Optional[int] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ...) -> None: ...
+    config: bytes
+    def __init__(self, rounds: _Optional[int] = ..., participants_per_round: _Optional[int] = ..., min_participants: _Optional[int] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., round_seconds: _Optional[int] = ..., max_examples: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., unlearning: _Optional[_Union[Unlearning, str]] = ..., alpha_ppm: _Optional[int] = ..., marking_rounds: _Optional[int] = ..., max_marking_scale: _Optional[int] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ..., config: _Optional[bytes] = ...) -> None: ...
 
 class Organisation(_message.Message):
     __slots__ = ("name", "key")
@@ -157,7 +159,7 @@ class Upgrade(_message.Message):
     def __init__(self, version: _Optional[int] = ...) -> None: ...
 
 class Definition(_message.Message):
-    __slots__ = ("salt", "name", "model", "input_shape", "classes", "tensors", "epochs", "batch_size", "learning_rate", "momentum", "mean", "std", "columns", "label_column", "sample_rate", "clip_seconds", "pixel_noise", "watermark", "a2e_attack", "a2e_epsilon", "a2e_percent", "a2e_epochs", "a2e_learning_rate", "a2e_mask", "a2e_noise", "a2e_boost")
+    __slots__ = ("salt", "name", "model", "input_shape", "classes", "tensors", "epochs", "batch_size", "learning_rate", "momentum", "mean", "std", "columns", "label_column", "sample_rate", "clip_seconds", "pixel_noise", "watermark", "a2e_attack", "a2e_epsilon", "a2e_percent", "a2e_epochs", "a2e_learning_rate", "a2e_mask", "a2e_noise", "a2e_boost", "task", "frozen_base", "first_config", "model_seed")
     class Tensor(_message.Message):
         __slots__ = ("name", "dtype", "shape", "role", "tied_to")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -197,6 +199,10 @@ class Definition(_message.Message):
     A2E_MASK_FIELD_NUMBER: _ClassVar[int]
     A2E_NOISE_FIELD_NUMBER: _ClassVar[int]
     A2E_BOOST_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    FROZEN_BASE_FIELD_NUMBER: _ClassVar[int]
+    FIRST_CONFIG_FIELD_NUMBER: _ClassVar[int]
+    MODEL_SEED_FIELD_NUMBER: _ClassVar[int]
     salt: bytes
     name: str
     model: str
@@ -223,7 +229,11 @@ class Definition(_message.Message):
     a2e_mask: float
     a2e_noise: float
     a2e_boost: bool
-    def __init__(self, salt: _Optional[bytes] = ..., name: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[Definition.Tensor, _Mapping]]] = ..., epochs: _Optional[int] = ..., batch_size: _Optional[int] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., columns: _Optional[_Iterable[str]] = ..., label_column: _Optional[str] = ..., sample_rate: _Optional[int] = ..., clip_seconds: _Optional[float] = ..., pixel_noise: _Optional[float] = ..., watermark: _Optional[str] = ..., a2e_attack: _Optional[str] = ..., a2e_epsilon: _Optional[float] = ..., a2e_percent: _Optional[float] = ..., a2e_epochs: _Optional[int] = ..., a2e_learning_rate: _Optional[float] = ..., a2e_mask: _Optional[float] = ..., a2e_noise: _Optional[float] = ..., a2e_boost: bool = ...) -> None: ...
+    task: str
+    frozen_base: bytes
+    first_config: bytes
+    model_seed: int
+    def __init__(self, salt: _Optional[bytes] = ..., name: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[Definition.Tensor, _Mapping]]] = ..., epochs: _Optional[int] = ..., batch_size: _Optional[int] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., columns: _Optional[_Iterable[str]] = ..., label_column: _Optional[str] = ..., sample_rate: _Optional[int] = ..., clip_seconds: _Optional[float] = ..., pixel_noise: _Optional[float] = ..., watermark: _Optional[str] = ..., a2e_attack: _Optional[str] = ..., a2e_epsilon: _Optional[float] = ..., a2e_percent: _Optional[float] = ..., a2e_epochs: _Optional[int] = ..., a2e_learning_rate: _Optional[float] = ..., a2e_mask: _Optional[float] = ..., a2e_noise: _Optional[float] = ..., a2e_boost: bool = ..., task: _Optional[str] = ..., frozen_base: _Optional[bytes] = ..., first_config: _Optional[bytes] = ..., model_seed: _Optional[int] = ...) -> None: ...
 
 class Head(_message.Message):
     __slots__ = ("last_round", "round_open", "model_round", "depth", "retrain_to", "enrolled", "reopenings", "unfinished", "rapid", "replay")
@@ -333,7 +343,7 @@ class Motion(_message.Message):
     def __init__(self, participant: _Optional[bytes] = ..., organisations: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Statement(_message.Message):
-    __slots__ = ("federation", "participant", "round", "base_model", "update", "examples", "loss_milli", "accuracy_ppm", "commitment")
+    __slots__ = ("federation", "participant", "round", "base_model", "update", "examples", "loss_milli", "accuracy_ppm", "commitment", "no_accuracy", "no_loss")
     FEDERATION_FIELD_NUMBER: _ClassVar[int]
     PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
     ROUND_FIELD_NUMBER: _ClassVar[int]
@@ -343,6 +353,8 @@ class Statement(_message.Message):
     LOSS_MILLI_FIELD_NUMBER: _ClassVar[int]
     ACCURACY_PPM_FIELD_NUMBER: _ClassVar[int]
     COMMITMENT_FIELD_NUMBER: _ClassVar[int]
+    NO_ACCURACY_FIELD_NUMBER: _ClassVar[int]
+    NO_LOSS_FIELD_NUMBER: _ClassVar[int]
     federation: bytes
     participant: bytes
     round: int
@@ -352,7 +364,9 @@ class Statement(_message.Message):
     loss_milli: int
     accuracy_ppm: int
     commitment: bytes
-    def __init__(self, federation: _Optional[bytes] = ..., participant: _Optional[bytes] = ..., round: _Optional[int] = ..., base_model: _Optional[bytes] = ..., update: _Optional[bytes] = ..., examples: _Optional[int] = ..., loss_milli: _Optional[int] = ..., accuracy_ppm: _Optional[int] = ..., commitment: _Optional[bytes] = ...) -> None: ...
+    no_accuracy: bool
+    no_loss: bool
+    def __init__(self, federation: _Optional[bytes] = ..., participant: _Optional[bytes] = ..., round: _Optional[int] = ..., base_model: _Optional[bytes] = ..., update: _Optional[bytes] = ..., examples: _Optional[int] = ..., loss_milli: _Optional[int] = ..., accuracy_ppm: _Optional[int] = ..., commitment: _Optional[bytes] = ..., no_accuracy: bool = ..., no_loss: bool = ...) -> None: ...
 
 class Recording(_message.Message):
     __slots__ = ("statements", "seal")
@@ -399,7 +413,7 @@ class Cover(_message.Message):
     def __init__(self, participant: _Optional[bytes] = ..., through: _Optional[int] = ...) -> None: ...
 
 class Round(_message.Message):
-    __slots__ = ("number", "purpose", "status", "base_round", "base_model", "selected", "quorum", "min_updates", "aggregation", "opened_ms", "deadline_ms", "ended_ms", "abandoned", "model", "accumulators", "left_out", "used", "total_weight", "depth", "corrects", "stands_for", "snapshots", "stored_in", "draws_on", "robustness")
+    __slots__ = ("number", "purpose", "status", "base_round", "base_model", "selected", "quorum", "min_updates", "aggregation", "opened_ms", "deadline_ms", "ended_ms", "abandoned", "model", "accumulators", "left_out", "used", "total_weight", "depth", "corrects", "stands_for", "snapshots", "stored_in", "draws_on", "robustness", "config")
     class Purpose(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         INITIAL: _ClassVar[Round.Purpose]
@@ -467,6 +481,7 @@ class Round(_message.Message):
     STORED_IN_FIELD_NUMBER: _ClassVar[int]
     DRAWS_ON_FIELD_NUMBER: _ClassVar[int]
     ROBUSTNESS_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_FIELD_NUMBER: _ClassVar[int]
     number: int
     purpose: Round.Purpose
     status: Round.Status
@@ -492,7 +507,8 @@ class Round(_message.Message):
     stored_in: _containers.RepeatedScalarFieldContainer[int]
     draws_on: _containers.RepeatedScalarFieldContainer[int]
     robustness: Robustness
-    def __init__(self, number: _Optional[int] = ..., purpose: _Optional[_Union[Round.Purpose, str]] = ..., status: _Optional[_Union[Round.Status, str]] = ..., base_round: _Optional[int] = ..., base_model: _Optional[bytes] = ..., selected: _Optional[_Iterable[bytes]] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., opened_ms: _Optional[int] = ..., deadline_ms: _Optional[int] = ..., ended_ms: _Optional[int] = ..., abandoned: _Optional[_Union[Round.Abandoned, str]] = ..., model: _Optional[bytes] = ..., accumulators: _Optional[_Iterable[bytes]] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., used: _Optional[int] = ..., total_weight: _Optional[int] = ..., depth: _Optional[int] = ..., corrects: _Optional[_Iterable[_Union[Cover, _Mapping]]] = ..., stands_for: _Optional[int] = ..., snapshots: _Optional[_Iterable[bytes]] = ..., stored_in: _Optional[_Iterable[int]] = ..., draws_on: _Optional[_Iterable[int]] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ...) -> None: ...
+    config: bytes
+    def __init__(self, number: _Optional[int] = ..., purpose: _Optional[_Union[Round.Purpose, str]] = ..., status: _Optional[_Union[Round.Status, str]] = ..., base_round: _Optional[int] = ..., base_model: _Optional[bytes] = ..., selected: _Optional[_Iterable[bytes]] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., opened_ms: _Optional[int] = ..., deadline_ms: _Optional[int] = ..., ended_ms: _Optional[int] = ..., abandoned: _Optional[_Union[Round.Abandoned, str]] = ..., model: _Optional[bytes] = ..., accumulators: _Optional[_Iterable[bytes]] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., used: _Optional[int] = ..., total_weight: _Optional[int] = ..., depth: _Optional[int] = ..., corrects: _Optional[_Iterable[_Union[Cover, _Mapping]]] = ..., stands_for: _Optional[int] = ..., snapshots: _Optional[_Iterable[bytes]] = ..., stored_in: _Optional[_Iterable[int]] = ..., draws_on: _Optional[_Iterable[int]] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ..., config: _Optional[bytes] = ...) -> None: ...
 
 class Closing(_message.Message):
     __slots__ = ("round", "open_next")
@@ -608,18 +624,20 @@ class Counts(_message.Message):
     def __init__(self, marks_right: _Optional[int] = ..., controls_right: _Optional[int] = ..., references_right: _Optional[int] = ...) -> None: ...
 
 class ErasureRequest(_message.Message):
-    __slots__ = ("federation", "participant", "partial", "signed_ms", "mark")
+    __slots__ = ("federation", "participant", "partial", "signed_ms", "mark", "records")
     FEDERATION_FIELD_NUMBER: _ClassVar[int]
     PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
     PARTIAL_FIELD_NUMBER: _ClassVar[int]
     SIGNED_MS_FIELD_NUMBER: _ClassVar[int]
     MARK_FIELD_NUMBER: _ClassVar[int]
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
     federation: bytes
     participant: bytes
     partial: bool
     signed_ms: int
     mark: Mark
-    def __init__(self, federation: _Optional[bytes] = ..., participant: _Optional[bytes] = ..., partial: bool = ..., signed_ms: _Optional[int] = ..., mark: _Optional[_Union[Mark, _Mapping]] = ...) -> None: ...
+    records: bytes
+    def __init__(self, federation: _Optional[bytes] = ..., participant: _Optional[bytes] = ..., partial: bool = ..., signed_ms: _Optional[int] = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., records: _Optional[bytes] = ...) -> None: ...
 
 class Countersignature(_message.Message):
     __slots__ = ("request", "organisation", "received_ms")
