@@ -74,12 +74,8 @@ def up(
             consortium.save()
             with runtime.servers.all_or_nothing(), processes.all_or_nothing():
                 package_ids = start_fabric(consortium, runtime, processes, chaincode)
-                waiting = (
-                    ""
-                    if consortium.single_party
-                    else founding_daemon.start_founding(consortium, package_ids, processes)
-                )
-                ready = operator and (consortium.single_party or is_founded(folder))
+                waiting = founding_daemon.start_founding(consortium, package_ids, processes)
+                ready = operator and (is_founded(folder) or not consortium.others)
                 return waiting, start_gateway(consortium, options, processes, gateway) if ready else None
 
         was_serving = NAME in processes.running() if operator else bool(processes.running())
@@ -91,11 +87,12 @@ def up(
                 with suppress(Problem):
                     start(before, ())
             raise
-    founded = consortium.single_party or is_founded(folder)
-    notes = [f"renewed {len(renewed)} certificates"] * bool(renewed) + expiry.warnings(consortium)
+    founded = is_founded(folder)
+    notes = [f"renewed {len(renewed)} certificates"] if renewed else []
+    notes += expiry.warnings(consortium)
     if consortium.single_party and consortium.listen not in (None, LOOPBACK):
         notes.append(f"auditors reach the peers at {' and '.join(each.address for each in consortium.serving('peer'))}")
-    if founded and not consortium.single_party:
+    if founded and consortium.others:
         notes += proposals.notes(consortium)
     return Outcome(consortium.own, consortium.single_party, operator, founded, serving, waiting, notes)
 

@@ -9,7 +9,6 @@ from fl_core.base.errors import Failed, Unavailable
 CHANNEL = "fedwitness"
 CHAINCODE = "fedwitness"
 CLOCK_TOLERANCE_MS = 5_000
-RELEASE_CALL = "release"  # a chaincode server refuses it with its release's number, so it never reaches a block
 # A key written under this name also gets Fabric's key-level metadata, with no policy in it. A verifier of release 0.1.0
 # stops at that with "nothing was decided", where it would otherwise take a call that it does not know for a forgery.
 FENCE = "fence"

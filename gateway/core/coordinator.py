@@ -27,10 +27,11 @@ from fl_core.tensors import tensor_file
 from fl_core.tensors.definition import layout_in, read_definition
 from gateway.core import limits, planner
 from gateway.core.pending_uploads import PendingUploads
+from gateway.federation.administrators import Administrators, Connect
 from gateway.federation.folder import Home
 from gateway.federation.gateway_ca import Certificates
 from gateway.federation.state_mirror import Mirror
-from gateway.setup.founding import Connect, establish
+from gateway.setup.founding import establish
 from gateway.setup.initial_model import follow_own_model
 
 
@@ -55,7 +56,7 @@ class Coordinator:
         try:
             if store_url is not None:
                 configure_store(consortium.folder, store_url, on_ledger=self.mirror.has_file)
-            establish(consortium, connect, self.mirror, self.store, settings, seed)
+            establish(Administrators(consortium, connect, self.mirror), self.store, settings, seed)
         except BaseException:
             self.close()
             raise

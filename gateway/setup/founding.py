@@ -1,72 +1,51 @@
 """Puts federation.yaml on the ledger, in the name of each organisation whose keys this folder holds."""
 
 import logging
-from collections.abc import Callable
-from contextlib import closing
-
-from google.protobuf.message import Message
 
 from chaincode import versions
 from chaincode.federation_yaml import FIXED_KEYS, Settings
 from fl_core.base.errors import BadInput, Unavailable
-from fl_core.base.files import write_private
-from fl_core.ledger.api import Ledger
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.consortium.keys import organisation_key
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import records_pb2 as pb
-from fl_core.messages.signing import create_key, encode, public
+from fl_core.messages.signing import create_key, public
 from fl_core.store.api import Store
 from fl_core.tensors.definition import read_definition
+from gateway.federation.administrators import Administrators
 from gateway.federation.charter import draft_charter
-from gateway.federation.folder import Home
-from gateway.federation.state_mirror import Mirror
 from gateway.setup.initial_model import store_initial
 
 log = logging.getLogger(__name__)
 
-Connect = Callable[[str, str], Ledger]  # from an organisation and the name of an identity
 _UNSET = {"model": "your own code", "mean": "not set", "std": "not set", "columns": "not set", "watermark": "controls"}
 
 
-def establish(
-    consortium: Consortium,
-    connect: Connect,
-    mirror: Mirror,
-    store: Store,
-    settings: Settings | None,
-    seed: int | None,
-) -> None:
-    """Founds the federation, or brings its rules in line with `settings`. Separate organisations must then agree."""
-
-    def agree(function: str, argument: Message) -> None:
-        for organisation in consortium.own:
-            with closing(connect(organisation, "admin")) as ledger:
-                mirror.wait_for(ledger.submit(function, encode(argument)).block)
-
-    with mirror.reading() as state:
+def establish(administrators: Administrators, store: Store, settings: Settings | None, seed: int | None) -> None:
+    """Founds the federation, or brings its rules in line with `settings`. Other organisations must then agree."""
+    consortium = administrators.consortium
+    with administrators.mirror.reading() as state:
         federation, proposed = state.federations.get(), state.amendments.get(consortium.operator)
     if federation is None:
-        if not consortium.single_party:
+        if consortium.others:
             raise Unavailable("not every organisation has joined yet; `fabric-up` says which")
-        agree("found", _draft_charter(consortium, store, settings or Settings(), seed))
-    else:
-        if settings:
-            _refuse_changes(read_definition(store, federation.charter.definition), settings.definition())
-        if consortium.single_party:
-            _upgrade(versions.numbered(federation.version), agree)
-        # Proposing the rules that are in force withdraws an earlier proposal.
-        if settings and settings.rules() != (proposed or federation.rules):
-            agree("amend", settings.rules())
-    with mirror.reading() as state:
-        write_private(Home(consortium.folder).charter, encode(state.federation.charter))
+        administrators.found(_draft_charter(consortium, store, settings or Settings(), seed))
+        return
+    administrators.found(federation.charter)  # only to keep the copy, which a crash may have prevented
+    if settings:
+        _refuse_changes(read_definition(store, federation.charter.definition), settings.definition())
+    if not consortium.others:
+        _upgrade(administrators, versions.numbered(federation.version))
+    # Proposing the rules that are in force withdraws an earlier proposal.
+    if settings and settings.rules() != (proposed or federation.rules):
+        administrators.agree("amend", settings.rules())
 
 
-def _upgrade(in_force: versions.Version, agree: Callable[[str, Message], None]) -> None:
-    """Brings a single party's rules up to this release's, since there is nobody else to ask."""
+def _upgrade(administrators: Administrators, in_force: versions.Version) -> None:
+    """Brings the rules up to this release's, where there is nobody else to ask."""
     for number in range(in_force.number + 1, versions.NEWEST.number + 1):
         try:
-            agree("upgrade", pb.Upgrade(version=number))
+            administrators.upgrade(number)
         except Refused as refusal:
             raise Unavailable(
                 f"the peers cannot upgrade to version {number} of the rules ({refusal}); "

@@ -10,6 +10,7 @@ from fl_core.ledger.consortium import expiry
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.contract_api import Contract
 from fl_core.ledger.fabric import shim
+from fl_core.ledger.fabric.releases import telling_release
 from fl_core.ledger.protocol.identity import CERTIFICATE_FILE, Identity
 from fl_core.terminal.logs import start_logging
 from fl_core.terminal.signals import until_stopped
@@ -35,10 +36,11 @@ def main(contract: Callable[[Path], Contract]) -> None:
 
 
 def _endorser(folder: Path) -> Contract:
+    from chaincode import versions
     from chaincode.contract import endorser
     from fl_core.store.api import open_store
 
-    return endorser(open_store(folder))
+    return telling_release(endorser(open_store(folder)), versions.NEWEST.number)
 
 
 if __name__ == "__main__":

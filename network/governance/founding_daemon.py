@@ -14,17 +14,15 @@ from pathlib import Path
 
 import click
 
-from fl_core.base.errors import Failed, Unavailable
+from fl_core.base.errors import Unavailable
 from fl_core.base.files import write_private
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.protocol.genesis import quorum_of
-from fl_core.messages.signing import encode
 from fl_core.terminal.command import Command
+from gateway.federation.administrators import administrators_of
 from gateway.federation.charter import founding_in, is_founded
-from gateway.federation.folder import Home
 from network.fabric import deploy
 from network.fabric.admin import Administrator
-from network.governance.proposals import mirror_of
 from network.runtime.processes import Processes
 from network.runtime.supervisor import Program
 
@@ -37,6 +35,8 @@ _POLL_S = 0.25
 
 def start_founding(consortium: Consortium, package_ids: Mapping[str, str], processes: Processes) -> str:
     """Starts the background process, and returns what it still waits for: nothing, once the founding is done."""
+    if not consortium.others:  # `start_fabric` has taken the shared steps, and the gateway signs the charter
+        return ""
     (package,) = package_ids.values()
     if processes.version(NAME) != package:
         processes.stop([NAME])
@@ -63,14 +63,13 @@ def waiting_for(folder: Path) -> str:
 
 def _absent(consortium: Consortium) -> str:
     """Names the organisations that are plainly not there yet, and so not worth waiting for in the foreground."""
-    others = [name for name in consortium.organisations if name not in consortium.own]
     if consortium.existing:
         with suppress(Unavailable):
             missing = deploy.yet_to_approve(Administrator(consortium, consortium.own[0]))
             if consortium.own[0] not in missing:  # or this organisation may be the one that is held up
                 return " and ".join(f"{name} to run `fl-org join`" for name in missing)
         return ""
-    peers = [consortium.endpoint(name, "peer") for name in others]
+    peers = [consortium.endpoint(name, "peer") for name in consortium.others]
     silent = [peer for peer in peers if not _answers(peer.host, peer.port)]
     return " and ".join(f"{peer.organisation}'s peer to answer at {peer.address}" for peer in silent)
 
@@ -94,23 +93,9 @@ def _reach_orderers(consortium: Consortium) -> None:
 
 
 def _found(consortium: Consortium) -> None:
-    if is_founded(consortium.folder):
-        return
-    (organisation,), agreed = consortium.own, founding_in(consortium.folder).charter
-    with mirror_of(consortium, organisation) as (ledger, mirror):
-        with mirror.reading() as state:
-            signed = state.federations.get() or state.charters.get(organisation) == agreed
-        if not signed:
-            ledger.submit("found", encode(agreed))
-            mirror.catch_up()
-        with mirror.reading() as state:
-            federation = state.federations.get()
-            missing = [name for name in consortium.organisations if state.charters.get(name) != agreed]
-    if federation is None:
-        raise Unavailable(f"{' and '.join(missing)} must still sign the same charter")
-    if federation.charter != agreed:
-        raise Failed(f"the ledger has another federation than the one that {organisation} agreed to")
-    write_private(Home(consortium.folder).charter, encode(agreed))
+    if not is_founded(consortium.folder):
+        with administrators_of(consortium) as administrators:
+            administrators.found(founding_in(consortium.folder).charter)
 
 
 def agree(consortium: Consortium, package: str) -> None:

@@ -1,25 +1,23 @@
-"""Proposes and countersigns what administrators decide after the founding: changes of rules, and revocations."""
+"""Proposes and countersigns what administrators decide after the founding: amendments, upgrades and revocations."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from google.protobuf.message import Message
 
-from chaincode.contract import endorser
 from chaincode.state import LedgerState
 from fl_core.base.errors import BadInput, Unavailable
-from fl_core.ledger.api import Ledger
-from fl_core.ledger.connect import connect
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import encode
-from fl_core.store.api import open_store
-from gateway.federation.state_mirror import Mirror
+from gateway.federation.administrators import administrators_of
+from network.governance import upgrade
 from network.governance.terms import rule_changes
 
 Confirm = Callable[[str], object]  # raises unless the administrator says yes
 _SHORTEST_PREFIX = 8
+_THEIRS = "the others'"
 
 
 @dataclass(frozen=True)
@@ -30,13 +28,18 @@ class Proposal:
     function: str
     argument: Message
     agreed: tuple[str, ...]  # the organisations that have
+    consequences: str = ""
 
+    def awaits(self, consortium: Consortium) -> bool:
+        return not set(consortium.own) <= set(self.agreed)
 
-@contextmanager
-def mirror_of(consortium: Consortium, organisation: str) -> Iterator[tuple[Ledger, Mirror]]:
-    """Connects to the organisation's own peer as its administrator, and yields the ledger with a copy of its state."""
-    with closing(_connect(consortium, organisation)) as ledger, closing(Mirror(ledger, follow=False)) as mirror:
-        yield ledger, mirror
+    def as_it_stands(self, state: LedgerState) -> "Proposal | None":
+        """Returns this proposal in a later state, or None once it is no longer open."""
+        return next((each for each in proposals(state) if each.argument == self.argument), None)
+
+    def is_done_for(self, state: LedgerState, organisation: str) -> bool:
+        now = self.as_it_stands(state)
+        return now is None or organisation in now.agreed
 
 
 def proposals(state: LedgerState) -> list[Proposal]:
@@ -53,6 +56,10 @@ def proposals(state: LedgerState) -> list[Proposal]:
         )
         for rules in amendments.values()
     ]
+    if upgrading := tuple(name for name in wanted if state.upgrades.get(name)):
+        version = state.in_force.number + 1
+        text = f"upgrade to version {version} of the rules"
+        found.append(Proposal(text, "upgrade", pb.Upgrade(version=version), upgrading, upgrade.consequences(version)))
     for motion in state.motions.all():
         participant = state.participants[motion.participant]
         if not (participant.revoked_ms or participant.departed):
@@ -63,52 +70,46 @@ def proposals(state: LedgerState) -> list[Proposal]:
 
 
 def notes(consortium: Consortium) -> list[str]:
-    (organisation,) = consortium.own
-    with (
-        suppress(Unavailable),
-        mirror_of(consortium, organisation) as (_, mirror),
-        mirror.reading() as state,
-    ):
-        return [
-            f"the proposal to {each.text} waits for "
-            + ("the others' `fl-org countersign`" if organisation in each.agreed else "your `fl-org countersign`")
-            for each in proposals(state)
+    """Says what waits for this organisation or the others, if its peer answers."""
+    with suppress(Unavailable), administrators_of(consortium) as administrators:
+        with administrators.mirror.reading() as state:
+            open_, in_force = proposals(state), state.in_force.number
+        return upgrade.notes_on(upgrade.releases_of(consortium), in_force) + [
+            f"the proposal to {each.text} waits for {'your' if each.awaits(consortium) else _THEIRS} "
+            "`fl-org countersign`"
+            for each in open_
         ]
     return []
 
 
 def countersign(consortium: Consortium, agrees: Callable[[str], bool]) -> list[str]:
     """Puts each open proposal to the administrator, and returns what became of it."""
-    organisation, said = consortium.own[0], []
-    with mirror_of(consortium, organisation) as (ledger, mirror):
-        with mirror.reading() as state:
-            pending = [each for each in proposals(state) if organisation not in each.agreed]
+    said = []
+    with administrators_of(consortium) as administrators:
+        with administrators.mirror.reading() as state:
+            pending = [each for each in proposals(state) if each.awaits(consortium)]
         for proposal in pending:
-            if not agrees(f"Agree with {' and '.join(proposal.agreed)} to {proposal.text}?"):
+            question = f"Agree with {' and '.join(proposal.agreed)} to {proposal.text}?"
+            if not agrees(f"{proposal.consequences}\n{question}".lstrip()):
                 said.append(f"Did not agree to {proposal.text}.")
                 continue
-            ledger.submit(proposal.function, encode(proposal.argument))
-            mirror.catch_up()
-            with mirror.reading() as state:
-                waits = any(each.argument == proposal.argument for each in proposals(state))
+            administrators.agree(proposal.function, proposal.argument, proposal.is_done_for)
+            with administrators.mirror.reading() as state:
+                waits = proposal.as_it_stands(state)
             said.append(f"Agreed to {proposal.text}. {'Others must still agree.' if waits else 'It is in force.'}")
     return said
 
 
 def revoke_participant(consortium: Consortium, prefix: str, confirm: Confirm) -> tuple[str, bool]:
     """Votes to revoke a participant, and returns its id and whether that was enough to revoke it."""
-    with mirror_of(consortium, consortium.own[0]) as (_, mirror):
-        with mirror.reading() as state:
+    with administrators_of(consortium) as administrators:
+        with administrators.mirror.reading() as state:
             who = _participant(state, prefix.strip().lower())
         confirm(f"Revoke participant {who.hex()} for good? Its past updates stay in the model.")
-        for organisation in consortium.own:
-            with closing(_connect(consortium, organisation)) as ledger:
-                ledger.submit("revoke", encode(pb.Revocation(participant=who)))
-            mirror.catch_up()
-            with mirror.reading() as state:
-                if state.participants[who].revoked_ms:
-                    return who.hex(), True
-    return who.hex(), False
+        revocation = pb.Revocation(participant=who)
+        administrators.agree("revoke", revocation, lambda state, _: state.participants[who].revoked_ms)
+        with administrators.mirror.reading() as state:
+            return who.hex(), bool(state.participants[who].revoked_ms)
 
 
 def _participant(state: LedgerState, prefix: str) -> bytes:
@@ -121,7 +122,3 @@ def _participant(state: LedgerState, prefix: str) -> bytes:
     if matches[0].departed or matches[0].revoked_ms:
         raise BadInput(f"participant {matches[0].id.hex()} has already left or been revoked")
     return matches[0].id
-
-
-def _connect(consortium: Consortium, organisation: str) -> Ledger:
-    return connect(consortium, organisation, "admin", lambda: endorser(open_store(consortium.folder)))

@@ -106,7 +106,7 @@ def join(
 @federation_dir
 @json_option
 def status(folder: Path, as_json: bool) -> None:
-    """Show the founding, participants, auditors, open proposals and certificates."""
+    """Show the founding, releases, participants, auditors, open proposals and certificates."""
     from network.org.status import render, status_of
 
     found = status_of(folder)
@@ -122,13 +122,23 @@ main.add_command(invite)
 @click.option("-o", "--output", type=new_file, help="The approval to write.  [default: beside the ticket]")
 @yes_option
 def countersign(folder: Path, ticket: Path | None, output: Path | None, yes: bool) -> None:
-    """Approve an invite's TICKET; with none, go through the proposed changes of rules and revocations."""
+    """Approve an invite's TICKET; with none, go through what the other organisations have proposed."""
     from network.org import commands
 
     if ticket:
         _say(commands.countersign_ticket(folder, ticket, output, _asking(yes, abort=True)))
     else:
         _say(commands.countersign_proposals(folder, _asking(yes, abort=False)))
+
+
+@main.command()
+@federation_dir
+@yes_option
+def upgrade(folder: Path, yes: bool) -> None:
+    """Agree to the next version of the rules, which comes into force once every organisation has."""
+    from network.org import commands
+
+    _say(commands.upgrade_rules(folder, _asking(yes, abort=True)))
 
 
 @main.command()

@@ -18,7 +18,7 @@ from gateway.federation.charter import load_founded
 from gateway.federation.invites import approvals
 from gateway.federation.invites.command import typed
 from network import lifecycle
-from network.governance import proposals
+from network.governance import proposals, upgrade
 from network.governance.proposals import Confirm
 from network.governance.terms import fingerprint
 from network.messages import render_up
@@ -92,6 +92,10 @@ def countersign_ticket(folder: Path, file: Path, output: Path | None, confirm: C
 
 def countersign_proposals(folder: Path, agrees: Callable[[str], bool]) -> list[str]:
     return proposals.countersign(load_founded(folder), agrees) or ["Nothing waits for this organisation's agreement."]
+
+
+def upgrade_rules(folder: Path, confirm: Confirm) -> list[str]:
+    return upgrade.upgrade(load_founded(folder), confirm)
 
 
 def revoke(folder: Path, which: str, auditor: bool, confirm: Confirm) -> list[str]:

@@ -7,8 +7,9 @@ from chaincode.governance.founding import federation_id, pinned_hash
 from fl_core.base.clock import stamp
 from fl_core.ledger.consortium import expiry
 from fl_core.messages.generated.records_pb2 import Participant
+from gateway.federation.administrators import administrators_of
 from gateway.federation.charter import charter_in, founding_in, is_founded, load_own
-from network.governance import founding_daemon, proposals
+from network.governance import founding_daemon, proposals, upgrade
 from network.governance.terms import fingerprint
 from network.org import revoke_auditor
 
@@ -31,11 +32,16 @@ def status_of(folder: Path) -> dict[str, Any]:
     }
     if not found["founded"]:
         return found
-    with proposals.mirror_of(consortium, consortium.own[0]) as (_, mirror), mirror.reading() as state:
+    releases = upgrade.releases_of(consortium)
+    with administrators_of(consortium) as administrators, administrators.mirror.reading() as state:
+        channel = administrators.mirror.channel
         return found | {
+            "rules_version": state.in_force.number,
+            "releases": {name: release.name if release else None for name, release in releases.items()},
+            "warnings": found["warnings"] + upgrade.notes_on(releases, state.in_force.number),
             "participants": {each.id.hex(): _state(each) for each in state.participants.all()},
             "auditors": {
-                each.id: f"invited until {each.expires:%Y-%m-%d}" if each.is_member_of(mirror.channel) else "revoked"
+                each.id: f"invited until {each.expires:%Y-%m-%d}" if each.is_member_of(channel) else "revoked"
                 for each in revoke_auditor.invited(consortium)
             },
             "proposals": [f"{each.text} (agreed by {', '.join(each.agreed)})" for each in proposals.proposals(state)],
@@ -48,7 +54,11 @@ def render(found: dict[str, Any]) -> str:
         f"Genesis hash, as nodes show it: {found['genesis']}",
         *(f"Organisation {name}: fingerprint {each}" for name, each in found["fingerprints"].items()),
         f"This folder's certificates last until {found['certificates_until']}.",
-        "" if found["founded"] else _NOT_FOUNDED,
+        f"Version {found['rules_version']} of the rules is in force." if found["founded"] else _NOT_FOUNDED,
+        *(
+            f"{name} runs release {release}." if release else f"{name}'s chaincode does not answer."
+            for name, release in found.get("releases", {}).items()
+        ),
         f"Waiting for {found['waiting_for']}" if found["waiting_for"] else "",
         *(f"Participant {who}: {state}" for who, state in found.get("participants", {}).items()),
         *(f"Auditor {who}: {state}" for who, state in found.get("auditors", {}).items()),

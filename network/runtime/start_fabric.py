@@ -37,7 +37,7 @@ def start_fabric(
 ) -> dict[str, str]:
     """Starts the folder's servers, installs the chaincode, and returns each own organisation's package id.
 
-    A single party's channel is then ready. Separate organisations have the channel's shared steps still to take.
+    With no other organisation to wait for, the channel is then ready. Otherwise its shared steps are still to take.
     """
     own = [each for each in consortium.endpoints if consortium.holds(each.organisation)]
     fabric = [each for each in own if each.service != "chaincode" and not consortium.existing]
@@ -67,7 +67,7 @@ def start_fabric(
         processes.check(map(process_name, contracts))
 
     package_ids = {name: package_id(package) for name, package in packages.items()}
-    shared = deploy.shared_steps(consortium, package_ids) if consortium.single_party else []
+    shared = deploy.shared_steps(consortium, package_ids) if not consortium.others else []
     for step in deploy.own_steps(consortium, packages) + shared:
         try:
             retry_for(step, _STEP_TIMEOUT_S if servers else 0, check)

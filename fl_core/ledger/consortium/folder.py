@@ -113,6 +113,11 @@ class Consortium:
         """Lists the endorsing organisations that this folder can act for."""
         return [name for name in self.organisations if self.holds(name)]
 
+    @property
+    def others(self) -> list[str]:
+        """Lists the endorsing organisations that act from elsewhere. A single party's folder has none."""
+        return [name for name in self.organisations if not self.holds(name)]
+
     def holds(self, organisation: str) -> bool:
         return (self.home(organisation) / "identities" / "admin").is_dir()
 

@@ -24,11 +24,9 @@ from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
 from fl_core.base.clock import now_ms
 from fl_core.base.errors import TooNew
-from fl_core.base.release import RELEASE
 from fl_core.ledger.contract_api import (
     CLOCK_TOLERANCE_MS,
     FENCE,
-    RELEASE_CALL,
     Call,
     Contract,
     NotReady,
@@ -145,8 +143,6 @@ class _Stream:
     def _respond(self, message: Message, state: "_State", arrived_ms: int) -> Response:
         try:
             call = _call_of(message)
-            if call.function == RELEASE_CALL:
-                raise Refused(RELEASE)
             if abs(call.time_ms - arrived_ms) > CLOCK_TOLERANCE_MS:
                 apart = f"{abs(call.time_ms - arrived_ms) / 1000:.1f} s"
                 reason = f"the call's time is {apart} from this endorser's clock; set both clocks"
