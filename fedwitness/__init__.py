@@ -14,15 +14,25 @@ from fl_core.base.errors import Unavailable as Unavailable
 
 if TYPE_CHECKING:
     from chaincode.federation_yaml import Settings as Settings
+    from fedwitness.audit.checks.run import Conclusion as Conclusion
+    from fedwitness.audit.verification import verify as verify
     from fedwitness.lab.simulation.federation import Simulation as Simulation
     from fedwitness.lab.simulation.run import SimulationResult as SimulationResult
     from fedwitness.lab.simulation.run import simulate as simulate
+    from fl_nodes.commands.start import NodeResult as NodeResult
+    from fl_nodes.commands.start import run_node as run_node
+    from fl_nodes.data import Examples as Examples
 
 _HOMES = {
+    "Conclusion": "fedwitness.audit.checks.run",
+    "Examples": "fl_nodes.data",
+    "NodeResult": "fl_nodes.commands.start",
     "Settings": "chaincode.federation_yaml",
     "Simulation": "fedwitness.lab.simulation.federation",
     "SimulationResult": "fedwitness.lab.simulation.run",
     "simulate": "fedwitness.lab.simulation.run",
+    "run_node": "fl_nodes.commands.start",
+    "verify": "fedwitness.audit.verification",
 }
 
 

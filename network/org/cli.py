@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from fl_core.terminal.command import Group, config_option, existing_file, federation_dir, json_option, new_file, show
-from gateway.cli import invite
+from gateway.invite_cli import invite
 from network.cli import existing_folder, fabric_bin_option, runtime_option, stop_on_signals
 
 yes_option = click.option("--yes", is_flag=True, help="Show what is being agreed to, but do not ask.")

@@ -49,12 +49,13 @@ def test_training_goes_on_under_the_old_rules_until_both_have_agreed(tmp_path, s
         assert (status["rules_version"], set(status["releases"].values())) == (1, {RELEASE})
 
         assert "Version 2 of the rules is in force" in hospital.run("fl-org", "upgrade", answer="y\n")
-        assert hospital.processes.pop("site").wait(120) and "upgrade fedwitness" in hospital.log("site")
+        hospital.wait_for("site", "upgrade fedwitness")
+        hospital.stop("site")
         hospital.spawn("site", "fl-node", "start")
         train_until(4, operator, hospital)
         assert "proof verified" in hospital.run("fl-node", "verify", "--round", 4)
         assert hospital.json("audit", "verify", "--all")["result"] == "VERIFIED"
 
         hospital.launcher = old
-        hospital.run("audit", "verify", "--all", status=3)  # it cannot tell, and calls nothing forged
+        hospital.run("audit", "verify", "--all", "--fresh", status=3)  # it cannot tell, and calls nothing forged
         hospital.launcher = []

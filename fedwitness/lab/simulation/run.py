@@ -89,12 +89,12 @@ def simulate(
     test = read(definition, setup, "test").examples if has_test(division.source) else None
     parts = shares(examples.labels.numpy(), division.sites, dirichlet=division.dirichlet, seed=division.seed)
     _claim(folder, division)
-    began, sites = time.monotonic(), [examples.subset(part[: division.limit]) for part in parts]
+    began, held = time.monotonic(), [examples.subset(part[: division.limit]) for part in parts]
     del examples
     with ExitStack() as stack:
         count = workers or _usual_workers(settings.rules().participants_per_round or division.sites)
         pool = stack.enter_context(closing(Workers(count, test))) if count > 1 else None
-        simulation = Simulation(folder, settings, sites, seed=division.seed, device=device, workers=pool)
+        simulation = Simulation(folder, settings, held, seed=division.seed, device=device, workers=pool)
         stack.callback(simulation.close)
         scores = _Scores(simulation, test, say)
         scores.run()
