@@ -3,6 +3,8 @@
 Such a release drops what it cannot name, and then finds the message not canonically encoded.
 """
 
+from collections.abc import MutableSequence
+
 from google.protobuf.message import Message
 
 from chaincode.versions import Version
@@ -30,7 +32,7 @@ def refuse_later_fields(version: Version, message: Message) -> None:
         return
     for field, held in message.ListFields():
         name = f"{message.DESCRIPTOR.name}.{field.name}"
-        values = held if field.label == field.LABEL_REPEATED else [held]
+        values = held if isinstance(held, MutableSequence) else [held]
         if max([field.number, *(values if field.enum_type else [])]) >= version.fields_below:
             raise Refused(
                 f"this {name} needs later rules than version {version.number}, which this federation runs; "
