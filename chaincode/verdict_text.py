@@ -1,7 +1,9 @@
 """Puts the answer about a request in plain words and in JSON, the same for every party. No rule depends on it."""
 
+from fractions import Fraction
 from typing import Any
 
+from chaincode.crypto.statistics import fisher_power
 from chaincode.erasure.answer import Adverse, Answer, OwnChecks, name_of
 from chaincode.erasure.methods import METHODS
 from chaincode.erasure.stage import current_attempt
@@ -24,6 +26,7 @@ DOUBTS = {
     Test.GAP_TOO_WIDE: "the marks are neither clearly there nor clearly gone",
     Test.ACCURACY_FELL: "the answers are too inaccurate on plain inputs to show anything",
     Test.MARK_TOO_OLD: "the mark was not measured just before the unlearning, so it may have faded by itself",
+    Test.BORDERLINE: "the marks lead by too little to show that they are there, and by too much to call them gone",
     Test.NO_CONTROLS: "this kind of watermark has no controls, so chance cannot be told from memory",
 }
 ADVERSE = {
@@ -227,12 +230,10 @@ def _watermark(answer: Answer) -> list[str]:
     aside = ""
     if answer.judged.finding == pb.NO_WATERMARK:
         aside = f", on the earlier model of round {test.model_round}, so the verdict rests on lineage alone"
+    elif (test.finding, answer.judged.finding) == (pb.REMOVED, pb.UNCLEAR):
+        aside = f" by version 1 of the rules, but {DOUBTS[Test.BORDERLINE]}"
     elif answer.judged.finding != test.finding:
         aside = ", but the leaver trained this model after its request and may have taught it the marks again"
-    fisher = (
-        f"Fisher's p = {test.p_value:.3g} against α = {request.alpha_ppm / 1e6:g}; "
-        f"the gap is at most {test.gap_bound:.2f}; "
-    )
 
     def tally(counts: pb.Counts) -> str:
         if mark.uncontrolled:
@@ -246,5 +247,19 @@ def _watermark(answer: Answer) -> list[str]:
         f"watermark  {finding_of(test)}{aside}",
         f"           right before, by the leaver's own word: {tally(mark.counts)}",
         f"           right after, by the gateway's signed answers: {tally(test.counts)}",
-        f"           {'' if mark.uncontrolled else fisher}Theorem 1 confidence {test.confidence:.4f}",
+        f"           {_statistics(request)}",
     ]
+
+
+def _statistics(request: pb.Request) -> str:
+    """Returns the figures of the test that was run: Fisher's, or without controls the A2E paper's."""
+    mark, test, coins = request.mark, request.test, max(request.test.coins, 1)
+    if mark.uncontrolled:
+        return f"Theorem 1 confidence {test.confidence:.4f}"
+    shared = f", shared among the {coins} coins that the leaver could have named" if coins > 1 else ""
+    rate, alpha = Fraction(mark.counts.marks_right, mark.pairs), Fraction(request.alpha_ppm, 10**6 * coins)
+    power = fisher_power(rate, test.counts.controls_right, mark.pairs, alpha)
+    return (
+        f"Fisher's p = {test.p_value:.3g} against α = {request.alpha_ppm / 1e6:g}{shared}; "
+        f"the gap is at most {test.gap_bound:.2f}; power against an unchanged mark {float(power):.4f}"
+    )

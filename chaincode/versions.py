@@ -23,6 +23,12 @@ class Version:
     checks_rechecks: bool = False
     # A request keeps every organisation's countersignature, not just the earliest.
     keeps_receipts: bool = False
+    # A round that was reopened for a mark adds no depth, so it is never retrained.
+    marking_adds_no_depth: bool = False
+    # A test shares α among the coins that the leaver could have named, and a borderline p is not "removed".
+    counts_coins: bool = False
+    # A read can ask for which requests the current model is tainted.
+    shows_taint: bool = False
 
 
 V1 = Version(1, fields_below=100)
@@ -33,6 +39,9 @@ V2 = Version(
     one_answer=True,
     checks_rechecks=True,
     keeps_receipts=True,
+    marking_adds_no_depth=True,
+    counts_coins=True,
+    shows_taint=True,
 )
 KNOWN = (V1, V2)
 NEWEST = V2

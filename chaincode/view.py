@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from chaincode.crypto import accumulator
 from chaincode.erasure import lineage
+from chaincode.erasure.fitness import tainting_requests
 from chaincode.erasure.grounds import grounds_of
 from chaincode.erasure.verdict import old_verdict, verdict_on
 from chaincode.rounds import lifecycle
@@ -46,6 +47,8 @@ def view(state: LedgerState, call: Call, asked: pb.Asks) -> pb.View:
             answered=state.updates.get(head.last_round, ask.participant) is not None,
             update=state.updates.get(ask.round, ask.participant),
         )
+        if ask.taint:
+            reply.tainting.extend(tainting_requests(state))
         wanting[ask.round].append((ask, reply))
         if ask.request and (request := state.requests.get(ask.request)):
             _show_request(state, request, call.time_ms, reply)

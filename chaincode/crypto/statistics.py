@@ -27,6 +27,12 @@ def fisher_p(marks_right: int, controls_right: int, n: int) -> Fraction:
     return Fraction(total, comb(2 * n, right))
 
 
+def fisher_power(rate: Fraction, controls_right: int, n: int, alpha: Fraction) -> Fraction:
+    """Returns the chance of p ≤ alpha beside these controls, from a model that gets each mark right at this rate."""
+    needed = bisect_left(range(n + 1), True, key=lambda marks: fisher_p(marks, controls_right, n) <= alpha)
+    return 1 - Fraction(*_at_most(needed - 1, n, _probability(rate)))
+
+
 def gap_upper_bound(marks_right: int, controls_right: int, n: int) -> Fraction:
     """Returns the Clopper-Pearson upper bound of the marks' share minus the lower bound of the controls' share."""
     _require_counts(n, marks_right, controls_right)

@@ -6,12 +6,14 @@ whatever auditors have found. So no later step of the work can outweigh a findin
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 
 from chaincode import versions
 from chaincode.erasure.grounds import grounds_of
 from chaincode.erasure.lineage import classify, line, retired_under
 from chaincode.erasure.stage import current_attempt, current_test
 from chaincode.state import LedgerState
+from chaincode.watermark.hypothesis_test import is_borderline
 from fl_core.base.clock import one_month_after
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.records_pb2 import Verdict
@@ -65,6 +67,8 @@ def verdict_from(
     finding = request.test.finding if grounds.tested else pb.NO_WATERMARK
     if finding == pb.PRESENT and grounds.leaver_took_part:
         finding = pb.UNCLEAR  # it knows its marks, and may have taught them again
+    if finding == pb.REMOVED and is_borderline(request.test.p_value, Fraction(request.alpha_ppm, 10**6)):
+        finding = pb.UNCLEAR  # version 1 allowed this finding
     by_evidence = _TABLE.get((grounds.lineage, finding), Verdict.NOT_FORGOTTEN)
     if by_evidence == Verdict.APPROXIMATELY_FORGOTTEN and not _accuracy_was_checked(federation, request):
         by_evidence = Verdict.INCONCLUSIVE

@@ -52,7 +52,8 @@ def _publish(state: LedgerState, call: Call, round_: pb.Round, job: pb.Job, resu
         weights = [entry.weight for entry in job.inputs if entry.update not in left_out]
         round_.accumulators.extend(result.accumulators)
         round_.used, round_.total_weight = len(weights), sum(weights)
-        head.depth += round_.stands_for or 1
+        if not (round_.purpose == pb.Round.REOPENED and state.in_force.marking_adds_no_depth):
+            head.depth += round_.stands_for or 1
     if round_.purpose == pb.Round.REOPENED:
         for reopening in list(head.reopenings):
             reopening.rounds_left -= 1

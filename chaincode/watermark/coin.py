@@ -1,7 +1,8 @@
 """The secret coin that splits a leaver's probes into marks and controls.
 
 The leaver commits to its probes, their labels and a seed. The coin comes from that seed and a model published
-afterwards, so the leaver cannot choose it and the operator cannot learn it until the seed is spent.
+afterwards, so the leaver cannot choose it and the operator cannot learn it until the seed is spent. In every other
+round it sends a blank, and its request opens those, so it cannot pick among coins that it has seen either.
 Arguments of the wrong size raise ValueError: whoever takes them from outside refuses them first.
 """
 
@@ -35,6 +36,11 @@ def commitment(seed: bytes, digests: Sequence[bytes], labels: Sequence[int]) -> 
             raise ValueError(f"a label is a class's number, not {label}")
         state.update(digest + struct.pack(">I", label))
     return state.digest()
+
+
+def blank(seed: bytes, round_: int) -> bytes:
+    """Returns what a site sends in a round in which it commits to nothing. Without the seed, it looks the same."""
+    return hashlib.sha256(b"fedwitness/blank/v1\0" + seed + round_.to_bytes(4, "big")).digest()
 
 
 def toss(seed: bytes, model_digest: bytes, count: int) -> list[bool]:

@@ -18,6 +18,7 @@ MAX_REFERENCES = 2000
 GAP_TAKEN = Fraction(6, 10)
 GAP_GONE = Fraction(3, 10)
 ACCURACY_SLACK = Fraction(5, 100)
+BORDERLINE_P = Fraction(1, 100)  # honest retraining falls below it at most this often
 MAX_ROUNDS_SINCE_MARK = 2  # a mark can fade by itself in ten
 
 
@@ -60,6 +61,9 @@ def check_mark(state: LedgerState, participant: bytes, mark: pb.Mark) -> None:
         raise Refused(f"a watermark has 1 to {MAX_PAIRS} pairs of probes and 1 to {MAX_REFERENCES} references")
     if max(counts.marks_right, counts.controls_right) > mark.pairs or counts.references_right > mark.references:
         raise Refused("the watermark's counts exceed its probes")
+    most_seeds = len(state.participants[participant].requests) + 1
+    if len(mark.blank_seeds) > most_seeds or any(len(seed) != coin.SEED_SIZE for seed in mark.blank_seeds):
+        raise Refused("a watermark has at most one 32-byte seed of blanks for each of the participant's requests")
     committed = state.updates.get(mark.commitment_round, participant)
     if not committed or not settles_coin(state.rounds[mark.commitment_round]):
         raise Refused(f"round {mark.commitment_round} settles no coin of this participant's")
@@ -104,7 +108,8 @@ def judge_outcome(state: LedgerState, request: pb.Request, outcome: pb.Outcome, 
         raise Refused(f"these probes, labels and seed are not those committed to in round {mark.commitment_round}")
     counts = count(answers.labels, outcome.labels, marks_of(state, mark, outcome.seed))
     since = _rounds_since_mark(state, request, verdict.model_round)
-    test = weigh(mark, counts, Fraction(request.alpha_ppm, 10**6), since)
+    coins = count_coins(state, request) if state.in_force.counts_coins else 0
+    test = weigh(mark, counts, Fraction(request.alpha_ppm, 10**6), since, coins)
     test.attempt, test.model_round, test.recorded_ms = (
         len(request.attempts),
         verdict.model_round,
@@ -113,7 +118,26 @@ def judge_outcome(state: LedgerState, request: pb.Request, outcome: pb.Outcome, 
     return test
 
 
-def weigh(mark: pb.Mark, counts: pb.Counts, alpha: Fraction, rounds_since_mark: int | None) -> pb.Test:
+def count_coins(state: LedgerState, request: pb.Request) -> int:
+    """Counts the coins that the leaver could have named: those of its commitments that are neither blank nor spent."""
+    mark, requests = request.mark, list(state.participants[request.participant].requests)
+    spent = {state.requests[which].mark.commitment_round for which in requests[: requests.index(request.id)]}
+    others = [number for number in request.rounds if number not in spent and number != mark.commitment_round]
+    updates = state.updates.many([(number, request.participant) for number in others])
+    return 1 + sum(
+        settles_coin(state.rounds[statement.round])
+        and all(statement.commitment != coin.blank(seed, statement.round) for seed in mark.blank_seeds)
+        for statement in map(statement_of, filter(None, updates))
+    )
+
+
+def is_borderline(p_value: float, alpha: Fraction) -> bool:
+    """Tells whether a p that does not show the mark is still too small to call it removed."""
+    return p_value <= max(BORDERLINE_P, 2 * alpha)
+
+
+def weigh(mark: pb.Mark, counts: pb.Counts, alpha: Fraction, rounds_since_mark: int | None, coins: int = 1) -> pb.Test:
+    """Returns the finding. Version 1, which knows no borderline and counts no coins, gives 0 for `coins`."""
     before, after = Fraction(mark.counts.marks_right, mark.pairs), Fraction(counts.marks_right, mark.pairs)
     test = pb.Test(counts=counts, finding=pb.UNCLEAR, confidence=float(confidence(mark.pairs, before, after, alpha)))
     if mark.uncontrolled:
@@ -121,8 +145,8 @@ def weigh(mark: pb.Mark, counts: pb.Counts, alpha: Fraction, rounds_since_mark: 
         return test
     p_value = fisher_p(counts.marks_right, counts.controls_right, mark.pairs)
     bound = gap_upper_bound(counts.marks_right, counts.controls_right, mark.pairs)
-    test.p_value, test.gap_bound = float(p_value), float(bound)
-    if p_value <= alpha:
+    test.p_value, test.gap_bound, test.coins = float(p_value), float(bound), coins
+    if p_value <= alpha / max(coins, 1):
         test.finding = pb.PRESENT
     elif gap(mark.counts, mark.pairs) < GAP_TAKEN:
         test.doubt = pb.Test.MARK_NEVER_TOOK
@@ -130,6 +154,8 @@ def weigh(mark: pb.Mark, counts: pb.Counts, alpha: Fraction, rounds_since_mark: 
         test.doubt = pb.Test.MARK_TOO_OLD
     elif bound >= GAP_GONE:
         test.doubt = pb.Test.GAP_TOO_WIDE
+    elif coins and is_borderline(test.p_value, alpha):
+        test.doubt = pb.Test.BORDERLINE
     elif Fraction(mark.counts.references_right - counts.references_right, mark.references) > ACCURACY_SLACK:
         test.doubt = pb.Test.ACCURACY_FELL
     else:

@@ -1,11 +1,13 @@
 """Who a node is, whom it trusts, and how it reads the ledger through a gateway that it does not trust."""
 
 import hashlib
+import hmac
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from cryptography.hazmat.primitives import serialization
 from fabric_protos.common.common_pb2 import Block
@@ -52,12 +54,22 @@ class Membership:
         self._definition = hashlib.sha256(invite.definition).digest()
         self.genesis, self._channel = trust_root(invite.genesis_block)
 
-    def ask(self, *, round_: int = 0, absent: Iterable[bytes] = (), request: bytes = b"") -> pb.Ask:
-        return pb.Ask(nonce=os.urandom(16), participant=self.id, round=round_, absent=absent, request=request)
+    def ask(
+        self, *, round_: int = 0, absent: Iterable[bytes] = (), request: bytes = b"", taint: bool = False
+    ) -> pb.Ask:
+        return pb.Ask(
+            nonce=os.urandom(16), participant=self.id, round=round_, absent=absent, request=request, taint=taint
+        )
 
-    def read(self, *, round_: int = 0, absent: Iterable[bytes] = (), request: bytes = b"") -> LedgerView:
-        ask = self.ask(round_=round_, absent=absent, request=request)
+    def read(self, **question: Any) -> LedgerView:
+        """Puts a question to the ledger, in the words that `ask` takes, and returns the verified answer."""
+        ask = self.ask(**question)
         return self.verify_view(ask, self.link.read(ask))
+
+    def blank_seeds(self, view: LedgerView) -> list[bytes]:
+        """Returns the seeds of this node's blank commitments. A request shows them all, so each starts a new one."""
+        secret, count = self.key.private_bytes_raw(), len(view.reply.participant.requests) + 1
+        return [hmac.digest(secret, b"fedwitness/blank-seed/v1\0" + n.to_bytes(4), "sha256") for n in range(count)]
 
     def verify_view(self, ask: pb.Ask, endorsed: api.Endorsed) -> LedgerView:
         """Verifies that the endorsed answer is fresh and from our federation, and returns it."""

@@ -145,7 +145,7 @@ class Service(node_pb2_grpc.GatewayServicer):
     async def _view(self, ask: pb.Ask) -> api.Endorsed:
         check_ask(ask)
         ask.DiscardUnknownFields()
-        if ask.request or ask.absent:  # these answers are long, and of no use to the others
+        if ask.request or ask.absent or ask.taint:  # these answers are costly, and of no use to the others
             self._costly.spend(ask.participant)
             return await asyncio.wrap_future(self._proving.submit(self._coordinator.view, [ask]))
         answer = asyncio.get_running_loop().create_future()

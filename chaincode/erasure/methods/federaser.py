@@ -35,7 +35,8 @@ class FedEraser(Method):
     def went_back(self, state: LedgerState, retired: Sequence[pb.Round], chosen: bool) -> None:
         """Adds the retired rounds to the replay, beside any that it still holds."""
         rounds = [*(state.rounds[number] for number in state.head.replay), *retired] if chosen else []
-        by_depth = {round_.depth: round_.number for round_ in rounds if round_.purpose in ORDINARY}
+        deepening = [round_ for round_ in rounds if round_.depth > state.rounds[round_.base_round].depth]
+        by_depth = {round_.depth: round_.number for round_ in deepening if round_.purpose in ORDINARY}
         state.head.replay[:] = [by_depth[depth] for depth in sorted(by_depth)]
 
     def shape(self, state: LedgerState, round_: pb.Round, remaining: Sequence[pb.Participant], draw: Draw) -> None:

@@ -584,13 +584,14 @@ class Notice(_message.Message):
     def __init__(self, federation: _Optional[bytes] = ..., participant: _Optional[bytes] = ..., earlier_requests: _Optional[int] = ...) -> None: ...
 
 class Mark(_message.Message):
-    __slots__ = ("commitment_round", "marked_round", "pairs", "references", "counts", "uncontrolled", "probes")
+    __slots__ = ("commitment_round", "marked_round", "pairs", "references", "counts", "uncontrolled", "blank_seeds", "probes")
     COMMITMENT_ROUND_FIELD_NUMBER: _ClassVar[int]
     MARKED_ROUND_FIELD_NUMBER: _ClassVar[int]
     PAIRS_FIELD_NUMBER: _ClassVar[int]
     REFERENCES_FIELD_NUMBER: _ClassVar[int]
     COUNTS_FIELD_NUMBER: _ClassVar[int]
     UNCONTROLLED_FIELD_NUMBER: _ClassVar[int]
+    BLANK_SEEDS_FIELD_NUMBER: _ClassVar[int]
     PROBES_FIELD_NUMBER: _ClassVar[int]
     commitment_round: int
     marked_round: int
@@ -598,8 +599,9 @@ class Mark(_message.Message):
     references: int
     counts: Counts
     uncontrolled: bool
+    blank_seeds: _containers.RepeatedScalarFieldContainer[bytes]
     probes: bytes
-    def __init__(self, commitment_round: _Optional[int] = ..., marked_round: _Optional[int] = ..., pairs: _Optional[int] = ..., references: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., uncontrolled: bool = ..., probes: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, commitment_round: _Optional[int] = ..., marked_round: _Optional[int] = ..., pairs: _Optional[int] = ..., references: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., uncontrolled: bool = ..., blank_seeds: _Optional[_Iterable[bytes]] = ..., probes: _Optional[bytes] = ...) -> None: ...
 
 class SeededProbes(_message.Message):
     __slots__ = ("seed", "inputs", "labels", "thresholds")
@@ -732,7 +734,7 @@ class Attempt(_message.Message):
     def __init__(self, method: _Optional[_Union[Unlearning, str]] = ..., started_ms: _Optional[int] = ..., from_round: _Optional[int] = ..., to_round: _Optional[int] = ..., applied: bool = ..., deleted_ms: _Optional[int] = ..., deleted_models: _Optional[int] = ..., deleted_updates: _Optional[int] = ..., done_ms: _Optional[int] = ..., model_round: _Optional[int] = ..., renaming: bool = ..., named_before: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Test(_message.Message):
-    __slots__ = ("attempt", "model_round", "recorded_ms", "counts", "finding", "doubt", "p_value", "gap_bound", "confidence")
+    __slots__ = ("attempt", "model_round", "recorded_ms", "counts", "finding", "doubt", "p_value", "gap_bound", "confidence", "coins")
     class Doubt(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         NO_DOUBT: _ClassVar[Test.Doubt]
@@ -741,12 +743,14 @@ class Test(_message.Message):
         ACCURACY_FELL: _ClassVar[Test.Doubt]
         MARK_TOO_OLD: _ClassVar[Test.Doubt]
         NO_CONTROLS: _ClassVar[Test.Doubt]
+        BORDERLINE: _ClassVar[Test.Doubt]
     NO_DOUBT: Test.Doubt
     MARK_NEVER_TOOK: Test.Doubt
     GAP_TOO_WIDE: Test.Doubt
     ACCURACY_FELL: Test.Doubt
     MARK_TOO_OLD: Test.Doubt
     NO_CONTROLS: Test.Doubt
+    BORDERLINE: Test.Doubt
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     MODEL_ROUND_FIELD_NUMBER: _ClassVar[int]
     RECORDED_MS_FIELD_NUMBER: _ClassVar[int]
@@ -756,6 +760,7 @@ class Test(_message.Message):
     P_VALUE_FIELD_NUMBER: _ClassVar[int]
     GAP_BOUND_FIELD_NUMBER: _ClassVar[int]
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
+    COINS_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     model_round: int
     recorded_ms: int
@@ -765,7 +770,8 @@ class Test(_message.Message):
     p_value: float
     gap_bound: float
     confidence: float
-    def __init__(self, attempt: _Optional[int] = ..., model_round: _Optional[int] = ..., recorded_ms: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., finding: _Optional[_Union[Finding, str]] = ..., doubt: _Optional[_Union[Test.Doubt, str]] = ..., p_value: _Optional[float] = ..., gap_bound: _Optional[float] = ..., confidence: _Optional[float] = ...) -> None: ...
+    coins: int
+    def __init__(self, attempt: _Optional[int] = ..., model_round: _Optional[int] = ..., recorded_ms: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., finding: _Optional[_Union[Finding, str]] = ..., doubt: _Optional[_Union[Test.Doubt, str]] = ..., p_value: _Optional[float] = ..., gap_bound: _Optional[float] = ..., confidence: _Optional[float] = ..., coins: _Optional[int] = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ("id", "statement", "participant", "partial", "mark", "through", "rounds", "recorded_ms", "received_ms", "deadline_ms", "countersigned_by", "noticed_ms", "alpha_ppm", "attempts", "test", "rechecks", "receipts")
@@ -901,18 +907,20 @@ class Grounds(_message.Message):
     def __init__(self, as_of_ms: _Optional[int] = ..., model_round: _Optional[int] = ..., model: _Optional[bytes] = ..., lineage: _Optional[_Union[Lineage, str]] = ..., current_tainted: bool = ..., depth: _Optional[int] = ..., target_depth: _Optional[int] = ..., nobody_left: bool = ..., named: bool = ..., tested: bool = ..., leaver_took_part: bool = ...) -> None: ...
 
 class Ask(_message.Message):
-    __slots__ = ("nonce", "participant", "round", "absent", "request")
+    __slots__ = ("nonce", "participant", "round", "absent", "request", "taint")
     NONCE_FIELD_NUMBER: _ClassVar[int]
     PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
     ROUND_FIELD_NUMBER: _ClassVar[int]
     ABSENT_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
+    TAINT_FIELD_NUMBER: _ClassVar[int]
     nonce: bytes
     participant: bytes
     round: int
     absent: _containers.RepeatedScalarFieldContainer[bytes]
     request: bytes
-    def __init__(self, nonce: _Optional[bytes] = ..., participant: _Optional[bytes] = ..., round: _Optional[int] = ..., absent: _Optional[_Iterable[bytes]] = ..., request: _Optional[bytes] = ...) -> None: ...
+    taint: bool
+    def __init__(self, nonce: _Optional[bytes] = ..., participant: _Optional[bytes] = ..., round: _Optional[int] = ..., absent: _Optional[_Iterable[bytes]] = ..., request: _Optional[bytes] = ..., taint: bool = ...) -> None: ...
 
 class Asks(_message.Message):
     __slots__ = ("asks",)
@@ -931,7 +939,7 @@ class Members(_message.Message):
     def __init__(self, round: _Optional[int] = ..., accumulators: _Optional[_Iterable[bytes]] = ..., updates: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("participant", "answered", "update", "witness", "absences", "request", "verdict", "line", "grounds", "old_verdict")
+    __slots__ = ("participant", "answered", "update", "witness", "absences", "request", "verdict", "line", "tainting", "grounds", "old_verdict")
     PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
     ANSWERED_FIELD_NUMBER: _ClassVar[int]
     UPDATE_FIELD_NUMBER: _ClassVar[int]
@@ -940,6 +948,7 @@ class Reply(_message.Message):
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     LINE_FIELD_NUMBER: _ClassVar[int]
+    TAINTING_FIELD_NUMBER: _ClassVar[int]
     GROUNDS_FIELD_NUMBER: _ClassVar[int]
     OLD_VERDICT_FIELD_NUMBER: _ClassVar[int]
     participant: Participant
@@ -950,9 +959,10 @@ class Reply(_message.Message):
     request: Request
     verdict: Verdict
     line: _containers.RepeatedCompositeFieldContainer[Members]
+    tainting: _containers.RepeatedScalarFieldContainer[bytes]
     grounds: Grounds
     old_verdict: Verdict
-    def __init__(self, participant: _Optional[_Union[Participant, _Mapping]] = ..., answered: bool = ..., update: _Optional[_Union[Update, _Mapping]] = ..., witness: _Optional[bytes] = ..., absences: _Optional[_Iterable[bytes]] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., line: _Optional[_Iterable[_Union[Members, _Mapping]]] = ..., grounds: _Optional[_Union[Grounds, _Mapping]] = ..., old_verdict: _Optional[_Union[Verdict, _Mapping]] = ...) -> None: ...
+    def __init__(self, participant: _Optional[_Union[Participant, _Mapping]] = ..., answered: bool = ..., update: _Optional[_Union[Update, _Mapping]] = ..., witness: _Optional[bytes] = ..., absences: _Optional[_Iterable[bytes]] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., line: _Optional[_Iterable[_Union[Members, _Mapping]]] = ..., tainting: _Optional[_Iterable[bytes]] = ..., grounds: _Optional[_Union[Grounds, _Mapping]] = ..., old_verdict: _Optional[_Union[Verdict, _Mapping]] = ...) -> None: ...
 
 class View(_message.Message):
     __slots__ = ("federation", "head", "rounds", "replies")
