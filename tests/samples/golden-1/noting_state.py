@@ -1,0 +1,1 @@
+../../support/noting_state.py
