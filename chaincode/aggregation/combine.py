@@ -109,7 +109,8 @@ def correct(
 
 
 def _combine(store: Store, layout: Layout, base: bytes, terms: Sequence[Term], rule: Rule, outliers: int) -> Draft:
-    if (combine := rule.combine) is None:
+    combine = rule.combine
+    if combine is None:
         return sweep(store, layout, base, terms, mean)
     return sweep(
         store, layout, base, terms, lambda rows, _: combine(rows, _tolerated(outliers, rows.count)), side_by_side=True

@@ -64,9 +64,7 @@ def _words(key: bytes) -> Iterator[int]:
 
 def _below(bound: int, words: Iterator[int]) -> int:
     # Words beyond the last whole multiple of the bound would favour small results.
-    while (word := next(words)) >= _WORD_RANGE - _WORD_RANGE % bound:
-        pass
-    return word % bound
+    return next(word for word in words if word < _WORD_RANGE - _WORD_RANGE % bound) % bound
 
 
 def _require_size(what: str, value: bytes, size: int) -> None:

@@ -5,7 +5,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.metadata import distribution
@@ -14,6 +13,7 @@ from typing import Any
 
 from fedwitness.lab.data import sample
 from fl_core.base.errors import BadInput, Failed
+from fl_core.base.retry import attempts
 
 SITES = 3
 SETTINGS = f"""\
@@ -141,14 +141,13 @@ class _Shell:
             self.wait_until(said)
 
     def wait_until(self, condition: Callable[[], object]) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not condition():
+        for _ in attempts(_PATIENCE_SECONDS, pause=0.2):
+            if condition():
+                return
             for name, process in self._running.items():
                 if process.poll():
                     raise Failed(f"{name} stopped: {(self._folder / f'{name}.log').read_text()[-1000:]}")
-            if time.monotonic() > deadline:
-                raise Failed(f"the demo has stalled; its logs are in {self._folder}")
-            time.sleep(0.2)
+        raise Failed(f"the demo has stalled; its logs are in {self._folder}")
 
     def _launch(self, command: str, output: Any) -> subprocess.Popen[bytes]:
         return subprocess.Popen(_words(command), cwd=self._folder, stdout=output, stderr=subprocess.STDOUT)

@@ -1,5 +1,6 @@
-"""Says where a ledger's servers are."""
+"""Says where servers are, and reads and writes `host:port`."""
 
+import re
 from dataclasses import dataclass
 
 LOOPBACK = "127.0.0.1"
@@ -23,7 +24,7 @@ class Endpoint:
 
     @property
     def address(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return join_address(self.host, self.port)
 
     def belongs_to(self, server: "Endpoint") -> bool:
         """Says whether this is one of `server`'s endpoints. An orderer has two, and other servers one."""
@@ -36,7 +37,11 @@ def dialled(listen: str) -> str:
     return LOOPBACK if listen in EVERY_ADDRESS else listen
 
 
-def split_address(address: str) -> tuple[str, str]:
-    """Returns the host and the port of `host:port`, with an IPv6 host out of its brackets."""
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def split_address(address: str) -> tuple[str, int | None]:
+    """Returns the host, out of any brackets, and the port, or None if what follows the last colon is no port."""
     host, _, port = address.rpartition(":")
-    return host.strip("[]"), port
+    return host.strip("[]"), int(port) if re.fullmatch(r"[0-9]{1,5}", port) and int(port) < 65536 else None

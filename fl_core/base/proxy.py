@@ -7,6 +7,7 @@ to the proxy.
 from urllib.parse import urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
+from fl_core.base.endpoints import split_address
 from fl_core.base.errors import BadInput
 from fl_core.base.transport import is_loopback
 
@@ -14,7 +15,7 @@ from fl_core.base.transport import is_loopback
 def proxy_for(address: str) -> str:
     """Returns the proxy's URL, or nothing if `address`, a host and port, is reached directly."""
     proxy = getproxies_environment().get("https", "").strip()
-    if not proxy or is_loopback(address.rpartition(":")[0].strip("[]")) or proxy_bypass_environment(address):
+    if not proxy or is_loopback(split_address(address)[0]) or proxy_bypass_environment(address):
         return ""
     scheme, _, rest = proxy.rpartition("://")
     if scheme.lower() not in ("", "http"):

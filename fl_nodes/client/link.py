@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
@@ -11,6 +10,7 @@ import grpc
 
 from fl_core.base.errors import Failed, Unavailable
 from fl_core.base.proxy import proxy_options, route_to
+from fl_core.base.retry import attempts
 from fl_core.base.text import excerpt
 from fl_core.base.transport import CHUNK_BYTES, HEARTBEAT_SECONDS, MAX_MESSAGE_BYTES, USER_AGENT
 from fl_core.ledger.contract_api import Refused
@@ -24,7 +24,7 @@ T = TypeVar("T")
 _CALL_SECONDS = 120
 _HANDSHAKE_SECONDS = 5
 _GLANCE_SECONDS = 0.25
-_RATE_LIMIT_TRIES = 15
+_RATE_LIMIT_SECONDS = 15
 _OPTIONS = [
     ("grpc.primary_user_agent", USER_AGENT),
     ("grpc.max_receive_message_length", 4 * MAX_MESSAGE_BYTES),
@@ -145,13 +145,12 @@ class GrpcLink:
     def _when_allowed(self, call: Callable[[], T]) -> T:
         """Waits out a rate limit."""
         with self._reporting():
-            for _ in range(_RATE_LIMIT_TRIES):
+            for _ in attempts(_RATE_LIMIT_SECONDS, pause=1):
                 try:
                     return call()
                 except grpc.RpcError as error:
                     if error.code() != grpc.StatusCode.RESOURCE_EXHAUSTED:
                         raise
-                time.sleep(1)
             return call()
 
     def _connect(self, key: bytes, certificate: bytes) -> grpc.Channel:

@@ -3,7 +3,6 @@
 import itertools
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from filelock import Timeout
 
 from fl_core.base.errors import BadInput, Failed, Unavailable
 from fl_core.base.files import write_private
+from fl_core.base.retry import attempts
 from fl_core.base.spelling import folded
 from fl_core.base.text import excerpt
 from fl_core.messages import armour
@@ -279,20 +279,18 @@ def erasure_notes(records: "SiteData", forgotten: frozenset[bytes]) -> list[str]
 
 def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
     """Steps the participant until told to stop, however long the gateway is away."""
-    away = False
     while not until():
-        try:
-            if renewal.renew_if_due(participant.member):
-                say("renewed this node's certificate for the gateway")
-            participant.step(until)
-            away = False
-        except Unavailable as problem:
-            if until():
-                return
-            if not away:
-                say(f"{problem}; trying again until it is back")
-            away = True
-            time.sleep(_RETRY_SECONDS)
+        for attempt in attempts(pause=_RETRY_SECONDS):
+            try:
+                if renewal.renew_if_due(participant.member):
+                    say("renewed this node's certificate for the gateway")
+                participant.step(until)
+                break
+            except Unavailable as problem:
+                if until():
+                    return
+                if attempt == 1:
+                    say(f"{problem}; trying again until it is back")
 
 
 def _is_out(participant: Participant) -> bool:

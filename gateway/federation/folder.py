@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from fl_core.base.endpoints import EVERY_ADDRESS, LOOPBACK, join_address, split_address
 from fl_core.base.errors import BadInput
 from fl_core.base.files import write_private
 from fl_core.base.transport import is_loopback
@@ -19,32 +20,28 @@ GATEWAY_FILE = "gateway.json"  # its address and authority, in every folder that
 class Address:
     """Where a server listens, and the name by which others reach it."""
 
-    listen: str = "127.0.0.1"
-    public_name: str = "127.0.0.1"
+    listen: str = LOOPBACK
+    public_name: str = LOOPBACK
     port: int = 0
 
     @property
     def bound(self) -> str:
-        return self._with_port(self.listen)
+        return join_address(self.listen, self.port)
 
     @property
     def public(self) -> str:
-        return self._with_port(self.public_name)
-
-    def _with_port(self, host: str) -> str:
-        return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+        return join_address(self.public_name, self.port)
 
 
 def choose_address(address: Address, listen: str | None, public_name: str | None) -> Address:
     """Applies --listen, a host or host:port, and --public-name to an address. What is not given stays as it was."""
     if listen:
-        host, colon, port = listen.rpartition(":")
-        if not colon or (":" in host and not host.endswith("]")):
-            host, port = listen, str(address.port)
-        if not port.isdecimal() or int(port) > 65535:
+        has_port = listen.count(":") == 1 or "]:" in listen  # a bare IPv6 address has several colons
+        host, port = split_address(listen) if has_port else (listen.strip("[]"), address.port)
+        if port is None:
             raise BadInput(f"--listen takes an address, or an address and a port such as 0.0.0.0:8443, not {listen}")
-        address = replace(address, listen=host.strip("[]"), port=int(port))
-        if address.listen not in ("0.0.0.0", "::"):
+        address = replace(address, listen=host, port=port)
+        if address.listen not in EVERY_ADDRESS:
             address = replace(address, public_name=address.listen)
         elif not public_name and is_loopback(address.public_name):
             raise BadInput(f"with --listen {listen}, give --public-name too: the name by which sites reach this host")

@@ -9,6 +9,7 @@ from grpc_health.v1 import health, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse as Health
 from prometheus_client import start_http_server
 
+from fl_core.base.endpoints import LOOPBACK, split_address
 from fl_core.base.errors import BadInput, Unavailable
 from gateway.federation.folder import Address
 from gateway.metrics import Metrics
@@ -37,10 +38,10 @@ def listener(option: str, given: str | None) -> Address | None:
     """Parses a listener's option: a port, which means loopback, or an address and a port."""
     if not given:
         return None
-    host, _, port = given.rpartition(":")
-    if not port.isdecimal() or int(port) > 65535:
+    host, port = split_address(given)
+    if port is None:
         raise BadInput(f"{option} takes a port, or an address and a port such as 0.0.0.0:9400, not {given}")
-    return Address(listen=host.strip("[]") or "127.0.0.1", port=int(port))
+    return Address(listen=host or LOOPBACK, port=port)
 
 
 @asynccontextmanager

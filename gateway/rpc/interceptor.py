@@ -17,6 +17,7 @@ from urllib.parse import unquote
 import grpc
 from google.protobuf.message import DecodeError
 
+from fl_core.base.endpoints import split_address
 from fl_core.base.errors import Failed, Unavailable
 from gateway.core import limits
 from gateway.federation.gateway_ca import INVITED, SHARED
@@ -129,7 +130,7 @@ class Admission(grpc.aio.ServerInterceptor):
 
 def source_of(context: Context) -> str:
     """Returns the caller's IPv4 address or IPv6 /64, since one host may hold every address in that."""
-    host = unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
+    host, _ = split_address(unquote(context.peer()).partition(":")[2])  # after "ipv4:" or "ipv6:"
     address = ipaddress.ip_address(host)
     return str(address if address.version == 4 else ipaddress.ip_network((int(address), 64), strict=False))
 

@@ -10,7 +10,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from fabric_protos.common.common_pb2 import Block
 
-from fl_core.base.endpoints import Endpoint
+from fl_core.base.endpoints import Endpoint, split_address
 from fl_core.base.errors import BadInput, Unavailable
 from fl_core.base.files import write_private
 from fl_core.ledger.consortium.expiry import BORROWED
@@ -48,8 +48,8 @@ def described(channel: str | None, peer: str | None, msps: Sequence[Path], autho
 def adopt(folder: Path, existing: Existing, chaincode: Endpoint, *, operator: bool) -> Card.Member:
     """Copies the identities into a new home, and tries the administrator's on the peer."""
     name, home = chaincode.organisation, home_in(folder, chaincode.organisation)
-    host, _, port = existing.peer.rpartition(":")
-    if not (port.isascii() and port.isdecimal() and 0 < int(port) < 65536):
+    host, port = split_address(existing.peer)
+    if not port:
         raise BadInput(f"--peer takes HOST:PORT, not {existing.peer}")
     identities = identities_in(existing.msps, name)
     if "admin" not in identities:
@@ -69,7 +69,7 @@ def adopt(folder: Path, existing: Existing, chaincode: Endpoint, *, operator: bo
     ]
     if not tls_roots:
         raise BadInput(f"{existing.msps[0]} has no tlscacerts; put the TLS authority of {name}'s peer there")
-    servers = map(server_on_card, (Endpoint(name, "peer", host_named(host), int(port)), chaincode))
+    servers = map(server_on_card, (Endpoint(name, "peer", host_named(host), port), chaincode))
     member = Card.Member(name=name, tls_root=b"\n".join(dict.fromkeys(tls_roots)), servers=servers)
     _, newest = channel_blocks(folder, Card(member=member, channel=existing.channel))
     require_members(Channel.from_block(newest), [Identity.load(each, name) for each in (home / "identities").iterdir()])

@@ -144,7 +144,7 @@ def _orderer_settings(orderer: Endpoint, admin: Endpoint) -> dict[str, Any]:
     tls = {"Enabled": True, "Certificate": "tls/certificate.pem", "PrivateKey": "tls/key.pem"}
     return {
         "General": {
-            "ListenAddress": orderer.address.rpartition(":")[0],
+            "ListenAddress": orderer.address.removesuffix(f":{orderer.port}"),
             "ListenPort": orderer.port,
             "TLS": {**tls, "RootCAs": ["tls/root.pem"]},
             "Cluster": {"ClientCertificate": tls["Certificate"], "ClientPrivateKey": tls["PrivateKey"]},

@@ -117,7 +117,8 @@ def _announce_peer(admin: Administrator) -> None:
     """Updates the organisation's anchor peer on the channel, if its peer now listens somewhere else."""
     peer = gossip_endpoint(admin.consortium, admin.consortium.endpoint(admin.organisation, "peer"))
     wanted = AnchorPeers(anchor_peers=[{"host": peer.host, "port": peer.port}]).SerializeToString()
-    if (announced := admin.own_value("AnchorPeers")) != wanted:
+    announced = admin.own_value("AnchorPeers")
+    if announced != wanted:
         admin.change_own_value("AnchorPeers", announced, wanted)
         raise Unavailable(f"the channel does not know yet that {admin.organisation}'s peer is at {peer.address}")
 

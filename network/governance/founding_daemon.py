@@ -4,9 +4,9 @@ The others may join days later, so this runs in the background until it is done.
 organisation's chaincode package and its folder.
 """
 
+import math
 import socket
 import sys
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -16,6 +16,7 @@ import click
 
 from fl_core.base.errors import Unavailable
 from fl_core.base.files import write_private
+from fl_core.base.retry import attempts, retry
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.protocol.genesis import quorum_of
 from fl_core.terminal.command import Command
@@ -43,13 +44,13 @@ def start_founding(consortium: Consortium, package_ids: Mapping[str, str], proce
         _reason(consortium.folder).unlink(missing_ok=True)
         command = [sys.executable, "-P", "-m", __name__, package, str(consortium.folder)]
         processes.start(Program(NAME, command, version=package))
-    deadline = time.monotonic() + _PATIENCE_S
-    while processes.find(NAME):
+    for _ in attempts(_PATIENCE_S, pause=_POLL_S):
+        if not processes.find(NAME):
+            break
         if absent := _absent(consortium):
             return absent
-        if time.monotonic() > deadline:
-            return waiting_for(consortium.folder) or "the ordering service"
-        time.sleep(_POLL_S)
+    else:
+        return waiting_for(consortium.folder) or "the ordering service"
     if processes.exit_status(NAME) or not is_founded(consortium.folder):
         processes.pass_on_error(NAME)
     return ""
@@ -84,6 +85,12 @@ def _reason(folder: Path) -> Path:
     return folder / "run" / "waiting"
 
 
+def _note(folder: Path, problem: Unavailable) -> None:
+    reason = f"the channel: {problem}"
+    if reason != waiting_for(folder):
+        write_private(_reason(folder), reason.encode())
+
+
 def _reach_orderers(consortium: Consortium) -> None:
     """Raises unless a quorum of orderers answers, since submitting to fewer would only fill the peer's log."""
     orderers = consortium.serving("orderer")
@@ -105,14 +112,7 @@ def agree(consortium: Consortium, package: str) -> None:
         partial(_found, consortium),
     ]
     for step in steps:
-        while True:
-            try:
-                step()
-                break
-            except Unavailable as problem:
-                if (reason := f"the channel: {problem}") != waiting_for(consortium.folder):
-                    write_private(_reason(consortium.folder), reason.encode())
-            time.sleep(_RETRY_S)
+        retry(step, math.inf, pause=_RETRY_S, failed=partial(_note, consortium.folder))
     _reason(consortium.folder).unlink(missing_ok=True)
 
 

@@ -164,8 +164,8 @@ def _parties(cards: Sequence[Card]) -> list[str]:
     lines = ["Organisations:"]
     for card in cards:
         peer, *_ = all_endpoints(card)
-        duties = ["operator"] * card.operator + [f"peer {peer.address}"]
-        duties += [f"orderer {orderer.address}" for orderer in orderers_of(card)]
+        duties = ["operator"] if card.operator else []
+        duties += [f"peer {peer.address}", *(f"orderer {orderer.address}" for orderer in orderers_of(card))]
         lines.append(f"  {card.member.name}: {', '.join(duties)}; fingerprint {fingerprint(card)}")
     return lines
 

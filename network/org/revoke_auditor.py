@@ -6,6 +6,7 @@ from datetime import datetime
 from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig, MSPConfig
 
 from fl_core.base.errors import BadInput, Unavailable
+from fl_core.base.retry import retry
 from fl_core.ledger.consortium.expiry import expiry_of
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.protocol.identity import Authority, creator_of
@@ -13,7 +14,6 @@ from fl_core.ledger.validation.channel import Channel
 from gateway.federation.invites.auditors import invited_by
 from network.fabric.admin import Administrator
 from network.governance.proposals import Confirm
-from network.runtime.start_fabric import retry_for
 
 _PATIENCE_S = 30
 
@@ -67,4 +67,4 @@ def revoke_auditor(consortium: Consortium, which: str, confirm: Confirm) -> None
             Authority.load(consortium.home(auditor.organisation) / "ca").revoke(auditor.certificate)
         )
         admin.change_own_value("MSP", old, MSPConfig(config=members.SerializeToString()).SerializeToString())
-        retry_for(confirmed, _PATIENCE_S)
+        retry(confirmed, _PATIENCE_S)

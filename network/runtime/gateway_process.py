@@ -3,13 +3,13 @@
 import hashlib
 import json
 import sys
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from fl_core.base.errors import Unavailable
 from fl_core.base.release import code_digest
+from fl_core.base.retry import attempts
 from fl_core.ledger.consortium.folder import Consortium
 from network.runtime.processes import Processes
 from network.runtime.supervisor import Program
@@ -45,12 +45,10 @@ def start_gateway(
             ready.unlink(missing_ok=True)
             words = options if "--config" in options else [*options, "--keep-settings"]
             processes.start(Program(NAME, [*command, "--dir", folder, *words, "--ready-file", ready], version=version))
-        deadline = time.monotonic() + _TIMEOUT_S
-        while time.monotonic() < deadline:
+        for _ in attempts(_TIMEOUT_S, pause=_POLL_S):
             with suppress(FileNotFoundError, ValueError):
                 said = json.loads(ready.read_bytes())
                 return Serving(said["address"], said["name"], said["genesis"])
             if not processes.find(NAME):
                 processes.pass_on_error(NAME)
-            time.sleep(_POLL_S)
         raise Unavailable(f"the gateway was not ready after {_TIMEOUT_S} s; its log is {processes.log(NAME)}")

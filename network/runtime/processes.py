@@ -6,7 +6,6 @@ caller holds the folder's lock.
 
 import json
 import subprocess
-import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ import psutil
 
 from fl_core.base.errors import BadInput, Failed, Unavailable
 from fl_core.base.files import write_private
+from fl_core.base.retry import attempts
 from network.runtime.supervisor import GRACE_S, Program, Supervisor, uninterrupted
 
 _POLL_S = 0.02
@@ -113,8 +113,8 @@ def _end(processes: list[psutil.Process]) -> None:
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 end(process)
-        deadline = time.monotonic() + GRACE_S
-        while (processes := [each for each in processes if _is_alive(each)]) and time.monotonic() < deadline:
-            time.sleep(_POLL_S)
-    if processes:
-        raise Unavailable(f"process {processes[0].pid} does not end, even when killed; check its disk")
+        for _ in attempts(GRACE_S, pause=_POLL_S):
+            processes = [each for each in processes if _is_alive(each)]
+            if not processes:
+                return
+    raise Unavailable(f"process {processes[0].pid} does not end, even when killed; check its disk")

@@ -3,7 +3,6 @@
 import hashlib
 import shutil
 import sys
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from cryptography import x509
 from fl_core.base.endpoints import Endpoint
 from fl_core.base.errors import Unavailable
 from fl_core.base.release import code_digest
+from fl_core.base.retry import TimedOut, retry
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.protocol.identity import Authority, Identity, hosts_of
 from network.fabric import deploy, ports
@@ -25,7 +25,6 @@ from network.runtime.supervisor import Program, Supervisor
 CHAINCODE_SERVER = (sys.executable, "-P", "-m", "network.fabric.chaincode_server")
 
 _STEP_TIMEOUT_S = 120  # a peer with a long ledger may have blocks to catch up on
-_RETRY_S = 0.05
 
 
 def process_name(endpoint: Endpoint) -> str:
@@ -62,7 +61,7 @@ def start_fabric(
         program = Program(process_name(server), [*chaincode, *words], version=version)
         _keep_running(processes, program, partial(ports.require_free, listening))
 
-    def check() -> None:
+    def check(_: Unavailable) -> None:
         runtime.servers.check(map(process_name, servers))
         processes.check(map(process_name, contracts))
 
@@ -70,28 +69,11 @@ def start_fabric(
     shared = deploy.shared_steps(consortium, package_ids) if not consortium.others else []
     for step in deploy.own_steps(consortium, packages) + shared:
         try:
-            retry_for(step, _STEP_TIMEOUT_S if servers else 0, check)
+            retry(step, _STEP_TIMEOUT_S if servers else 0, failed=check)
         except TimedOut as problem:
             logs = consortium.folder / "logs"
             raise Unavailable(f"Fabric did not become ready; the logs are in {logs}. {problem}") from problem
     return package_ids
-
-
-class TimedOut(Unavailable):
-    """A step was still failing when its time was up."""
-
-
-def retry_for(step: deploy.Step, seconds: float, check: Callable[[], None] = lambda: None) -> None:
-    """Repeats `step` until it succeeds. `check` raises if there is no hope of that."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            return step()
-        except Unavailable as problem:
-            check()
-            if time.monotonic() > deadline:
-                raise TimedOut(str(problem)) from problem
-        time.sleep(_RETRY_S)
 
 
 def _keep_running(supervisor: Supervisor, program: Program, before_start: Callable[[], None]) -> None:

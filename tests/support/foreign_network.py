@@ -15,6 +15,7 @@ from support.chains import update_request
 from fl_core.base.endpoints import LOOPBACK
 from fl_core.base.errors import Unavailable
 from fl_core.base.ports import fresh_ports
+from fl_core.base.retry import retry
 from fl_core.ledger.consortium.folder import GENESIS, Consortium, home_in
 from fl_core.ledger.consortium.organisation import UNITS, make_identity, make_member, make_ordering
 from fl_core.ledger.fabric.peers import Peer
@@ -24,7 +25,7 @@ from network.fabric import binaries, deploy, ports
 from network.fabric.admin import Administrator
 from network.fabric.config_files import configure, server_folder
 from network.runtime.runtimes import ProcessRuntime, stop_servers
-from network.runtime.start_fabric import process_name, retry_for
+from network.runtime.start_fabric import process_name
 
 CHANNEL = "mychannel"
 NAMES = ("Org1MSP", "Org2MSP")
@@ -86,9 +87,9 @@ def _start(network):
             (folder / "core.yaml").write_text(yaml.safe_dump(settings))
         runtime.servers.start(runtime.program(process_name(server), server.service, folder, ""))
     (join_orderer,) = deploy.own_steps(network, {})
-    retry_for(join_orderer, 60)
+    retry(join_orderer, 60)
     for name in NAMES:
-        retry_for(
+        retry(
             partial(
                 Administrator(network, name).ask_for_payload, "cscc", "JoinChain", network.genesis().SerializeToString()
             ),
@@ -107,4 +108,4 @@ def _add_second_organisation(network, first, later):
                 peer.gateway.Submit.future(SubmitRequest(channel_id=CHANNEL, prepared_transaction=request)).exception()
             raise Unavailable("the second organisation is not on the channel")
 
-    retry_for(added, 60)
+    retry(added, 60)

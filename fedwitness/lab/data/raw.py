@@ -50,7 +50,8 @@ def _table(path: Path, part: Part, label_column: str) -> Stored:
         raise BadData(faults)
     label_at = sheet.column(label_column)
     labels = [cells[label_at] for cells in rows]
-    if (at := tables.file_column(sheet)) is not None:
+    at = tables.file_column(sheet)
+    if at is not None:
         return _files(path.parent, tables.locate(path.parent, [cells[at] for cells in rows]), labels, part)
 
     def write(folder: Path, share: np.ndarray) -> None:

@@ -6,7 +6,6 @@ it invalid; in every doubt the same envelope goes again, and Fabric lets its id 
 
 import random
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -16,6 +15,7 @@ from fabric_protos.gateway import gateway_pb2 as gateway
 from fabric_protos.orderer.ab_pb2 import SeekInfo, SeekNewest, SeekPosition, SeekSpecified
 from fabric_protos.peer import transaction_pb2 as transaction
 
+from fl_core.base import retry
 from fl_core.base.errors import Unavailable
 from fl_core.ledger.api import Commit
 from fl_core.ledger.consortium.folder import Consortium
@@ -99,7 +99,7 @@ class FabricLedger:
         self._closed = threading.Event()
 
     def submit(self, function: str, argument: bytes) -> Commit:
-        for attempt in range(_CONFLICT_ATTEMPTS):
+        for attempt in range(1, _CONFLICT_ATTEMPTS + 1):
             with self._while_open():
                 tx_id, envelope = self._endorse(function, argument)
                 result = parse_transaction(envelope.SerializeToString()).result
@@ -108,7 +108,7 @@ class FabricLedger:
                 return Commit(tx_id, status.block_number, result)
             if status.result not in _CONFLICTS:
                 break
-            self._pause(attempt)
+            self._closed.wait(_jitter(attempt))
         code = transaction.TxValidationCode.Name(status.result)
         said = Complaint(self._own.organisation, f"it is {code} in block {status.block_number}")
         raise CommitError(function, tx_id, [said])
@@ -262,19 +262,8 @@ class FabricLedger:
             hint = "; this certificate may have expired or been revoked" if status == common.FORBIDDEN else ""
             raise Unavailable(f"{peer.organisation}: its peer answered {common.Status.Name(status)}{hint}")
 
-    def _attempts(self, seconds: float) -> Iterator[bool]:
-        """Yields for one attempt at once and, after that has failed, for more during `seconds`."""
-        yield True
-        deadline = time.monotonic() + seconds
-        attempt = 0
-        while time.monotonic() < deadline and not self._closed.is_set():
-            self._pause(attempt)
-            attempt += 1
-            yield True
-
-    def _pause(self, attempt: int) -> None:
-        """Waits for a random time, so that writers who collided do not collide again."""
-        self._closed.wait(random.uniform(0, min(0.25, 0.01 * 2 ** min(attempt, 5))))
+    def _attempts(self, seconds: float) -> Iterator[int]:
+        return retry.attempts(seconds, pause=_jitter, stop=self._closed)
 
     @contextmanager
     def _while_open(self) -> Iterator[None]:
@@ -284,3 +273,8 @@ class FabricLedger:
             if not self._closed.is_set():
                 raise
             raise Unavailable("the connection to the ledger has been closed") from error
+
+
+def _jitter(attempt: int) -> float:
+    """Returns a random pause that grows with the attempts, so that writers who collided do not collide again."""
+    return random.uniform(0, min(0.25, 0.005 * 2 ** min(attempt, 6)))

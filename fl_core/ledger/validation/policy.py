@@ -52,7 +52,8 @@ def signature_policy(envelope: policies.SignaturePolicyEnvelope) -> Policy:
         if rule.HasField("n_out_of"):
             met = 0
             for part in rule.n_out_of.rules:
-                if (left := spend(part, unspent)) is not None:
+                left = spend(part, unspent)
+                if left is not None:
                     met, unspent = met + 1, left
             return unspent if met >= rule.n_out_of.n else None
         for place, signer in enumerate(unspent):

@@ -98,7 +98,8 @@ def _open_npz(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
 def _key(keys: Sequence[str], names: Sequence[str], part: Part) -> str | None:
     forms = ["{}_{}", "{1}_{0}", *(["{1}"] if part == "train" else [])]
     lowered = {key.lower(): key for key in keys}
-    return next((lowered[key] for form in forms for name in names if (key := form.format(part, name)) in lowered), None)
+    wanted = [form.format(part, name) for form in forms for name in names]
+    return next((lowered[key] for key in wanted if key in lowered), None)
 
 
 def _read_npz(path: Path, part: Part) -> tuple[np.ndarray, np.ndarray]:

@@ -72,7 +72,8 @@ def find_header(path: Path, text: str, wanted: Set[str]) -> Sheet | None:
     for separator in SEPARATORS:
         for number, cells in islice(_rows(path, text, separator, strict=False), _TITLE_ROWS):
             matched = len(wanted & set(map(folded, cells)))
-            if matched and (score := (matched, min(2, sum(map(bool, cells))))) > best:
+            score = matched, min(2, sum(map(bool, cells)))
+            if matched and score > best:
                 best, found = score, (separator, number, cells)
     if found is None:
         return None

@@ -49,7 +49,8 @@ def read_dataset(path: Path, reading: Reading) -> SiteData:
                     f"{where} is different each time it is read, so it could not be known again after an erasure. "
                     "Move random augmentation to --step."
                 )
-            if (found := reading.stored(label, where)) is not None:
+            found = reading.stored(label, where)
+            if found is not None:
                 stack.add(values, fingerprint(f"name {given_name}".encode(errors="replace")) if given_name else origin)
                 labels.append(found)
                 names.append(given_name)

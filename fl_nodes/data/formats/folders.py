@@ -37,7 +37,8 @@ def is_media(name: str) -> bool:
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
     """Yields every file's path below `folder`, but for hidden ones and what operating systems leave behind."""
-    if (real := folder.resolve()) in above:
+    real = folder.resolve()
+    if real in above:
         return
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)

@@ -33,7 +33,8 @@ def less_marked_updates(simulation: Simulation, request: pb.Request) -> bytes:
     state, store = simulation.state, simulation.gateway.store
     terms: list[tuple[float, Weights]] = []
     for round_ in _since_mark(simulation, request):
-        if (update := state.updates.get(round_.number, request.participant)) is None:
+        update = state.updates.get(round_.number, request.participant)
+        if update is None:
             continue
         if RULES[round_.aggregation].is_mean and not round_.robustness.clip_norm:
             terms.append((-update.weight / round_.total_weight, stored(simulation, update)))

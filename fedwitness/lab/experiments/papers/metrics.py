@@ -117,7 +117,8 @@ def traced(trials: Sequence[Trial]) -> Cell:
 
 
 def attention_kept(trials: Sequence[Trial]) -> Cell:
-    if (attention := trials[0].leavers[0].attention) is None:
+    attention = trials[0].leavers[0].attention
+    if attention is None:
         return UNMARKED
     kept = {name: attention.likeness[name] for name in ("retrain", "scale")}
     return Cell(" / ".join(f"{value:z.2f}" for value in kept.values()), kept)
