@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError, Message
 
 from chaincode import versions, view
 from chaincode.erasure import filings, unlearning
-from chaincode.governance import enrolment, founding, revocation
+from chaincode.governance import enrolment, founding, on_behalf, revocation
 from chaincode.later_fields import refuse_later_fields
 from chaincode.rounds import close, lifecycle
 from chaincode.rounds.jobs import EndorserWork, Work
@@ -38,6 +38,7 @@ FUNCTIONS = {
     "upgrade": Function(pb.Upgrade, ADMIN, founding.upgrade),
     "enrol": Function(pb.Enrolments, GATEWAY, enrolment.enrol),
     "revoke": Function(pb.Revocation, ADMIN, revocation.revoke),
+    "erase": Function(pb.ParticipantId, ADMIN, on_behalf.erase, since=2),
     "open": Function(pb.RoundNumber, GATEWAY, lifecycle.open_round),
     "record": Function(pb.Recording, GATEWAY, lifecycle.record),
     "close": Function(pb.Closing, GATEWAY, close.close, reads_files=True),

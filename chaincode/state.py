@@ -99,6 +99,7 @@ class LedgerState:
         self.claims = Table(state, "claim", pb.Claim)  # by invite key
         self.participants = Table(state, "participant", pb.Participant)
         self.motions = Table(state, "motion", pb.Motion)  # to revoke, by participant
+        self.erasure_motions = Table(state, "erasure_motion", pb.Motion)  # by the site's first pseudonym
         self.rounds = Table(state, "round", pb.Round)
         self.updates = Table(state, "update", pb.Update)  # by round, then participant
         self.files = Table(state, "file", pb.FileRecord)

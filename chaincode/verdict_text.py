@@ -5,6 +5,7 @@ from typing import Any
 
 from chaincode.crypto.statistics import fisher_power
 from chaincode.erasure.answer import Adverse, Answer, OwnChecks, name_of
+from chaincode.erasure.lineage import pseudonyms
 from chaincode.erasure.methods import METHODS
 from chaincode.erasure.stage import current_attempt
 from fl_core.base.clock import stamp
@@ -67,6 +68,8 @@ def facts(answer: Any, verdict: Verdict | None = None) -> dict[str, Any]:
     return {
         "request": request.id.hex(),
         "participant": request.participant.hex(),
+        "also_covers": [who.hex() for who in request.also_covers],
+        "filed_by": list(request.filed_by),
         "partial": request.partial,
         "state": answer.stage.value,
         "verdict": answer.verdict,
@@ -139,7 +142,7 @@ def explain(answer: Any, verdict: Verdict | None = None) -> list[str]:
     request, judged = answer.request, answer.judged
     lines = [
         f"request    {request.id.hex()}: {'partial' if request.partial else 'full'} erasure, "
-        f"covering {len(request.rounds)} updates of participant {request.participant.hex()}",
+        f"covering {len(request.rounds)} updates of participant {' or '.join(map(bytes.hex, pseudonyms(request)))}",
         f"received   {stamp(request.received_ms)}, due {stamp(request.deadline_ms)}"
         + (f" (received by {request.countersigned_by}'s countersignature)" if request.countersigned_by else ""),
     ]

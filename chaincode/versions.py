@@ -29,6 +29,8 @@ class Version:
     counts_coins: bool = False
     # A read can ask for which requests the current model is tainted.
     shows_taint: bool = False
+    # Two organisations can ask for a site, and a request covers every pseudonym that its site has had.
+    erases_whole_sites: bool = False
 
 
 V1 = Version(1, fields_below=100)
@@ -42,6 +44,7 @@ V2 = Version(
     marking_adds_no_depth=True,
     counts_coins=True,
     shows_taint=True,
+    erases_whole_sites=True,
 )
 KNOWN = (V1, V2)
 NEWEST = V2

@@ -7,7 +7,16 @@ from typing import Any
 
 import click
 
-from fl_core.terminal.command import Group, dir_option, existing_file, json_option, log_format_option, new_file, show
+from fl_core.terminal.command import (
+    Group,
+    dir_option,
+    existing_file,
+    force_option,
+    json_option,
+    log_format_option,
+    new_file,
+    show,
+)
 from fl_nodes.options import setup_from, setup_options
 
 node_dir = dir_option("node", "The node's folder, which holds its keys.")
@@ -124,12 +133,13 @@ def export_claim(folder: Path, claimant: str, output: Path) -> None:
 @main.command("export-model")
 @node_dir
 @click.option("-o", "--output", type=new_file, required=True, help="The safetensors file to write.")
-def export_model(folder: Path, output: Path) -> None:
+@force_option
+def export_model(folder: Path, output: Path, force: bool) -> None:
     """Write the current model, checked against the ledger."""
     from fl_nodes.commands import start as command
     from fl_nodes.journal import NodeFolder
 
-    click.echo(f"Wrote the model of round {command.export_model(NodeFolder(folder), output)} to {output}.")
+    click.echo(f"Wrote the model of round {command.export_model(NodeFolder(folder), output, force)} to {output}.")
     click.echo(f"Load it with model.load_state_dict(safetensors.torch.load_file({str(output)!r})).")
 
 

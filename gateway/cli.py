@@ -11,6 +11,7 @@ from fl_core.terminal.command import (
     Group,
     config_option,
     federation_dir,
+    force_option,
     json_option,
     log_format_option,
     new_file,
@@ -104,11 +105,9 @@ main.add_command(invite)
 @main.command("export-model")
 @federation_dir
 @click.option("-o", "--output", type=new_file, required=True, help="The safetensors file to write.")
-def export_model(folder: Path, output: Path) -> None:
+@force_option
+def export_model(folder: Path, output: Path, force: bool) -> None:
     """Write the current model."""
-    from fl_core.store.api import open_store
-    from gateway.federation.folder import Home
+    from gateway.export import export_model
 
-    found = Home(folder).last_status()
-    write_private(output, open_store(folder).read(bytes.fromhex(found["model"])))
-    click.echo(f"Wrote the model of round {found['model_round']} to {output}.")
+    click.echo(f"Wrote the model of round {export_model(folder, output, force)} to {output}.")

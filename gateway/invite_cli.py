@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from fl_core.terminal.agreeing import asking, yes_option
 from fl_core.terminal.command import Command, existing_file, federation_dir, new_file
 
 
@@ -19,6 +20,10 @@ from fl_core.terminal.command import Command, existing_file, federation_dir, new
 @click.option("--auditor", is_flag=True, help="Invite an auditor. Without --updates, that takes no second signature.")
 @click.option("--updates", is_flag=True, help="Let that auditor fetch update files, to recompute rounds.")
 @click.option("--organisation", help="Whose auditor, if the folder holds several organisations' keys.")
+@click.option(
+    "--predecessor", metavar="ID", help="The participant that this site was before it lost its folder or key."
+)
+@yes_option
 def invite(
     folder: Path,
     approval: Path | None,
@@ -27,6 +32,8 @@ def invite(
     auditor: bool,
     updates: bool,
     organisation: str | None,
+    predecessor: str | None,
+    yes: bool,
 ) -> None:
     """Write an invite that one site can use once, or one for an auditor.
 
@@ -36,10 +43,14 @@ def invite(
 
     if ((updates or organisation) and not auditor) or (approval and (auditor or days)):
         raise click.UsageError("--updates and --organisation go with --auditor, and an APPROVAL with -o alone")
+    if predecessor and (auditor or approval):
+        raise click.UsageError("--predecessor is for a site's new invite")
     if approval:
         said = command.finish_invite(folder, output, approval)
     elif auditor:
         said = command.invite_auditor(folder, output, days, updates, organisation)
+    elif predecessor:
+        said = command.invite_successor(folder, output, days, predecessor, asking(yes, abort=True))
     else:
         said = command.invite_site(folder, output, days)
     click.echo("\n".join(said))

@@ -4,8 +4,10 @@ Each is checked by the leaver's own signature, so any organisation may carry it 
 thing twice changes nothing.
 """
 
+from itertools import dropwhile, product
+
 from chaincode.erasure.grounds import is_retrained
-from chaincode.erasure.lineage import retired_under
+from chaincode.erasure.lineage import retired_under, same_site
 from chaincode.erasure.stage import current_attempt
 from chaincode.erasure.verdict import verdict_on
 from chaincode.rounds import lifecycle
@@ -68,16 +70,25 @@ def draft_request(state: LedgerState, signed: pb.Signed, time_ms: int) -> pb.Req
         raise Refused("only a partial request commits to records, and by 32 bytes")
     if asked.HasField("mark"):
         check_mark(state, participant.id, asked.mark)
-    numbers = range(1, state.head.last_round + 1)
-    updates = state.updates.many([(number, participant.id) for number in numbers])
+    return draft_unverified(state, signed, time_ms)
+
+
+def draft_unverified(state: LedgerState, signed: pb.Signed, time_ms: int) -> pb.Request:
+    """Returns the record of a request, which covers every update so far by any pseudonym of its site."""
+    asked = decode(pb.ErasureRequest, signed.body)
+    participant = state.participants[asked.participant]
+    site = [each.id for each in same_site(state, participant)]
+    keys = list(product(range(1, state.head.last_round + 1), site))
+    covered = {number for (number, _), update in zip(keys, state.updates.many(keys), strict=True) if update}
     return pb.Request(
         id=request_id(signed),
         statement=signed,
         participant=participant.id,
+        also_covers=[who for who in site if who != participant.id],
         partial=asked.partial,
         mark=asked.mark if asked.HasField("mark") else None,
         through=state.head.last_round,
-        rounds=[number for number, update in zip(numbers, updates, strict=True) if update],
+        rounds=sorted(covered),
         recorded_ms=time_ms,
         received_ms=time_ms,
         deadline_ms=one_month_after(time_ms),
@@ -91,24 +102,36 @@ def _request(state: LedgerState, call: Call, signed: pb.Signed) -> pb.Request:
     if known and known.statement == signed:
         return known
     request = draft_request(state, signed, call.time_ms)
-    head, participant = state.head, state.participants[request.participant]
-    if known or participant.departed:
+    participant = state.participants[request.participant]
+    earlier = [state.requests[which] for which in participant.requests]
+    own = [each for each in earlier if each.participant == participant.id and not each.filed_by]
+    if known or participant.asked_last or not all(each.partial for each in own):
         raise Refused("this participant's request is already on the ledger")
-    earlier = [state.requests[which].mark.commitment_round for which in participant.requests]
-    if request.HasField("mark") and request.mark.commitment_round in earlier:
+    if request.HasField("mark") and request.mark.commitment_round in [each.mark.commitment_round for each in own]:
         raise Refused("this watermark's coin was spent on an earlier request")
-    lifecycle.withdraw(state, call, participant.id, pb.Round.ERASURE)
-    participant.requests.append(request.id)
-    participant.noticed_ms = 0
-    if not request.partial:
-        participant.departed = True
-        if not participant.revoked_ms:  # revocation has already taken it off the count
-            head.enrolled -= 1
-    head.unfinished.append(request.id)
-    state.participants.put(participant, participant.id)
+    # Others cannot take away a request that it has signed, but a retired key may be a stolen one.
+    participant.asked_last = participant.departed or bool(participant.successor)
+    admit(state, call, request)
+    return request
+
+
+def admit(state: LedgerState, call: Call, request: pb.Request) -> None:
+    """Records a request in the name of its pseudonym and any later one. A full request also bars them."""
+    site = same_site(state, state.participants[request.participant])
+    lifecycle.withdraw(state, call, site[-1].id, pb.Round.ERASURE)
+    for participant in dropwhile(lambda each: each.id != request.participant, site):
+        participant.requests.append(request.id)
+        participant.noticed_ms = 0
+        if not request.partial:
+            if lifecycle.may_be_selected(participant):  # or it is off the count already
+                state.head.enrolled -= 1
+            participant.departed = True
+        state.participants.put(participant, participant.id)
+    if state.in_force.erases_whole_sites and not request.partial and state.erasure_motions.get(site[0].id):
+        state.erasure_motions.delete(site[0].id)
+    state.head.unfinished.append(request.id)
     state.requests.put(request, request.id)
     state.save_head()
-    return request
 
 
 def countersign(state: LedgerState, request: pb.Request, signed: pb.Signed) -> None:

@@ -3,7 +3,7 @@
 A node has no copy of the ledger, so the contract hands it these grounds, and it draws the same verdict as an auditor.
 """
 
-from chaincode.erasure.lineage import ancestry, classify, line, retired_under
+from chaincode.erasure.lineage import ancestry, classify, line, pseudonyms, retired_under
 from chaincode.erasure.stage import current_attempt
 from chaincode.state import LedgerState
 from fl_core.messages.generated import records_pb2 as pb
@@ -16,7 +16,7 @@ def grounds_of(state: LedgerState, request: pb.Request, time_ms: int) -> pb.Grou
     named = bool(attempt.done_ms) and is_retrained(state, request, attempt.model_round)
     judged = request.test.model_round if tested else attempt.model_round if named else head.model_round
     rounds = line(state, judged)
-    later = [(number, request.participant) for number in sorted(ancestry(rounds)) if number > request.through]
+    later = [(n, who) for n in sorted(ancestry(rounds)) if n > request.through for who in pseudonyms(request)]
     return pb.Grounds(
         as_of_ms=time_ms,
         model_round=judged,

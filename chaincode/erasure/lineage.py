@@ -35,6 +35,21 @@ def ancestry(rounds: Sequence[pb.Round]) -> set[int]:
     return {number for round_ in rounds for number in (round_.number, *round_.draws_on)}
 
 
+def same_site(state: LedgerState, participant: pb.Participant) -> list[pb.Participant]:
+    """Returns a participant with its predecessors and successors, oldest first."""
+    site = [participant]
+    while site[0].predecessor:
+        site.insert(0, state.participants[site[0].predecessor])
+    while site[-1].successor:
+        site.append(state.participants[site[-1].successor])
+    return site
+
+
+def pseudonyms(request: pb.Request) -> list[bytes]:
+    """Returns every participant whose updates a request covers. They are all one site."""
+    return [request.participant, *request.also_covers]
+
+
 def debts(rounds: Sequence[pb.Round], request: pb.Request) -> list[pb.Round]:
     """Returns the rounds of a line that contain an update covered by the request, or draw on a round that does."""
     covered = set(request.rounds)

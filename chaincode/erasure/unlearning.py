@@ -5,6 +5,7 @@ the verdict is drawn from the lineage of the model that it names.
 """
 
 from collections.abc import Sequence
+from itertools import product
 
 from chaincode.erasure import lineage
 from chaincode.erasure.method import Correction, Method
@@ -29,11 +30,11 @@ def unlearn(state: LedgerState, call: Call, order: pb.Unlearn) -> None:
         raise Refused("name each request once")
     requests = [state.requests[which] for which in order.requests]
     for request in requests:
-        # Otherwise an empty second attempt would wipe out an unwelcome finding.
+        # Otherwise an empty second attempt would wipe out an unwelcome finding. Since version 2 a finding outlives
+        # it, so a request that was tested before its first attempt can still have its files deleted.
         owed_nothing = not lineage.debts(line, request)
-        if (current_attempt(request).applied and (owed_nothing or method is not FALLBACK)) or (
-            owed_nothing and request.HasField("test")
-        ):
+        repeated = current_attempt(request).applied and (owed_nothing or method is not FALLBACK)
+        if repeated or (owed_nothing and request.HasField("test") and not state.in_force.one_answer):
             raise Refused(f"request {request.id.hex()} can be unlearned again only by retraining what it is owed")
         request.attempts.add(method=order.method, started_ms=call.time_ms, from_round=head.model_round)
         if request.id not in head.unfinished:
@@ -46,7 +47,9 @@ def unlearn(state: LedgerState, call: Call, order: pb.Unlearn) -> None:
     elif owed := [request for request in requests if lineage.classify(line, request) == pb.TAINTED]:
         correction = lifecycle.begin(state, call, method.purpose)
         correction.status = pb.Round.SEALED
-        correction.corrects.extend(pb.Cover(participant=r.participant, through=r.through) for r in owed)
+        correction.corrects.extend(
+            pb.Cover(participant=who, through=r.through) for r in owed for who in lineage.pseudonyms(r)
+        )
         state.rounds.put(correction, correction.number)
         for request in requests:
             current_attempt(request).to_round = correction.number
@@ -89,10 +92,10 @@ def _retire(state: LedgerState, requests: Sequence[pb.Request]) -> None:
         for number in lineage.owing_models(state, request):
             if number != head.model_round and not erased[number].model:
                 erased[number].model = request.id
-        for number in request.rounds:
+        for number, who in product(request.rounds, lineage.pseudonyms(request)):
             entry = erased[number]
-            if not entry.all_updates and all(one.participant != request.participant for one in entry.updates):
-                entry.updates.add(participant=request.participant, request=request.id)
+            if not entry.all_updates and all(one.participant != who for one in entry.updates):
+                entry.updates.add(participant=who, request=request.id)
         current_attempt(request).applied, current_attempt(request).to_round = True, head.model_round
         state.requests.put(request, request.id)
     # Updates on the current line stay, because a later approximate erasure will need them.
@@ -162,6 +165,8 @@ def declare_done(state: LedgerState, call: Call, which: pb.RequestId) -> None:
     attempt = current_attempt(request)
     if attempt.done_ms and not attempt.renaming:
         raise Refused("this request has been declared done")
+    if attempt.renaming and state.in_force.one_answer:
+        attempt.named_before.append(attempt.model_round)
     outputs = METHODS[attempt.method].outputs(state, attempt) if attempt.applied else []
     attempt.model_round = next((each for each in outputs if not lineage.retired_under(state, each)), head.model_round)
     attempt.done_ms, attempt.renaming = attempt.done_ms or call.time_ms, False

@@ -48,6 +48,7 @@ class OwnChecks:
     kept_files_alleged: bool = False  # one organisation alone says that some are
     false_answers: int | None = None  # None if it has not repeated the test
     refused_test: bool = False  # it holds a signed test that the ledger will not record
+    unrecorded_test: bool = False  # it holds one that has yet to be recorded
 
 
 NOTHING_CHECKED = OwnChecks()
@@ -133,6 +134,8 @@ def _by_auditors(request: pb.Request, own: OwnChecks) -> Iterator[Verdict.Kind]:
         yield Verdict.DISPUTED
     if own.refused_test:
         yield Verdict.INCONCLUSIVE
+    if own.unrecorded_test:
+        yield Verdict.PENDING
 
 
 def _accuracy_was_checked(federation: pb.Federation, request: pb.Request) -> bool:
@@ -149,13 +152,16 @@ def _is_version_1(federation: pb.Federation, time_ms: int) -> bool:
 
 def old_verdict(state: LedgerState, request: pb.Request, time_ms: int) -> Verdict | None:
     """Returns version 1's verdict if that version is in force, or if the request was settled while it was."""
-    attempt = current_attempt(request)
-    last_ms = max(
-        attempt.done_ms, attempt.deleted_ms, request.test.recorded_ms, *(each.recorded_ms for each in request.rechecks)
-    )
-    if state.in_force.one_answer and not (attempt.done_ms and _is_version_1(state.federation, last_ms)):
+    federation, done_ms = state.federation, current_attempt(request).done_ms
+    if not state.in_force.one_answer:
+        return version_1_verdict(state, request, time_ms)
+    if not (done_ms and _is_version_1(federation, max(done_ms, request.test.recorded_ms))):
         return None
-    return version_1_verdict(state, request, time_ms)
+    as_settled = pb.Request()
+    as_settled.CopyFrom(request)
+    del as_settled.rechecks[:]  # a later one neither condemns by the old rules, nor undoes what they found
+    as_settled.rechecks.extend(each for each in request.rechecks if _is_version_1(federation, each.recorded_ms))
+    return version_1_verdict(state, as_settled, time_ms)
 
 
 def version_1_verdict(state: LedgerState, request: pb.Request, time_ms: int) -> Verdict:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+from chaincode.governance import pseudonyms
 from chaincode.state import LedgerState
 from fl_core.base.clock import stamp
 from fl_core.ledger.contract_api import Call, Refused
@@ -36,14 +37,25 @@ def check_enrolment(state: LedgerState, enrolment: pb.Enrolment, time_ms: int) -
         raise Refused("this invite has been used; each site needs one of its own")
     if len(enrolment.approvals) < 2:
         raise Refused("an invite needs the signatures of two organisations")
+    predecessor = _predecessor_in(enrolment)
     for ticket in signed_terms(state.federation.charter, enrolment.approvals, pb.Ticket):
-        if (ticket.federation, ticket.invite_key) != (claim.federation, claim.invite_key):
+        if (ticket.federation, ticket.invite_key, ticket.predecessor) != (
+            claim.federation,
+            claim.invite_key,
+            predecessor,
+        ):
             raise Refused("an organisation signed a different invite")
         if not spent and time_ms > ticket.expires_ms:
             raise Refused(f"this invite expired on {stamp(ticket.expires_ms)}; ask for a new one")
     if not spent and state.participants.get(pseudonym(claim.participant_key)):
         raise Refused("this key is already enrolled")
+    if not spent and predecessor:
+        pseudonyms.check_predecessor(state, predecessor)
     return claim
+
+
+def _predecessor_in(enrolment: pb.Enrolment) -> bytes:
+    return decode(pb.Ticket, enrolment.approvals[0].ticket.body).predecessor
 
 
 def enrol(state: LedgerState, call: Call, batch: pb.Enrolments) -> None:
@@ -55,6 +67,9 @@ def enrol(state: LedgerState, call: Call, batch: pb.Enrolments) -> None:
         if not state.claims.get(claim.invite_key):
             who = pseudonym(claim.participant_key)
             state.claims.put(claim, claim.invite_key)
-            state.participants.put(pb.Participant(id=who, key=claim.participant_key, enrolled_ms=call.time_ms), who)
+            participant = pb.Participant(id=who, key=claim.participant_key, enrolled_ms=call.time_ms)
+            if predecessor := _predecessor_in(enrolment):
+                pseudonyms.succeed(state, call, predecessor, participant)
+            state.participants.put(participant, who)
             state.head.enrolled += 1
     state.save_head()

@@ -22,8 +22,13 @@ def revoke(state: LedgerState, call: Call, revocation: pb.Revocation) -> None:
         motion.organisations.append(call.caller.organisation)
     state.motions.put(motion, participant.id)
     if len(motion.organisations) >= ORGANISATIONS_NEEDED:
-        lifecycle.withdraw(state, call, participant.id, pb.Round.REVOCATION)
-        participant.revoked_ms = call.time_ms
-        state.participants.put(participant, participant.id)
-        state.head.enrolled -= 1
-        state.save_head()
+        bar(state, call, participant)
+
+
+def bar(state: LedgerState, call: Call, participant: pb.Participant) -> None:
+    """Revokes a participant whom enough organisations have agreed on."""
+    lifecycle.withdraw(state, call, participant.id, pb.Round.REVOCATION)
+    participant.revoked_ms = call.time_ms
+    state.participants.put(participant, participant.id)
+    state.head.enrolled -= 1
+    state.save_head()

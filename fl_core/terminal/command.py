@@ -61,6 +61,7 @@ def dir_option(default: str, holds: str) -> Callable[[Any], Any]:
 
 
 federation_dir = dir_option("federation", "The federation's folder.")
+force_option = click.option("--force", is_flag=True, help="Write it even if it is to be erased, or not yet retrained.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 log_format_option = click.option(
     "--log-format",

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Literal
 
 from filelock import Timeout
 
+from chaincode import versions
+from chaincode.erasure.fitness import require_fit
 from fl_core.base.errors import BadInput, Failed, Unavailable
 from fl_core.base.files import write_private
 from fl_core.base.retry import attempts
@@ -25,7 +27,15 @@ from fl_core.tensors.definition import layout_in
 from fl_core.tensors.tensor_file import max_file_size
 from fl_nodes.client import renewal
 from fl_nodes.client.link import GrpcLink, fetch
-from fl_nodes.client.session import connected, enrolment, federation_of, has_lapsed, require_in_date
+from fl_nodes.client.session import (
+    LedgerView,
+    Membership,
+    connected,
+    enrolment,
+    federation_of,
+    has_lapsed,
+    require_in_date,
+)
 from fl_nodes.journal import NodeFolder
 from fl_nodes.options import setup_from
 from fl_nodes.participant import Participant, State
@@ -315,16 +325,30 @@ def finish_leaving(participant: Participant) -> None:
         )
 
 
-def export_model(folder: NodeFolder, output: Path) -> int:
+def export_model(folder: NodeFolder, output: Path, force: bool = False) -> int:
     """Writes the current model, and returns the round that made it."""
-    number, model = current_model(folder)
+    number, model = current_model(folder, fit_only=not force)
     write_private(output, model)
     return number
 
 
-def current_model(folder: NodeFolder) -> tuple[int, bytes]:
+def current_model(folder: NodeFolder, *, fit_only: bool = False) -> tuple[int, bytes]:
     """Returns the current model's round and its file, checked against the ledger."""
     with connected(folder) as member:
         view = member.read()
+        if fit_only:
+            view = _require_fit(member, view)
         number, size = view.head.model_round, max_file_size(layout_in(definition_in(folder.require(api.Invite))))
         return number, fetch(member.link, view.rounds[number].model, size, "the current model")
+
+
+def _require_fit(member: Membership, view: LedgerView) -> LedgerView:
+    """Returns a view whose model may be used. Version 1 of the rules shows a taint only request by request."""
+    if versions.numbered(view.federation.version).shows_taint:
+        view = member.read(taint=True)
+        tainting = list(view.reply.tainting)
+    else:
+        lineages = {which: member.read(request=which).reply.verdict.lineage for which in view.head.unfinished}
+        tainting = [which for which, lineage in lineages.items() if lineage == pb.TAINTED]
+    require_fit(view.head, tainting)
+    return view

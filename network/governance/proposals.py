@@ -1,4 +1,4 @@
-"""Proposes and countersigns what administrators decide after the founding: amendments, upgrades and revocations."""
+"""Proposes and countersigns what administrators decide after the founding: rules, upgrades, revocations, erasures."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 from google.protobuf.message import Message
 
+from chaincode.erasure.lineage import same_site
 from chaincode.state import LedgerState
 from fl_core.base.errors import BadInput, Unavailable
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import encode
 from gateway.federation.administrators import administrators_of
-from network.governance import upgrade
+from gateway.federation.participants import participant_named
+from network.governance import erasure, upgrade
 from network.governance.terms import rule_changes
 
 Confirm = Callable[[str], object]  # raises unless the administrator says yes
-_SHORTEST_PREFIX = 8
 _THEIRS = "the others'"
 
 
@@ -66,6 +67,10 @@ def proposals(state: LedgerState) -> list[Proposal]:
             revocation = pb.Revocation(participant=participant.id)
             text = f"revoke participant {participant.id.hex()}"
             found.append(Proposal(text, "revoke", revocation, tuple(motion.organisations)))
+    for motion in state.erasure_motions.all():
+        site = same_site(state, state.participants[motion.participant])
+        text, argument = f"erase participant {site[-1].id.hex()}", pb.ParticipantId(participant=site[-1].id)
+        found.append(Proposal(text, "erase", argument, tuple(motion.organisations), erasure.consequences(state, site)))
     return found
 
 
@@ -96,7 +101,9 @@ def countersign(consortium: Consortium, agrees: Callable[[str], bool]) -> list[s
             administrators.agree(proposal.function, proposal.argument, proposal.is_done_for)
             with administrators.mirror.reading() as state:
                 waits = proposal.as_it_stands(state)
-            said.append(f"Agreed to {proposal.text}. {'Others must still agree.' if waits else 'It is in force.'}")
+                said.append(f"Agreed to {proposal.text}. {'Others must still agree.' if waits else 'It is in force.'}")
+                if isinstance(proposal.argument, pb.ParticipantId) and not waits:
+                    said += erasure.filed(consortium, state, proposal.argument.participant)
     return said
 
 
@@ -104,7 +111,7 @@ def revoke_participant(consortium: Consortium, prefix: str, confirm: Confirm) ->
     """Votes to revoke a participant, and returns its id and whether that was enough to revoke it."""
     with administrators_of(consortium) as administrators:
         with administrators.mirror.reading() as state:
-            who = _participant(state, prefix.strip().lower())
+            who = _revocable(state, prefix)
         confirm(f"Revoke participant {who.hex()} for good? Its past updates stay in the model.")
         revocation = pb.Revocation(participant=who)
         administrators.agree("revoke", revocation, lambda state, _: state.participants[who].revoked_ms)
@@ -112,13 +119,8 @@ def revoke_participant(consortium: Consortium, prefix: str, confirm: Confirm) ->
             return who.hex(), bool(state.participants[who].revoked_ms)
 
 
-def _participant(state: LedgerState, prefix: str) -> bytes:
-    matches = [each for each in state.participants.all() if each.id.hex().startswith(prefix)]
-    if len(prefix) < _SHORTEST_PREFIX or len(matches) != 1:
-        raise BadInput(
-            f"{prefix!r} does not name one participant; give at least {_SHORTEST_PREFIX} characters of an id "
-            "that `fl-org status` lists"
-        )
-    if matches[0].departed or matches[0].revoked_ms:
-        raise BadInput(f"participant {matches[0].id.hex()} has already left or been revoked")
-    return matches[0].id
+def _revocable(state: LedgerState, prefix: str) -> bytes:
+    participant = participant_named(state, prefix)
+    if participant.departed or participant.revoked_ms:
+        raise BadInput(f"participant {participant.id.hex()} has already left or been revoked")
+    return participant.id

@@ -1,24 +1,13 @@
 """The command `fl-org`."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 
+from fl_core.terminal.agreeing import asking, yes_option
 from fl_core.terminal.command import Group, config_option, existing_file, federation_dir, json_option, new_file, show
 from gateway.invite_cli import invite
 from network.cli import existing_folder, fabric_bin_option, runtime_option, stop_on_signals
-
-yes_option = click.option("--yes", is_flag=True, help="Show what is being agreed to, but do not ask.")
-
-
-def _asking(yes: bool, *, abort: bool) -> Callable[[str], bool]:
-    def ask(question: str) -> bool:
-        if yes:
-            click.echo(f"{question} yes", err=True)
-        return yes or click.confirm(question, abort=abort, err=True)
-
-    return ask
 
 
 def _say(lines: list[str]) -> None:
@@ -96,7 +85,7 @@ def join(
     from network.runtime.runtimes import Choice
 
     stop_on_signals()
-    choice, confirm = Choice(runtime, fabric_bin), _asking(yes, abort=True)
+    choice, confirm = Choice(runtime, fabric_bin), asking(yes, abort=True)
     _say(
         commands.join(folder, files, output, config=config, store=store, listen=listen, choice=choice, confirm=confirm)
     )
@@ -126,9 +115,9 @@ def countersign(folder: Path, ticket: Path | None, output: Path | None, yes: boo
     from network.org import commands
 
     if ticket:
-        _say(commands.countersign_ticket(folder, ticket, output, _asking(yes, abort=True)))
+        _say(commands.countersign_ticket(folder, ticket, output, asking(yes, abort=True)))
     else:
-        _say(commands.countersign_proposals(folder, _asking(yes, abort=False)))
+        _say(commands.countersign_proposals(folder, asking(yes, abort=False)))
 
 
 @main.command()
@@ -138,7 +127,7 @@ def upgrade(folder: Path, yes: bool) -> None:
     """Agree to the next version of the rules, which comes into force once every organisation has."""
     from network.org import commands
 
-    _say(commands.upgrade_rules(folder, _asking(yes, abort=True)))
+    _say(commands.upgrade_rules(folder, asking(yes, abort=True)))
 
 
 @main.command()
@@ -150,7 +139,18 @@ def revoke(folder: Path, which: str, auditor: bool, yes: bool) -> None:
     """Revoke a participant, which takes two organisations, or an auditor."""
     from network.org import commands
 
-    _say(commands.revoke(folder, which, auditor, _asking(yes, abort=True)))
+    _say(commands.revoke(folder, which, auditor, asking(yes, abort=True)))
+
+
+@main.command()
+@federation_dir
+@click.argument("which", metavar="ID")
+@yes_option
+def erase(folder: Path, which: str, yes: bool) -> None:
+    """Ask for the erasure of a site that can no longer ask. It takes two organisations, and cannot be undone."""
+    from network.org import commands
+
+    _say(commands.erase_site(folder, which, asking(yes, abort=True)))
 
 
 @main.command()

@@ -12,13 +12,14 @@ from fl_core.base.errors import BadInput
 from fl_core.base.files import require_new
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.messages import armour
+from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.organisations_pb2 import InviteTicket
 from fl_core.terminal.command import dir_option_for
 from gateway.federation.charter import load_founded
-from gateway.federation.invites import approvals
+from gateway.federation.invites import approvals, predecessors
 from gateway.federation.invites.command import typed
 from network import lifecycle
-from network.governance import proposals, upgrade
+from network.governance import erasure, proposals, upgrade
 from network.governance.proposals import Confirm
 from network.governance.terms import fingerprint
 from network.messages import render_up
@@ -80,9 +81,14 @@ def countersign_ticket(folder: Path, file: Path, output: Path | None, confirm: C
     output = output or file.with_suffix(".approval")
     require_new(output)
     signed, inviter = approvals.countersign(consortium, ticket), ticket.approvals[0].organisation
-    until = stamp(approvals.check_ticket(consortium, ticket).expires_ms)
+    terms = approvals.check_ticket(consortium, ticket)
     wish = "one auditor fetch every site's updates" if ticket.for_auditor else "one site join"
-    confirm(f"{inviter} asks to let {wish}, at any time until {until}. Have you agreed on which?")
+    asked = f"{inviter} asks to let {wish}, at any time until {stamp(terms.expires_ms)}."
+    if isinstance(terms, pb.Ticket) and terms.predecessor:
+        _, consequences = predecessors.look_up(consortium, terms.predecessor.hex())
+        confirm(f"{asked}\n{consequences}\nIs it the same site?")
+    else:
+        confirm(f"{asked} Have you agreed on which?")
     armour.save(output, signed)
     return [
         f"Wrote {output}. Send it back to {inviter}, which runs:",
@@ -98,6 +104,10 @@ def upgrade_rules(folder: Path, confirm: Confirm) -> list[str]:
     return upgrade.upgrade(load_founded(folder), confirm)
 
 
+def erase_site(folder: Path, which: str, confirm: Confirm) -> list[str]:
+    return erasure.erase(load_founded(folder), which, confirm)
+
+
 def revoke(folder: Path, which: str, auditor: bool, confirm: Confirm) -> list[str]:
     consortium = load_founded(folder)
     if auditor:
@@ -105,7 +115,10 @@ def revoke(folder: Path, which: str, auditor: bool, confirm: Confirm) -> list[st
         return [f"Auditor {which} is revoked. The peers and the gateway no longer answer it."]
     who, done = proposals.revoke_participant(consortium, which, confirm)
     if done:
-        return [f"Participant {who} is revoked. It can still ask to be erased."]
+        return [
+            f"Participant {who} is revoked. Its updates stay until it asks to be erased, or `fl-org erase` does.",
+            f"If the site comes back, invite it with `--predecessor {who}`.",
+        ]
     return [
         f"Proposed to revoke participant {who}. It takes effect when another organisation runs:",
         "  fl-org countersign",

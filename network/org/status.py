@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from chaincode.governance.founding import federation_id, pinned_hash
-from fl_core.base.clock import stamp
 from fl_core.ledger.consortium import expiry
-from fl_core.messages.generated.records_pb2 import Participant
 from gateway.federation.administrators import administrators_of
 from gateway.federation.charter import charter_in, founding_in, is_founded, load_own
+from gateway.federation.participants import standing
 from network.governance import founding_daemon, proposals, upgrade
 from network.governance.terms import fingerprint
 from network.org import revoke_auditor
@@ -39,7 +38,7 @@ def status_of(folder: Path) -> dict[str, Any]:
             "rules_version": state.in_force.number,
             "releases": {name: release.name if release else None for name, release in releases.items()},
             "warnings": found["warnings"] + upgrade.notes_on(releases, state.in_force.number),
-            "participants": {each.id.hex(): _state(each) for each in state.participants.all()},
+            "participants": {each.id.hex(): standing(each) for each in state.participants.all()},
             "auditors": {
                 each.id: f"invited until {each.expires:%Y-%m-%d}" if each.is_member_of(channel) else "revoked"
                 for each in revoke_auditor.invited(consortium)
@@ -66,9 +65,3 @@ def render(found: dict[str, Any]) -> str:
         *(f"warning: {each}" for each in found["warnings"]),
     ]
     return "\n".join(filter(None, lines))
-
-
-def _state(participant: Participant) -> str:
-    if participant.revoked_ms:
-        return f"revoked on {stamp(participant.revoked_ms)}"
-    return "has left" if participant.departed else f"enrolled on {stamp(participant.enrolled_ms)}"

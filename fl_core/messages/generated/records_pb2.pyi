@@ -267,14 +267,16 @@ class Head(_message.Message):
     def __init__(self, last_round: _Optional[int] = ..., round_open: bool = ..., model_round: _Optional[int] = ..., depth: _Optional[int] = ..., retrain_to: _Optional[int] = ..., enrolled: _Optional[int] = ..., reopenings: _Optional[_Iterable[_Union[Head.Reopening, _Mapping]]] = ..., unfinished: _Optional[_Iterable[bytes]] = ..., rapid: bool = ..., replay: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Ticket(_message.Message):
-    __slots__ = ("federation", "invite_key", "expires_ms")
+    __slots__ = ("federation", "invite_key", "expires_ms", "predecessor")
     FEDERATION_FIELD_NUMBER: _ClassVar[int]
     INVITE_KEY_FIELD_NUMBER: _ClassVar[int]
     EXPIRES_MS_FIELD_NUMBER: _ClassVar[int]
+    PREDECESSOR_FIELD_NUMBER: _ClassVar[int]
     federation: bytes
     invite_key: bytes
     expires_ms: int
-    def __init__(self, federation: _Optional[bytes] = ..., invite_key: _Optional[bytes] = ..., expires_ms: _Optional[int] = ...) -> None: ...
+    predecessor: bytes
+    def __init__(self, federation: _Optional[bytes] = ..., invite_key: _Optional[bytes] = ..., expires_ms: _Optional[int] = ..., predecessor: _Optional[bytes] = ...) -> None: ...
 
 class Claim(_message.Message):
     __slots__ = ("federation", "invite_key", "participant_key")
@@ -311,7 +313,7 @@ class Enrolments(_message.Message):
     def __init__(self, enrolments: _Optional[_Iterable[_Union[Enrolment, _Mapping]]] = ...) -> None: ...
 
 class Participant(_message.Message):
-    __slots__ = ("id", "key", "enrolled_ms", "departed", "noticed_ms", "requests", "revoked_ms")
+    __slots__ = ("id", "key", "enrolled_ms", "departed", "noticed_ms", "requests", "revoked_ms", "predecessor", "successor", "asked_last")
     ID_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     ENROLLED_MS_FIELD_NUMBER: _ClassVar[int]
@@ -319,6 +321,9 @@ class Participant(_message.Message):
     NOTICED_MS_FIELD_NUMBER: _ClassVar[int]
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
     REVOKED_MS_FIELD_NUMBER: _ClassVar[int]
+    PREDECESSOR_FIELD_NUMBER: _ClassVar[int]
+    SUCCESSOR_FIELD_NUMBER: _ClassVar[int]
+    ASKED_LAST_FIELD_NUMBER: _ClassVar[int]
     id: bytes
     key: bytes
     enrolled_ms: int
@@ -326,9 +331,18 @@ class Participant(_message.Message):
     noticed_ms: int
     requests: _containers.RepeatedScalarFieldContainer[bytes]
     revoked_ms: int
-    def __init__(self, id: _Optional[bytes] = ..., key: _Optional[bytes] = ..., enrolled_ms: _Optional[int] = ..., departed: bool = ..., noticed_ms: _Optional[int] = ..., requests: _Optional[_Iterable[bytes]] = ..., revoked_ms: _Optional[int] = ...) -> None: ...
+    predecessor: bytes
+    successor: bytes
+    asked_last: bool
+    def __init__(self, id: _Optional[bytes] = ..., key: _Optional[bytes] = ..., enrolled_ms: _Optional[int] = ..., departed: bool = ..., noticed_ms: _Optional[int] = ..., requests: _Optional[_Iterable[bytes]] = ..., revoked_ms: _Optional[int] = ..., predecessor: _Optional[bytes] = ..., successor: _Optional[bytes] = ..., asked_last: bool = ...) -> None: ...
 
 class Revocation(_message.Message):
+    __slots__ = ("participant",)
+    PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
+    participant: bytes
+    def __init__(self, participant: _Optional[bytes] = ...) -> None: ...
+
+class ParticipantId(_message.Message):
     __slots__ = ("participant",)
     PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
     participant: bytes
@@ -774,7 +788,7 @@ class Test(_message.Message):
     def __init__(self, attempt: _Optional[int] = ..., model_round: _Optional[int] = ..., recorded_ms: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., finding: _Optional[_Union[Finding, str]] = ..., doubt: _Optional[_Union[Test.Doubt, str]] = ..., p_value: _Optional[float] = ..., gap_bound: _Optional[float] = ..., confidence: _Optional[float] = ..., coins: _Optional[int] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("id", "statement", "participant", "partial", "mark", "through", "rounds", "recorded_ms", "received_ms", "deadline_ms", "countersigned_by", "noticed_ms", "alpha_ppm", "attempts", "test", "rechecks", "receipts")
+    __slots__ = ("id", "statement", "participant", "partial", "mark", "through", "rounds", "recorded_ms", "received_ms", "deadline_ms", "countersigned_by", "noticed_ms", "alpha_ppm", "attempts", "test", "rechecks", "receipts", "also_covers", "filed_by")
     ID_FIELD_NUMBER: _ClassVar[int]
     STATEMENT_FIELD_NUMBER: _ClassVar[int]
     PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
@@ -792,6 +806,8 @@ class Request(_message.Message):
     TEST_FIELD_NUMBER: _ClassVar[int]
     RECHECKS_FIELD_NUMBER: _ClassVar[int]
     RECEIPTS_FIELD_NUMBER: _ClassVar[int]
+    ALSO_COVERS_FIELD_NUMBER: _ClassVar[int]
+    FILED_BY_FIELD_NUMBER: _ClassVar[int]
     id: bytes
     statement: Signed
     participant: bytes
@@ -809,7 +825,9 @@ class Request(_message.Message):
     test: Test
     rechecks: _containers.RepeatedCompositeFieldContainer[Recheck]
     receipts: _containers.RepeatedCompositeFieldContainer[Countersignature]
-    def __init__(self, id: _Optional[bytes] = ..., statement: _Optional[_Union[Signed, _Mapping]] = ..., participant: _Optional[bytes] = ..., partial: bool = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., through: _Optional[int] = ..., rounds: _Optional[_Iterable[int]] = ..., recorded_ms: _Optional[int] = ..., received_ms: _Optional[int] = ..., deadline_ms: _Optional[int] = ..., countersigned_by: _Optional[str] = ..., noticed_ms: _Optional[int] = ..., alpha_ppm: _Optional[int] = ..., attempts: _Optional[_Iterable[_Union[Attempt, _Mapping]]] = ..., test: _Optional[_Union[Test, _Mapping]] = ..., rechecks: _Optional[_Iterable[_Union[Recheck, _Mapping]]] = ..., receipts: _Optional[_Iterable[_Union[Countersignature, _Mapping]]] = ...) -> None: ...
+    also_covers: _containers.RepeatedScalarFieldContainer[bytes]
+    filed_by: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[bytes] = ..., statement: _Optional[_Union[Signed, _Mapping]] = ..., participant: _Optional[bytes] = ..., partial: bool = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., through: _Optional[int] = ..., rounds: _Optional[_Iterable[int]] = ..., recorded_ms: _Optional[int] = ..., received_ms: _Optional[int] = ..., deadline_ms: _Optional[int] = ..., countersigned_by: _Optional[str] = ..., noticed_ms: _Optional[int] = ..., alpha_ppm: _Optional[int] = ..., attempts: _Optional[_Iterable[_Union[Attempt, _Mapping]]] = ..., test: _Optional[_Union[Test, _Mapping]] = ..., rechecks: _Optional[_Iterable[_Union[Recheck, _Mapping]]] = ..., receipts: _Optional[_Iterable[_Union[Countersignature, _Mapping]]] = ..., also_covers: _Optional[_Iterable[bytes]] = ..., filed_by: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Unlearn(_message.Message):
     __slots__ = ("requests", "method")

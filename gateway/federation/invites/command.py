@@ -8,6 +8,7 @@ Each function returns the lines to print, which end with the next command.
 import json
 import shlex
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from fl_core.base.endpoints import split_address
@@ -23,15 +24,28 @@ from fl_core.messages.signing import decode, encode
 from fl_core.terminal.command import dir_option_for
 from gateway.federation.charter import load_founded
 from gateway.federation.folder import GATEWAY_FILE
-from gateway.federation.invites import sites
+from gateway.federation.invites import predecessors, sites
 from gateway.federation.invites.approvals import check_ticket
 from gateway.federation.invites.auditors import auditor_id, auditor_invite
+
+_SITE_DAYS = 14
 
 
 def invite_site(folder: Path, output: Path, days: float | None) -> list[str]:
     consortium = _inviter(folder, output)
     _require_ticket_name(consortium, output)
-    return _advance(consortium, *sites.draft(consortium, days or 14), output)
+    return _advance(consortium, *sites.draft(consortium, days or _SITE_DAYS), output)
+
+
+def invite_successor(
+    folder: Path, output: Path, days: float | None, predecessor: str, confirm: Callable[[str], object]
+) -> list[str]:
+    """Invites a site again, and links its new pseudonym to its last one."""
+    consortium = _inviter(folder, output)
+    _require_ticket_name(consortium, output)
+    who, consequences = predecessors.look_up(consortium, predecessor)
+    confirm(f"{consequences}\nIs it the same site?")
+    return _advance(consortium, *sites.draft(consortium, days or _SITE_DAYS, who), output)
 
 
 def invite_auditor(folder: Path, output: Path, days: float | None, updates: bool, whose: str | None) -> list[str]:

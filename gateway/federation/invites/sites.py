@@ -22,11 +22,12 @@ FORMAT = 1
 Secrets = Mapping[str, bytes]  # an invite's private parts, by the names of the files that they wait in
 
 
-def draft(consortium: Consortium, days: float) -> tuple[InviteTicket, Secrets]:
+def draft(consortium: Consortium, days: float, predecessor: bytes = b"") -> tuple[InviteTicket, Secrets]:
     """Begins a site's invite: returns its ticket, with this folder's signatures, and its secrets."""
     secret, tls_key = SigningKey.generate(), new_key()
     federation = federation_id(charter_in(consortium.folder))
-    terms = pb.Ticket(federation=federation, invite_key=public(secret), expires_ms=now_ms() + int(days * DAY_MS))
+    expires_ms = now_ms() + int(days * DAY_MS)
+    terms = pb.Ticket(federation=federation, invite_key=public(secret), expires_ms=expires_ms, predecessor=predecessor)
     ticket = sign_ticket(consortium, InviteTicket(tls_key=public_der(tls_key)), terms)
     return ticket, {"secret": secret.private_bytes_raw(), "tls.key": key_pem(tls_key)}
 
