@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 
 from chaincode import versions, view
-from chaincode.erasure import filings, unlearning
+from chaincode.erasure import filings, lookup, unlearning
 from chaincode.governance import enrolment, founding, on_behalf, revocation
 from chaincode.later_fields import refuse_later_fields
 from chaincode.rounds import close, lifecycle
@@ -15,6 +15,7 @@ from chaincode.rounds.jobs import EndorserWork, Work
 from chaincode.state import LedgerState
 from fl_core.ledger.contract_api import Call, Contract, Refused, State
 from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.generated.audit_pb2 import Lookup
 from fl_core.messages.signing import BadMessage, decode, encode
 from fl_core.store.api import Store
 
@@ -48,6 +49,7 @@ FUNCTIONS = {
     "record_deletion": Function(pb.RequestId, GATEWAY, unlearning.record_deletion, reads_files=True),
     "declare_done": Function(pb.RequestId, GATEWAY, unlearning.declare_done),
     "recheck": Function(pb.Recheck, AUDITOR, filings.recheck),
+    "look_for": Function(Lookup, AUDITOR, lookup.look_for, reads_files=True, since=2),
     "view": Function(pb.Asks, GATEWAY + AUDITOR + ADMIN, view.view),
 }
 

@@ -26,6 +26,8 @@ class Work(Protocol):
 
     def require_deleted(self, digests: Sequence[bytes], current_model: bytes) -> None: ...
 
+    def stored(self, digests: Sequence[bytes]) -> Sequence[bytes]: ...
+
 
 def files_of(job: pb.Job) -> list[bytes]:
     """Returns the digests of the updates that a job names."""
@@ -65,6 +67,9 @@ class EndorserWork:
         made = [model for model in self._made_from(set(digests)) if model != current_model]
         if kept := [digest for digest in [*digests, *made] if self._store.has(digest)]:
             raise Refused(f"{len(kept)} of the erased files are still in the store, such as {kept[0].hex()}")
+
+    def stored(self, digests: Sequence[bytes]) -> Sequence[bytes]:
+        return sorted(set(digests).intersection(self._store.digests()))
 
     def _made_from(self, digests: set[bytes]) -> list[bytes]:
         """Returns any model being made from these files by a round that was cut short: no record names it."""

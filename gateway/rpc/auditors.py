@@ -2,18 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing, closing
+from contextlib import AbstractContextManager, aclosing, closing
 
 from chaincode.contract import endorser
 from chaincode.erasure import lineage
+from fl_core.ledger.api import Ledger
 from fl_core.ledger.connect import connect
 from fl_core.ledger.consortium.expiry import has_expired
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.contract_api import Caller, Refused
 from fl_core.ledger.protocol.identity import caller_of, creator_of
 from fl_core.messages.generated import audit_pb2_grpc
-from fl_core.messages.generated.audit_pb2 import BlockRequest, Entry, FetchRequest, Recorded
+from fl_core.messages.generated.audit_pb2 import BlockRequest, Entry, FetchRequest, Lookup, Recorded
 from fl_core.messages.generated.node_pb2 import Chunk
+from fl_core.messages.signing import encode
 from gateway.core.coordinator import Coordinator
 from gateway.federation.invites.auditors import require_update_access
 from gateway.rpc.auth import Context, answering, certificate_of, deny
@@ -50,15 +52,23 @@ class Evidence(audit_pb2_grpc.EvidenceServicer):
                 yield Chunk(data=block.SerializeToString())
 
     async def Record(self, request: Entry, context: Context) -> Recorded:
-        """Submits an auditor's entry, under the identity that this folder keeps for its organisation's auditors."""
         async with answering(context):
-            auditor, store = await self._auditor(context), self._coordinator.store
-            self._require_embedded()
-            if request.function not in ("file", "recheck"):
-                raise Refused("an auditor may record only requests, outcomes and rechecks")
-            with closing(connect(self._consortium, auditor.organisation, "auditor", lambda: endorser(store))) as ledger:
+            with await self._ledger_for(context) as ledger:
+                if request.function not in ("file", "recheck"):
+                    raise Refused("an auditor may record only requests, outcomes and rechecks")
                 commit = await asyncio.to_thread(ledger.submit, request.function, request.argument)
             return Recorded(tx_id=commit.tx_id, block=commit.block)
+
+    async def LookFor(self, request: Lookup, context: Context) -> Chunk:
+        async with answering(context):
+            with await self._ledger_for(context) as ledger:
+                return Chunk(data=await asyncio.to_thread(ledger.endorse, "look_for", encode(request)))
+
+    async def _ledger_for(self, context: Context) -> AbstractContextManager[Ledger]:
+        """Connects under the identity that this folder keeps for the auditors of the caller's organisation."""
+        auditor, store = await self._auditor(context), self._coordinator.store
+        self._require_embedded()
+        return closing(connect(self._consortium, auditor.organisation, "auditor", lambda: endorser(store)))
 
     async def _auditor(self, context: Context) -> Caller:
         channel = self._coordinator.mirror.channel

@@ -47,6 +47,20 @@ class Recorded(_message.Message):
     block: int
     def __init__(self, tx_id: _Optional[str] = ..., block: _Optional[int] = ...) -> None: ...
 
+class Lookup(_message.Message):
+    __slots__ = ("nonce", "digests")
+    NONCE_FIELD_NUMBER: _ClassVar[int]
+    DIGESTS_FIELD_NUMBER: _ClassVar[int]
+    nonce: bytes
+    digests: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, nonce: _Optional[bytes] = ..., digests: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class Found(_message.Message):
+    __slots__ = ("digests",)
+    DIGESTS_FIELD_NUMBER: _ClassVar[int]
+    digests: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, digests: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
 class AuditorInvite(_message.Message):
     __slots__ = ("format", "manifest", "genesis_block", "gateway", "organisation", "certificate", "key", "approvals")
     FORMAT_FIELD_NUMBER: _ClassVar[int]

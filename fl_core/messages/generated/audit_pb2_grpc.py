@@ -51,6 +51,11 @@ class EvidenceStub(object):
                 request_serializer=fedwitness_dot_v1_dot_audit__pb2.Entry.SerializeToString,
                 response_deserializer=fedwitness_dot_v1_dot_audit__pb2.Recorded.FromString,
                 _registered_method=True)
+        self.LookFor = channel.unary_unary(
+                '/fedwitness.v1.Evidence/LookFor',
+                request_serializer=fedwitness_dot_v1_dot_audit__pb2.Lookup.SerializeToString,
+                response_deserializer=fedwitness_dot_v1_dot_node__pb2.Chunk.FromString,
+                _registered_method=True)
 
 
 class EvidenceServicer(object):
@@ -65,7 +70,7 @@ class EvidenceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Blocks(self, request, context):
-        """The embedded ledger has no peers, so these two stand in for them. On Fabric they are refused.
+        """The embedded ledger has no peers, so these three stand in for them. On Fabric they are refused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -73,6 +78,13 @@ class EvidenceServicer(object):
 
     def Record(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LookFor(self, request, context):
+        """the endorsed envelope
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -94,6 +106,11 @@ def add_EvidenceServicer_to_server(servicer, server):
                     servicer.Record,
                     request_deserializer=fedwitness_dot_v1_dot_audit__pb2.Entry.FromString,
                     response_serializer=fedwitness_dot_v1_dot_audit__pb2.Recorded.SerializeToString,
+            ),
+            'LookFor': grpc.unary_unary_rpc_method_handler(
+                    servicer.LookFor,
+                    request_deserializer=fedwitness_dot_v1_dot_audit__pb2.Lookup.FromString,
+                    response_serializer=fedwitness_dot_v1_dot_node__pb2.Chunk.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -178,6 +195,33 @@ class Evidence(object):
             '/fedwitness.v1.Evidence/Record',
             fedwitness_dot_v1_dot_audit__pb2.Entry.SerializeToString,
             fedwitness_dot_v1_dot_audit__pb2.Recorded.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LookFor(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedwitness.v1.Evidence/LookFor',
+            fedwitness_dot_v1_dot_audit__pb2.Lookup.SerializeToString,
+            fedwitness_dot_v1_dot_node__pb2.Chunk.FromString,
             options,
             channel_credentials,
             insecure,
