@@ -12,7 +12,7 @@ class Status(StrEnum):
     """How a check came out, from best to worst."""
 
     PASSED = "ok"
-    ATTESTED = "attested"  # the files were lawfully erased, so the endorsed result is taken as given
+    ATTESTED = "attested"  # the files were lawfully erased or withheld, so the endorsed result is taken as given
     INCOMPLETE = "incomplete"
     FAILED = "FAILED"
 
@@ -36,6 +36,7 @@ class Check(StrEnum):
     BUNDLE = "bundle format"
     TRUSTED_HEAD = "trusted head"
     UNRECORDED = "unrecorded filing"
+    VERSIONS = "versions of the rules"
 
     ROUNDS = "rounds"
     SELECTION = "selection"
@@ -44,10 +45,12 @@ class Check(StrEnum):
     ABANDONMENT = "abandonment"
     FILES = "files"
     AGGREGATE = "aggregate"
+    ENDORSEMENT = "endorsement"
     ACCUMULATOR = "accumulator"
 
     REQUEST = "request"
     WATERMARK_TEST = "watermark test"
+    REPEATED_TEST = "repeated test"
     NON_MEMBERSHIP = "non-membership"
     DELETION = "deletion"
 
@@ -59,6 +62,11 @@ class Check(StrEnum):
     REPORT_FACTS = "report's facts"
     REPORT_WORDING = "report's wording"
     REPORT_DATE = "report's date"
+    REPORT_VERDICT = "report's verdict"
+
+
+# These find fault with what the operator did. Any other failure means that the evidence itself is wrong.
+OF_CONDUCT = (Check.DELETION, Check.REPEATED_TEST, Check.REPORT_VERDICT)
 
 
 @dataclass(frozen=True)

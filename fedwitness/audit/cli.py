@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 ROUND = click.IntRange(0, 2**32 - 1)
 output_option = click.option("-o", "--output", type=new_file, required=True, help="The file to write.")
+model_option = click.option(
+    "--model", default="", metavar="FILE.py:FUNCTION", help="The model's code, if it is not built in, to repeat tests."
+)
+device_option = click.option("--device", default="cpu", show_default=True, help="auto, cpu, cuda or cuda:N.")
 
 
 def evidence_options(command: Callable[..., None], *, offline: bool = True) -> Callable[..., None]:
@@ -65,6 +69,8 @@ def main() -> None:
 @click.option("--all", "everything", is_flag=True, help="Check every round and every request.")
 @click.option("--report", type=existing_file, help="Check this report against the ledger.")
 @click.option("--claim", type=existing_file, help="Check this file from `fl-node export-claim`.")
+@model_option
+@device_option
 @evidence_options
 @json_option
 def verify(everything: bool, as_json: bool, **options: Any) -> None:
@@ -79,23 +85,17 @@ def verify(everything: bool, as_json: bool, **options: Any) -> None:
 
 
 @main.command()
-@click.option("--overdue", is_flag=True, help="Only those past their deadline and unfinished. Exit 1 if any are.")
+@click.option("--overdue", is_flag=True, help="Only those that are past their deadline and unmet. Exit 1 if any are.")
+@click.option("--due-within", type=click.IntRange(0, 36_500), metavar="DAYS", help="Those, and unmet ones due so soon.")
 @reads_ledger_or_bundle
 @json_option
-def requests(sources: "Sources", overdue: bool, as_json: bool) -> None:
-    """List the erasure requests, with the ledger's verdicts. `verify --request` checks one in depth."""
-    from chaincode.verdict_text import SINGLE_PARTY
-    from fedwitness.audit.checks.run import facts_of, is_overdue, summary_of
-    from fl_core.base.clock import stamp
+def requests(sources: "Sources", overdue: bool, due_within: int | None, as_json: bool) -> None:
+    """List the erasure requests, with their verdicts. `verify --request` checks one in depth."""
+    from fedwitness.audit.actions.list_requests import list_requests
 
-    with sources.examination() as examination:
-        cases = [case for case in examination.cases() if is_overdue(case) or not overdue]
-        as_of = f"as of {stamp(examination.evidence.as_of_ms)}"
-        caveats = [SINGLE_PARTY] if examination.state.federation.charter.single_party else []
-    none = f"No request is overdue, {as_of}." if overdue else f"There are no erasure requests, {as_of}."
-    text = "\n".join([*map(summary_of, cases), f"({as_of})", *caveats]) if cases else none
-    show([facts_of(case) for case in cases], text, as_json)
-    sys.exit(1 if overdue and cases else sources.exit_status)
+    listing = list_requests(sources, 0 if overdue and due_within is None else due_within)
+    show([case.facts() for case in listing.cases], listing.text, as_json)
+    sys.exit(listing.exit_status)
 
 
 @main.command()
@@ -137,15 +137,15 @@ def record(sources: "Sources", file: Path, as_json: bool) -> None:
 
 @main.command()
 @click.option("--probes", type=existing_file, required=True, help="The file from `fl-node export-probes`.")
-@click.option("--model", default="", metavar="FILE.py:FUNCTION", help="The model's code, if it is not built in.")
-@click.option("--device", default="cpu", show_default=True, help="auto, cpu, cuda or cuda:N.")
+@model_option
+@device_option
 @click.option("--yes", is_flag=True, help="With --model, do not ask before recording that answers were false.")
 @reads_ledger
 @json_option
 def recheck(sources: "Sources", probes: Path, model: str, device: str, yes: bool, as_json: bool) -> None:
     """Repeat a leaver's test on the model's file, and record what that shows. Exit 1 if answers were false."""
     from fedwitness.audit.actions import recheck
-    from fedwitness.audit.checks.run import facts_of, summary_of
+    from fedwitness.audit.checks.repeat import Repeat
 
     with sources.evidence() as evidence:
         found = recheck.repeat_test(evidence, probes, model, device)
@@ -153,10 +153,10 @@ def recheck(sources: "Sources", probes: Path, model: str, device: str, yes: bool
         click.confirm(recheck.CAUTION.format(found.false_answers), abort=True, err=True)
     recheck.record(sources.auditor, found)
     with sources.examination() as examination:
-        case = examination.case(found.request.hex())
+        case = examination.case_of(examination.request(found.request.hex()), Repeat(found.false_answers))
     said = f"{found.false_answers} signed answers are NOT" if found.false_answers else "The signed answers are"
-    result = facts_of(case) | {"false_answers_found": found.false_answers}
-    show(result, f"{said} the model's own. That is now on the ledger.\n{summary_of(case)}", as_json)
+    result = case.facts() | {"false_answers_found": found.false_answers}
+    show(result, f"{said} the model's own. That is now on the ledger.\n{case.summary()}", as_json)
     sys.exit(1 if found.false_answers else 0)
 
 
@@ -177,11 +177,11 @@ def join(folder: Path, invite: Path) -> None:
 @click.option("--block", type=click.IntRange(0, 2**62), help="Vouch for this block, to check an older bundle.")
 @reads_ledger
 def trust(sources: "Sources", output: Path, block: int | None) -> None:
-    """Write the genesis hash and the newest block's, with which a bundle exported afterwards can be checked."""
+    """Write what is needed to check a bundle exported afterwards: the newest block's hash, and what no block shows."""
     from fedwitness.audit.evidence.load import vouch
 
     with sources.examination() as examination:
-        vouched = vouch(examination.evidence, block)
+        vouched = vouch(examination.evidence, block, examination.unrecorded.filings)
     vouched.save(output)
     click.echo(f"Wrote {output}, for block {vouched.block}. Send it by another route than any bundle.")
     sys.exit(sources.exit_status)
@@ -216,19 +216,28 @@ def _range(context: click.Context, parameter: click.Parameter, text: str | None)
 @click.option("--csv", type=click.Path(file_okay=False, path_type=Path), help="Also write the tables into this folder.")
 @click.option("--request", metavar="ID", help="Report on this erasure request.")
 @click.option("--rounds", metavar="A-B", callback=_range, help="Report on these rounds.")
+@model_option
+@device_option
 @reads_ledger_or_bundle
 def report(
-    sources: "Sources", outputs: tuple[Path, ...], csv: Path | None, request: str | None, rounds: tuple[int, int] | None
+    sources: "Sources",
+    outputs: tuple[Path, ...],
+    csv: Path | None,
+    request: str | None,
+    rounds: tuple[int, int] | None,
+    model: str,
+    device: str,
 ) -> None:
     """Verify the evidence and write a signed report of it: by default, of the whole federation."""
     from fedwitness.audit.checks import run
+    from fedwitness.audit.checks.repeat import Repeater
     from fedwitness.audit.report import build
 
     if not (outputs or csv) or (request is not None and rounds):
         raise click.UsageError("Give -o FILE or --csv FOLDER, and at most one of --request and --rounds.")
     build.require_known_forms(outputs)
     reporter = build.Reporter(sources.auditor.identity, request, rounds)
-    conclusion = run.verify(sources.evidence, reporter.examine)
+    conclusion = run.verify(sources.evidence, reporter.examine, Repeater(model, device))
     click.echo(conclusion.render())
     if conclusion.is_sound:
         reporter.write(outputs, csv)

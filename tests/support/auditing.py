@@ -19,6 +19,13 @@ def audit(*words, status=0):
     return json.loads(done.stdout) if "--json" in words and done.stdout else done.output
 
 
+def wind_clock(monkeypatch, days):
+    """Stops the auditor's clock so many days from now, and returns that time."""
+    time_ms = now_ms() + days * 86_400_000
+    monkeypatch.setattr("fedwitness.audit.evidence.load.now_ms", lambda: time_ms)
+    return time_ms
+
+
 def statuses(result):
     return {each["check"]: each["status"] for each in result["checks"]}
 

@@ -24,14 +24,14 @@ class Exported:
 
 def export(examination: Examination, path: Path, *, with_files: bool) -> Exported:
     evidence, state = examination.evidence, examination.state
-    if len(examination.filings) > bundle.MAX_FILINGS:
+    if len(examination.unrecorded.filings) > bundle.MAX_FILINGS:
         raise BadInput(f"a bundle holds at most {bundle.MAX_FILINGS} unrecorded filings; run `audit record` on some")
     wanted, written = _unerased_files(examination) if with_files else [state.federation.charter.definition], 0
     with replacing(path) as output, progress("exporting") as report:
         writer = bundle.Writer(output)
         for block in evidence.blocks():
             writer.block(block)
-        for filing in examination.filings:
+        for filing in examination.unrecorded.filings:
             writer.filing(filing)
         for done, digest in enumerate(wanted):
             report(done, len(wanted))

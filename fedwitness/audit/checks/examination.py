@@ -1,20 +1,25 @@
-"""The checks of many rounds and of erasure requests. Each round is recomputed at most once."""
+"""The checks of many rounds and of erasure requests. Each round is recomputed, and each test repeated, at most once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from enum import StrEnum, auto
 
+from chaincode import versions
 from chaincode.erasure import lineage
-from chaincode.erasure.unlearning import condemned
-from chaincode.erasure.verdict import verdict_on
+from chaincode.erasure.answer import OwnChecks, answer_to
+from chaincode.erasure.stage import current_attempt
 from chaincode.rounds import lifecycle
 from chaincode.rounds.lifecycle import has_ended
-from chaincode.state import LedgerState, statement_of
+from chaincode.state import statement_of
 from fedwitness.audit.check_result import Check, CheckResult, Status, counted, spans, worst
+from fedwitness.audit.checks.case import Case
+from fedwitness.audit.checks.deletion import check_deletion, missing_deletion
+from fedwitness.audit.checks.repeat import Repeat, Repeater
 from fedwitness.audit.checks.rounds import block_of, check_round
-from fedwitness.audit.evidence import filings
-from fedwitness.audit.evidence.load import Evidence, Refuted
+from fedwitness.audit.checks.unrecorded import Unrecorded
+from fedwitness.audit.evidence.load import Evidence
 from fl_core.base.clock import stamp
-from fl_core.base.errors import BadInput, Failed, Unavailable
+from fl_core.base.errors import BadInput, Unavailable
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.terminal.progress import progress
 
@@ -23,45 +28,88 @@ MIN_PREFIX = 4
 Outcome = tuple[CheckResult, ...]
 
 
-@dataclass(frozen=True)
-class Case:
-    """A request as the contract judges it. The verdict stands only if its checks do."""
+class Extent(StrEnum):
+    """How far a round was checked."""
 
-    request: pb.Request
-    verdict: pb.Verdict
-    recorded: bool  # false if an organisation received it, or its outcome, and the ledger does not show that
+    RECOMPUTED = auto()
+    INITIAL = auto()
+    ABANDONED = auto()
+    ERASED = auto()
+    ENDORSED = auto()
+    FAILED = auto()
+
+
+EXTENTS = {
+    Extent.RECOMPUTED: "recomputed bit for bit",
+    Extent.INITIAL: "the initial model, intact",
+    Extent.ABANDONED: "abandoned as the rules allow",
+    Extent.ERASED: "attested, erased",
+    Extent.ENDORSED: "endorsed but not recomputed",
+    Extent.FAILED: "failed",
+}
 
 
 class Examination:
-    def __init__(self, evidence: Evidence, later: "Examination | None" = None) -> None:
-        """Rounds are checked on a `later` state of the ledger if there is one, which knows of later erasures."""
-        self._later = later
+    """One audit's view of the evidence. With a `repeater`, it repeats the test of each request that it judges."""
+
+    def __init__(
+        self, evidence: Evidence, repeater: Repeater | None = None, later: "Examination | None" = None
+    ) -> None:
+        """Files are checked on a `later` state of the ledger if there is one, which knows of later erasures."""
+        self._repeater, self._later = repeater, later
         self.evidence, self.state = evidence, evidence.state()
+        self.unrecorded = Unrecorded(evidence)
         self._rounds: dict[int, Outcome] = {}
         self._outcomes: dict[Outcome, Outcome] = {}
-        self.filings = list(evidence.filings)
-        if evidence.is_live:
-            self.filings = filings.still_unrecorded(evidence.state(), self.filings, evidence.as_of_ms)
-        self._with_filings = self._take_filings()
+        self._repeats: dict[bytes, Repeat] = {}
 
-    def cases(self) -> list[Case]:
-        state = self._with_filings
-        return [
-            Case(
-                request,
-                verdict_on(state, request, self.evidence.as_of_ms),
-                request == self.state.requests.get(request.id),
-            )
-            for request in sorted(state.requests.all(), key=lambda request: (request.received_ms, request.id))
-        ]
+    def versions(self) -> dict[int, int]:
+        """Returns each version of the rules that has been in force, with the time from which it was."""
+        federation = self.state.federation
+        first = versions.numbered(federation.charter.version).number
+        return dict(enumerate([federation.founded_ms, *federation.upgraded_ms], first))
 
-    def case(self, prefix: str) -> Case:
-        found = [case for case in self.cases() if case.request.id.hex().startswith(prefix.strip().lower())]
+    def requests(self) -> list[pb.Request]:
+        """Returns every request in the order of receipt, whether or not the ledger holds it."""
+        return sorted(self.unrecorded.state.requests.all(), key=lambda request: (request.received_ms, request.id))
+
+    def request(self, prefix: str) -> pb.Request:
+        found = [request for request in self.requests() if request.id.hex().startswith(prefix.strip().lower())]
         if len(prefix.strip()) < MIN_PREFIX or len(found) > 1:
             raise BadInput("give more of the request's id; `audit requests` lists them")
+        if not found and (refused := [each for each in self.unrecorded.refusals() if prefix.strip() in each.detail]):
+            raise Unavailable(refused[0].detail)
         if not found:
             raise BadInput(f"this ledger has no request {prefix}; `audit requests` lists those that it has")
         return found[0]
+
+    def cases(self) -> list[Case]:
+        return [self.case_of(request) for request in self.requests()]
+
+    def case_of(self, request: pb.Request, repeat: Repeat | None = None) -> Case:
+        """Makes this auditor's own checks of a request, and judges it. `repeat` is one that has been made already."""
+        deletion, repeat = check_deletion(self.evidence, request), repeat or self._repeat(request)
+        own = OwnChecks(
+            kept_files=deletion.kept,
+            kept_files_alleged=bool(deletion.alleged),
+            false_answers=repeat.false_answers,
+            refused_test=self.unrecorded.has_refused_test(request),
+        )
+        return replace(self.judge(request, own), not_repeated=repeat.obstacle)
+
+    def judge(self, request: pb.Request, own: OwnChecks) -> Case:
+        """Judges a request as an auditor would who had found `own`."""
+        answer = answer_to(self.unrecorded.state, request, self.evidence.as_of_ms, own)
+        return Case(answer, recorded=request == self.state.requests.get(request.id))
+
+    def _repeat(self, request: pb.Request) -> Repeat:
+        if not request.HasField("test"):
+            return Repeat()
+        if self._later:
+            return self._later._repeat(self._later.unrecorded.state.requests.get(request.id) or pb.Request())
+        if self._repeater and request.id not in self._repeats:
+            self._repeats[request.id] = self._repeater.repeat(self.evidence, self.unrecorded.state, request)
+        return self._repeats.get(request.id, Repeat())
 
     def ended_round(self, number: int) -> pb.Round:
         round_ = self.state.rounds.get(number)
@@ -73,7 +121,7 @@ class Examination:
         return [round_ for round_ in self.state.rounds.all() if has_ended(round_)]
 
     def of_round(self, round_: pb.Round) -> Outcome:
-        """Without the details of checks that passed, so that the rounds of a long ledger share a few outcomes."""
+        """Checks a round. What passed has no detail, so that the rounds of a long ledger share a few outcomes."""
         if self._later:
             return self._later.of_round(round_)
         if round_.number not in self._rounds:
@@ -83,7 +131,7 @@ class Examination:
         return self._rounds[round_.number]
 
     def of_rounds(self, which: Sequence[pb.Round]) -> list[CheckResult]:
-        """One line for the rounds that share an outcome, and one for each failure."""
+        """Checks rounds, and returns one line for those that share an outcome and one for each failure."""
         failures, groups = [], dict[tuple[Status, str], list[int]]()
         with progress("recomputing rounds") as report:
             for done, round_ in enumerate(which):
@@ -91,33 +139,39 @@ class Examination:
                 findings = self.of_round(round_)
                 failures += [replace(each, round=round_.number) for each in findings if each.status == Status.FAILED]
                 if worst(findings) != Status.FAILED:
-                    groups.setdefault((worst(findings), self.how_far_checked(round_)), []).append(round_.number)
+                    groups.setdefault((worst(findings), self._in_words(round_)), []).append(round_.number)
         return failures + [
             CheckResult(Check.ROUNDS, status, f"{spans(numbers)}: {how}" + self._advice(status))
             for (status, how), numbers in groups.items()
         ]
 
-    def how_far_checked(self, round_: pb.Round) -> str:
-        """Says how far a round was checked, in a few words."""
+    def extent_of(self, round_: pb.Round) -> Extent:
         findings = self.of_round(round_)
-        status = worst(findings)
-        if status == Status.ATTESTED:
-            return "attested, " + next(each.detail for each in findings if each.status == status)
-        if status != Status.PASSED:
-            return "failed" if status == Status.FAILED else "endorsed but not recomputed"
+        if worst(findings) == Status.FAILED:
+            return Extent.FAILED
+        if worst(findings) == Status.INCOMPLETE or any(each.check == Check.ENDORSEMENT for each in findings):
+            return Extent.ENDORSED
+        if worst(findings) == Status.ATTESTED:
+            return Extent.ERASED
         if any(each.check == Check.AGGREGATE for each in findings):
-            return "recomputed bit for bit"
-        return "abandoned as the rules allow" if round_.number else "the initial model, intact"
+            return Extent.RECOMPUTED
+        return Extent.ABANDONED if round_.number else Extent.INITIAL
+
+    def _in_words(self, round_: pb.Round) -> str:
+        attested = [each.detail for each in self.of_round(round_) if each.status == Status.ATTESTED]
+        if worst(self.of_round(round_)) == Status.ATTESTED:
+            return f"attested, {attested[0]}"
+        return EXTENTS[self.extent_of(round_)]
 
     def of_request(self, case: Case) -> list[CheckResult]:
         return self.of_rounds(self.line_of(case)) + self.of_erasure(case)
 
     def line_of(self, case: Case) -> list[pb.Round]:
-        """The rounds behind the judged model, if there is one yet."""
-        return [] if case.verdict.kind == pb.Verdict.PENDING else lineage.line(self.state, case.verdict.model_round)
+        """Returns the rounds behind the judged model, if there is one yet."""
+        return [] if case.is_pending else lineage.line(self.state, case.answer.judged.model_round)
 
     def of_erasure(self, case: Case) -> list[CheckResult]:
-        """The checks of a request that are no round's."""
+        """Returns the checks of a request that are no round's."""
         request = case.request
         if self.state.requests.get(request.id):
             detail = f"signed by the participant, and recorded on {stamp(self.state.requests[request.id].recorded_ms)}"
@@ -127,14 +181,21 @@ class Examination:
         if request.HasField("test"):
             detail = "the probes and the coin are those committed to, and the gateway signed every answer"
             findings.append(CheckResult(Check.WATERMARK_TEST, Status.PASSED, detail))
-        if case.verdict.kind != pb.Verdict.PENDING and request.rounds:
-            findings.append(self._check_deletion(request))
-        if case.verdict.kind != pb.Verdict.PENDING and case.verdict.lineage == pb.CLEAN:
+        findings += filter(None, [self._repeat(request).result, *self._deletions(case)])
+        if not case.is_pending and case.answer.judged.lineage == pb.CLEAN:
             findings.append(self._check_absence(request, self.line_of(case)))
         return findings
 
+    def _deletions(self, case: Case) -> list[CheckResult]:
+        """Returns the worse of two checks: of the deletions on record, and that none is outstanding."""
+        request = case.request
+        results = [*filter(None, [check_deletion(self.evidence, request).result])]
+        if request.rounds and not case.is_pending and not current_attempt(request).deleted_ms:
+            results.append(missing_deletion(case.answer))
+        return [each for each in results if each.status == worst(results)][:1]
+
     def _check_absence(self, request: pb.Request, line: Sequence[pb.Round]) -> CheckResult:
-        """From the accumulators, which the rounds' checks have opened whole, and not from the request's own list."""
+        """Checks that no covered update is on the line, by the opened accumulators and not the request's own list."""
         updates = self.state.updates.many([(number, request.participant) for number in range(request.through + 1)])
         covered = {statement_of(update).update for update in updates if update}
         trained = [round_ for round_ in line if round_.accumulators]
@@ -152,36 +213,5 @@ class Examination:
         )
         return CheckResult(Check.NON_MEMBERSHIP, Status.PASSED, detail)
 
-    def _check_deletion(self, request: pb.Request) -> CheckResult:
-        attempt = request.attempts[-1] if request.attempts else pb.Attempt()
-        if not attempt.deleted_ms:
-            if self.evidence.as_of_ms > request.deadline_ms:
-                return CheckResult(Check.DELETION, Status.FAILED, "none is on record, and the deadline has passed")
-            return CheckResult(Check.DELETION, Status.INCOMPLETE, "none is on record yet")
-        state = self.evidence.state()
-        models, updates = condemned(state, request)
-        # A later request may have condemned more, which that request has to answer for.
-        deleted = {each.id for each in state.requests.all() if each.attempts and each.attempts[-1].deleted_ms}
-        due = [digest for digest in models + updates if lineage.erased_under(state, state.files[digest]) in deleted]
-        with self.evidence.files(due) as store:
-            kept = [digest for digest in due if store.has(digest)]
-        if kept:
-            block = block_of(self.evidence, state.requests.key(request.id))
-            detail = (
-                f"block {block} has it on record, but {len(kept):,} of its files were kept, such as {kept[0].hex()}"
-            )
-            return CheckResult(Check.DELETION, Status.FAILED, detail)
-        files = f"{counted(attempt.deleted_models, 'model')} and {counted(attempt.deleted_updates, 'update')}"
-        return CheckResult(Check.DELETION, Status.ATTESTED, f"every endorser found {files} gone from the store")
-
     def _advice(self, status: Status) -> str:
-        return f"; {self.evidence.how_to_get_files}" if status == Status.INCOMPLETE else ""
-
-    def _take_filings(self) -> LedgerState:
-        state = self.evidence.state()
-        for encoded in self.filings:
-            try:
-                filings.take_into(state, encoded, self.evidence.as_of_ms)
-            except (Failed, BadInput) as refusal:
-                raise Refuted(CheckResult(Check.UNRECORDED, Status.FAILED, str(refusal))) from None
-        return state
+        return f"; {self.evidence.how_to_get_files()}" if status == Status.INCOMPLETE else ""

@@ -48,11 +48,11 @@ def lineage_of(examination: Examination, number: int) -> dict[str, Any]:
         ],
         "requests": [
             {
-                "request": case.request.id.hex(),
-                "lineage": pb.Lineage.Name(lineage.classify(line, case.request)).lower(),
-                "covered_rounds": sorted(ancestry.intersection(case.request.rounds)),
+                "request": request.id.hex(),
+                "lineage": pb.Lineage.Name(lineage.classify(line, request)).lower(),
+                "covered_rounds": sorted(ancestry.intersection(request.rounds)),
             }
-            for case in examination.cases()
+            for request in examination.requests()
         ],
     }
 

@@ -21,6 +21,7 @@ TASKS = {
     pb.Round.TRAIN: "training",
     pb.Round.REOPENED: "training, reopened for a leaver",
 } | {method.purpose: method.task for method in METHODS.values()}
+WITHHELD = "computed by every organisation and not again here, since this auditor is given no updates"
 
 
 def check_round(evidence: Evidence, round_: pb.Round) -> list[CheckResult]:
@@ -71,6 +72,8 @@ class _Checks:
                 made = compute(store, job, publish=False)
             except (MissingFile, WrongFile):
                 files = self._files(store, digests)
+                if files.detail == WITHHELD:
+                    return [files, CheckResult(Check.ENDORSEMENT, Status.ATTESTED, "each organisation computed it")]
                 if files.status == Status.ATTESTED:
                     return [files, CheckResult(Check.AGGREGATE, Status.ATTESTED, f"attested, {files.detail}")]
                 return [files, CheckResult(Check.AGGREGATE, Status.INCOMPLETE, "endorsed but not recomputed")]
@@ -98,9 +101,12 @@ class _Checks:
             except WrongFile:
                 block = block_of(self._evidence, records.files.key(digest))
                 return CheckResult(Check.FILES, Status.FAILED, f"block {block}: file {digest.hex()} has other contents")
-        if lost := [digest for digest, request in erased_under.items() if not request]:
+        lost = [digest for digest, request in erased_under.items() if not request]
+        if lost and self._evidence.leaves_rounds_to_endorsers and all(records.files[each].participant for each in lost):
+            return CheckResult(Check.FILES, Status.ATTESTED, WITHHELD)
+        if lost:
             detail = f"{len(lost):,} of {len(digests):,} missing, such as {lost[0].hex()}"
-            return CheckResult(Check.FILES, Status.INCOMPLETE, f"{detail}; {self._evidence.how_to_get_files}")
+            return CheckResult(Check.FILES, Status.INCOMPLETE, f"{detail}; {self._evidence.how_to_get_files()}")
         if erased_under:
             requests = " and ".join(sorted({request.hex() for request in erased_under.values()}))
             return CheckResult(Check.FILES, Status.ATTESTED, f"erased under request {requests}")

@@ -1,19 +1,20 @@
 """Chooses where a command's evidence comes from: the live ledger, or a bundle with its trust file."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fedwitness.audit.check_result import Status, worst
+from fedwitness.audit.check_result import CheckResult, Status
 from fedwitness.audit.checks.examination import Examination
 from fedwitness.audit.evidence.auditor import Auditor
 from fedwitness.audit.evidence.load import Evidence, bundled, live
 from fedwitness.audit.evidence.trust import Trust
 from fl_core.base.clock import now_ms
 from fl_core.base.errors import BadInput
+from fl_core.base.text import printable
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Sources:
     bundle: Path | None = None
     trust: Path | None = None
     checkpoint: Path | None = None
-    exit_status: int = 0  # of the checks on the blocks
+    exit_status: int = 0  # 3 once a check could not be made
 
     def __post_init__(self) -> None:
         if bool(self.bundle) != bool(self.trust) or (self.checkpoint and not self.bundle):
@@ -49,11 +50,15 @@ class Sources:
     def examination(self) -> Iterator[Examination]:
         """Yields the evidence to a command that lists no checks, and warns of any that could not be made."""
         with self.evidence() as evidence:
-            for finding in evidence.findings:
-                if finding.status != Status.PASSED:
-                    print(f"{finding.status}: {finding.check}: {finding.detail}", file=sys.stderr)
-            self.exit_status = worst(evidence.findings).exit_status
+            self.warn_of(evidence.findings)
             yield Examination(evidence)
+
+    def warn_of(self, findings: Sequence[CheckResult]) -> None:
+        """Prints each check that could not be made, and has the command exit with 3 if there is one."""
+        for finding in findings:
+            if finding.status == Status.INCOMPLETE:
+                print(f"{finding.status}: {finding.title}: {printable(finding.detail)}", file=sys.stderr)
+                self.exit_status = finding.status.exit_status
 
 
 def _set_aside(checkpoint: Path) -> None:

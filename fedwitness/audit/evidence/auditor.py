@@ -6,10 +6,12 @@ from pathlib import Path
 
 from chaincode.contract import endorser
 from fl_core.base.errors import BadInput
-from fl_core.ledger.api import Connection
+from fl_core.ledger.api import Ledger
 from fl_core.ledger.connect import connect
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.protocol.blocks import header_hash
+from fl_core.messages.generated.audit_pb2 import FetchRequest
+from fl_core.messages.signing import decode
 from fl_core.store.api import Store, open_store
 
 # Gives a store that holds whichever of those digests can be had.
@@ -40,7 +42,7 @@ class Auditor:
         self.unrecorded = folder / "audit" / "unrecorded"
         self.is_remote = (folder / JOINED).exists()
 
-    def connect(self) -> Connection:
+    def connect(self) -> Ledger:
         if self.is_remote and self.consortium.kind == "embedded":
             from fedwitness.audit.evidence.remote import GatewayLedger
 
@@ -48,7 +50,8 @@ class Auditor:
         return connect(self.consortium, self.organisation, "auditor", lambda: endorser(open_store(self.folder)))
 
     @contextmanager
-    def peers(self) -> Iterator[dict[str, Connection]]:
+    def peers(self) -> Iterator[dict[str, Ledger]]:
+        """Connects to each organisation's peer alone, the operator's first. The embedded ledger is one for all."""
         if self.consortium.kind == "embedded":
             with closing(self.connect()) as ledger:
                 yield {"the embedded ledger": ledger}
@@ -58,18 +61,27 @@ class Auditor:
         with ExitStack() as stack:
             yield {
                 f"{name}'s peer": stack.enter_context(
-                    closing(FabricLedger(self.consortium, self.identity, through=name))
+                    closing(FabricLedger(self.consortium, self.identity, through=name, endorsers=[name]))
                 )
                 for name in self.consortium.organisations
             }
 
+    @property
+    def is_given_updates(self) -> bool:
+        """Tells whether it has the store, or an invite in which two organisations approve of its seeing updates."""
+        return not self.is_remote or len(decode(FetchRequest, (self.folder / JOINED).read_bytes()).approvals) > 1
+
     @contextmanager
-    def files(self) -> Iterator[Files]:
+    def files(self) -> Iterator[tuple[Files, Callable[[], str]]]:
+        """Yields the source of files, and a function that says what to do about any that it lacks."""
         if self.is_remote:
             from fedwitness.audit.evidence.remote import GatewayFiles
 
+            how = "the operator has to restore what is missing"
+            if not self.is_given_updates:
+                how = "the gateway gives update files only to an auditor invited with --updates"
             with closing(GatewayFiles(self.folder, self.identity)) as remote:
-                yield remote.holding
+                yield remote.holding, lambda: remote.trouble or how
         else:
             store = open_store(self.folder)
-            yield lambda digests: nullcontext(store)
+            yield lambda digests: nullcontext(store), lambda: "restore what is missing to the store"

@@ -15,6 +15,7 @@ from fl_core.ledger.protocol.identity import caller_of
 from fl_core.ledger.validation.chain import BadBlock, ChainValidator
 from fl_core.ledger.world_state import ReadWriteSet, WorldState
 from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.generated.audit_pb2 import Found
 from fl_core.messages.signing import BadMessage, decode
 
 
@@ -23,6 +24,7 @@ class _GivenWork:
 
     def __init__(self, result: bytes) -> None:
         self._result = result
+        self.deleted: Sequence[bytes] = ()
 
     def result(self, job: pb.Job) -> pb.Result:
         given = decode(pb.Result, self._result)
@@ -31,7 +33,10 @@ class _GivenWork:
         return given
 
     def require_deleted(self, digests: Sequence[bytes], current_model: bytes) -> None:
-        pass
+        self.deleted = digests
+
+    def stored(self, digests: Sequence[bytes]) -> Sequence[bytes]:
+        return decode(Found, self._result).digests
 
 
 def chartered(state: WorldState) -> list[str]:
@@ -47,11 +52,11 @@ def apply(replay: ChainValidator, block: Block) -> None:
         def fault(check: str, reason: str) -> BadBlock:
             return BadBlock(block.header.number, check, f"transaction {transaction.tx_id} {reason}")
 
-        read_write_set = ReadWriteSet(state)
+        read_write_set, work = ReadWriteSet(state), _GivenWork(transaction.result)
         caller = caller_of(transaction.creator)
         call = Call(transaction.function, transaction.argument, caller, transaction.tx_id, transaction.time_ms)
         try:
-            result = execute(call, read_write_set, _GivenWork(transaction.result))
+            result = execute(call, read_write_set, work)
         except (Failed, ArithmeticError, LookupError, ValueError) as refusal:
             raise fault(Check.CONTRACT, f"was endorsed, but the contract refuses it: {refusal}") from None
         if (read_write_set.writes, result) != (transaction.writes, transaction.result):
@@ -66,5 +71,6 @@ def apply(replay: ChainValidator, block: Block) -> None:
         if absent := {each.name for each in charter.organisations}.difference(replay.channel.organisations):
             raise fault(Check.CHARTER, f"did not need the endorsement of {min(absent)!r}, which the charter names")
         request_history.note(state, block.header.number, transaction)
+        request_history.note_deleted(state, block.header.number, transaction, work.deleted)
 
     replay.apply(block, rerun)

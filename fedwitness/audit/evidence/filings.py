@@ -5,7 +5,7 @@ did, so an operator gains nothing by stopping its peer.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +14,13 @@ from chaincode.erasure import filings as contract_filings
 from chaincode.state import LedgerState
 from fedwitness.audit.evidence.auditor import Auditor
 from fl_core.base.clock import now_ms
-from fl_core.base.errors import BadInput, Failed, Problem
+from fl_core.base.errors import BadInput, Problem
 from fl_core.base.files import write_private
 from fl_core.ledger.consortium.keys import organisation_key
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages import armour
 from fl_core.messages.generated import records_pb2 as pb
-from fl_core.messages.signing import decode, encode, load_key, request_id, sign
+from fl_core.messages.signing import BadMessage, decode, encode, load_key, request_id, sign
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,28 @@ class Received:
     request: bytes
     filing: pb.Filing
     path: Path
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A filing that an organisation received, and that the contract will not record as the ledger now stands."""
+
+    encoded: bytes
+    reason: str
+    is_damaged: bool  # or forged: it does not bear its author's signature
+
+    @property
+    def filing(self) -> pb.Filing:
+        return decode(pb.Filing, self.encoded)
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """The ledger's state as it would be with the filings that it does not hold."""
+
+    state: LedgerState
+    counted: list[bytes]
+    refused: list[Refusal]
 
 
 def counts_unrecorded(filing: pb.Filing) -> bool:
@@ -49,27 +71,35 @@ def subject_of(filing: pb.Filing) -> bytes:
     return request_id(filing.request)
 
 
-def take_into(state: LedgerState, encoded: bytes, time_ms: int) -> bool:
-    """Applies a filing to `records`, and tells whether it added anything. Raises Failed if the contract refuses it."""
+def rehearse_all(fresh_state: Callable[[], LedgerState], filings: Sequence[bytes], time_ms: int) -> Rehearsal:
+    """Runs the contract on each filing, requests before outcomes, as if it were the ledger's next call."""
+    state, counted, refused = fresh_state(), list[bytes](), list[Refusal]()
+    for encoded in sorted(filings, key=_is_outcome):
+        try:
+            if _take_into(state, encoded, time_ms):
+                counted.append(encoded)
+        except (Refused, BadMessage, BadInput) as refusal:
+            refused.append(Refusal(encoded, str(refusal), is_damaged=not isinstance(refusal, Refused)))
+            state = rehearse_all(fresh_state, counted, time_ms).state  # it may have been refused half-way
+    return Rehearsal(state, counted, refused)
+
+
+def _is_outcome(encoded: bytes) -> bool:
+    try:
+        return decode(pb.Filing, encoded).HasField("outcome")
+    except BadMessage:
+        return False
+
+
+def _take_into(state: LedgerState, encoded: bytes, time_ms: int) -> bool:
+    """Applies a filing, and tells whether it added anything. Raises BadMessage if it is forged or damaged."""
     filing = decode(pb.Filing, encoded)
     if not counts_unrecorded(filing):
-        raise Refused("no organisation has countersigned it")
+        raise BadMessage("no organisation has countersigned it")
     which = subject_of(filing)
     before = encode(state.requests.get(which) or pb.Request())
     contract_filings.rehearse(state, filing, time_ms)
     return encode(state.requests[which]) != before
-
-
-def still_unrecorded(state: LedgerState, filings: Sequence[bytes], time_ms: int) -> list[bytes]:
-    """Returns the filings that the ledger has neither recorded nor overtaken. It changes `records`."""
-    pending = []
-    for encoded in filings:
-        try:
-            if take_into(state, encoded, time_ms):
-                pending.append(encoded)
-        except Failed:
-            continue
-    return pending
 
 
 def receive(auditor: Auditor, file: Path) -> Received:

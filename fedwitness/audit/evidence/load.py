@@ -1,29 +1,34 @@
 """Loads a ledger, live or from a bundle, and checks all its blocks before anything is concluded from it."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import cast
 
 from fabric_protos.common.common_pb2 import Block
 
+from chaincode.contract import FUNCTIONS
 from chaincode.erasure import lineage
 from chaincode.state import LedgerState
 from fedwitness.audit.check_result import Check, CheckResult, Status
-from fedwitness.audit.evidence import bundle
+from fedwitness.audit.evidence import bundle, request_history, search
 from fedwitness.audit.evidence.auditor import Auditor, Files
 from fedwitness.audit.evidence.checkpoint import Chain, refuted
 from fedwitness.audit.evidence.filings import kept_filings
+from fedwitness.audit.evidence.search import Search
 from fedwitness.audit.evidence.trust import Trust
 from fl_core.base.clock import now_ms, stamp
 from fl_core.base.errors import BadInput, Failed, Unavailable
+from fl_core.ledger.api import Ledger
 from fl_core.ledger.validation.chain import BadBlock
 from fl_core.ledger.world_state import ReadWriteSet, WorldState
-from fl_core.store.api import Store
+from fl_core.store.api import Store, open_store
+
+CLOCK_SLACK_MS = 300_000  # hosts' clocks differ, and a transaction is dated when it is proposed
 
 
 class Refuted(Failed):
@@ -41,11 +46,14 @@ class Evidence:
     chain: Chain
     blocks: Callable[[], Iterator[Block]]  # those of the chain, read again
     files: Files
-    how_to_get_files: str
+    how_to_get_files: Callable[[], str]
     findings: list[CheckResult]
     as_of_ms: int  # when the ledger is known to have been as it is here
     filings: Sequence[bytes]  # what an organisation received and the ledger may not hold
+    search: Callable[[], Search]  # for every file whose deletion is on record
     is_live: bool
+    # The auditor is not meant to see updates, and separate organisations have each computed every round.
+    leaves_rounds_to_endorsers: bool = False
 
     @property
     def world_state(self) -> WorldState:
@@ -58,9 +66,7 @@ class Evidence:
 
 @contextmanager
 def live(auditor: Auditor) -> Iterator[Evidence]:
-    how = "restore what is missing to the store"
-    how = "the gateway gives update files only to an auditor invited with --updates" if auditor.is_remote else how
-    with closing(WorldState(auditor.checkpoint)) as state, auditor.files() as files, auditor.peers() as peers:
+    with closing(WorldState(auditor.checkpoint)) as state, auditor.files() as (files, how), auditor.peers() as peers:
         asked_ms = now_ms()
         with _refuting():
             chain = Chain(state, auditor.genesis)
@@ -68,7 +74,27 @@ def live(auditor: Auditor) -> Iterator[Evidence]:
         with state.snapshot():
             blocks = partial(chain.again, partial(longest.blocks, 0))
             findings, as_of_ms = chain.findings() + agreement, max(asked_ms, _last_recorded_ms(state))
-            yield Evidence(chain, blocks, files, how, findings, as_of_ms, kept_filings(auditor), is_live=True)
+            look = cache(partial(_search, auditor, peers, chain))
+            evidence = Evidence(
+                chain, blocks, files, how, findings, as_of_ms, kept_filings(auditor), look, is_live=True
+            )
+            separate = not evidence.state().federation.charter.single_party
+            yield replace(evidence, leaves_rounds_to_endorsers=separate and not auditor.is_given_updates)
+
+
+def _search(auditor: Auditor, peers: Mapping[str, Ledger], chain: Chain) -> Search:
+    state, deleted = LedgerState(ReadWriteSet(chain.state)), request_history.deleted(chain.state)
+    definition = state.federation.charter.definition
+    if deleted and not auditor.is_remote:
+        return search.in_store(open_store(auditor.folder), definition, deleted)
+    if deleted and state.in_force.number >= FUNCTIONS["look_for"].since:
+        return search.by_asking(peers, auditor.consortium.organisations, chain.replay.channel, definition, deleted)
+    return Search()
+
+
+def is_ahead(time_ms: int, recorded_ms: int) -> bool:
+    """Tells whether a time is still to come, both by this machine's clock and by the newest time on the ledger."""
+    return time_ms > max(now_ms(), recorded_ms) + CLOCK_SLACK_MS
 
 
 @contextmanager
@@ -86,14 +112,21 @@ def bundled(path: Path, trust: Trust, checkpoint: Path | None = None) -> Iterato
             filings = reader.filings()
             files = reader.index(partial(_may_be_bundled, state))
         with state.snapshot():
+            recorded_ms = _last_recorded_ms(state)
+            if trust.time_ms and is_ahead(trust.time_ms, recorded_ms):
+                raise BadInput(
+                    f"the trust file is dated {stamp(trust.time_ms)}, which is still to come; "
+                    "check this machine's clock, or ask for another"
+                )
             yield Evidence(
                 chain,
                 partial(chain.again, read_blocks),
                 lambda digests: nullcontext(cast(Store, files)),
-                "ask for a bundle made with `audit export --with-files`",
+                lambda: "ask for a bundle made with `audit export --with-files`",
                 [*chain.findings(), head],
-                max(trust.time_ms or 0, _last_recorded_ms(state)),
-                filings,
+                max(trust.time_ms or 0, recorded_ms),
+                [*filings, *(each for each in trust.filings if each not in filings)],
+                lambda: trust.search,
                 is_live=False,
             )
 
@@ -112,11 +145,13 @@ def earlier(evidence: Evidence, height: int, as_of_ms: int, filings: Sequence[by
         yield replace(then, chain=chain, as_of_ms=max(as_of_ms, _last_recorded_ms(state)))
 
 
-def vouch(evidence: Evidence, block: int | None) -> Trust:
-    """Returns a trust file for `block`, or for the newest. An older block's has no time."""
+def vouch(evidence: Evidence, block: int | None, filings: Sequence[bytes]) -> Trust:
+    """Returns a trust file for `block`, or for the newest. An older block's says nothing of the present."""
     state = evidence.world_state
     if block is None:
-        return Trust(state.genesis_hash, state.height - 1, state.head_hash, evidence.as_of_ms)
+        return Trust(
+            state.genesis_hash, state.height - 1, state.head_hash, evidence.as_of_ms, filings, evidence.search()
+        )
     if (head := state.hash_at(block)) is None:
         raise BadInput(f"the ledger's newest block is {state.height - 1}")
     return Trust(state.genesis_hash, block, head, None)

@@ -20,7 +20,7 @@ from fl_core.ledger.contract_api import Refused
 from fl_core.ledger.fabric.peers import MESSAGE_SIZES
 from fl_core.ledger.protocol.blocks import decode
 from fl_core.ledger.protocol.identity import Identity, key_pem
-from fl_core.messages.generated.audit_pb2 import BlockRequest, Entry, FetchRequest
+from fl_core.messages.generated.audit_pb2 import BlockRequest, Entry, FetchRequest, Lookup
 from fl_core.messages.generated.audit_pb2_grpc import EvidenceStub
 from fl_core.store.api import Store
 from fl_core.store.packed import PackedFiles
@@ -67,6 +67,7 @@ class GatewayFiles(_Connection):
         self._approvals = decode(FetchRequest, (folder / JOINED).read_bytes()).approvals
         self._open = ExitStack()
         self._last: PackedFiles | None = None
+        self.trouble = ""  # why the gateway is no longer asked. The ledger can still be checked without it.
 
     def close(self) -> None:
         self._open.close()
@@ -84,7 +85,7 @@ class GatewayFiles(_Connection):
             files = PackedFiles(copy)
             for digest in digests:
                 start = copy.tell()
-                with suppress(Refused):
+                with suppress(Refused, Unavailable):
                     if last and last.has(digest):
                         shutil.copyfileobj(last.stream(digest), copy)
                     else:
@@ -96,6 +97,15 @@ class GatewayFiles(_Connection):
         yield cast(Store, files)
 
     def _download(self, digest: bytes, copy: IO[bytes]) -> None:
+        if self.trouble:
+            raise Unavailable(self.trouble)
+        try:
+            self._fetch(digest, copy)
+        except Unavailable as problem:
+            self.trouble = str(problem)
+            raise
+
+    def _fetch(self, digest: bytes, copy: IO[bytes]) -> None:
         size = 0
         with self._reporting():
             chunks = self._stub.Fetch(FetchRequest(digest=digest, approvals=self._approvals), timeout=_STREAM_SECONDS)
@@ -112,6 +122,11 @@ class GatewayLedger(_Connection):
         with self._reporting():
             recorded = self._stub.Record(Entry(function=function, argument=argument), timeout=_CALL_SECONDS)
         return Commit(recorded.tx_id, recorded.block, b"")
+
+    def endorse(self, function: str, argument: bytes) -> bytes:
+        """Makes the one endorsed read that the gateway relays for auditors, `look_for`."""
+        with self._reporting():
+            return self._stub.LookFor(decode(Lookup, argument), timeout=_CALL_SECONDS).data
 
     def blocks(self, start: int, *, follow: bool = False) -> Iterator[Block]:
         with self._reporting():

@@ -4,36 +4,24 @@ Another verifier's checkpoint is emptied, and every block is checked again. Its 
 a ledger that was cut short must not get through just because the auditor upgraded.
 """
 
-import hashlib
-from functools import cache
-from pathlib import Path
-
+from fl_core.base.release import code_digest
 from fl_core.ledger.world_state import WorldState
 
 _NAMESPACE = "audit checkpoint"  # no chaincode can have this name
 _MAKER, _SEEN = b"verifier", b"hashes seen"
 _HASH_SIZE = 32
-_ROOT = Path(__file__).parents[3]
-_CODE = ("chaincode", "fl_core", "fedwitness/audit/evidence")  # all that decides whether a block passes
-
-
-@cache
-def verifier() -> bytes:
-    """Returns a digest of the code that checks blocks. Unlike a release's number, it changes with every edit."""
-    sources = sorted(path for folder in _CODE for path in (_ROOT / folder).rglob("*.py"))
-    return hashlib.sha256(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in sources)).digest()
 
 
 def stamp(state: WorldState) -> None:
     """Notes that this verifier checked every block so far. The height shows if another has added any since."""
-    state.write(_NAMESPACE, [(_MAKER, verifier())], (state.height, 0))
+    state.write(_NAMESPACE, [(_MAKER, code_digest().encode())], (state.height, 0))
 
 
 def adopt(state: WorldState) -> list[bytes]:
     """Empties a checkpoint that another verifier made. Returns the hashes of the blocks that such verifiers saw."""
     with state.writing():
         joined, _ = state.entry(_NAMESPACE, _SEEN) or (b"", None)
-        if state.height and state.entry(_NAMESPACE, _MAKER) != (verifier(), (state.height, 0)):
+        if state.height and state.entry(_NAMESPACE, _MAKER) != (code_digest().encode(), (state.height, 0)):
             held = b"".join(state.hash_at(number) or b"" for number in range(state.height))
             joined = held + joined[len(held) :]
             state.clear()

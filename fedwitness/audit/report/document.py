@@ -1,11 +1,12 @@
 """A report as a list of blocks. HTML, PDF and CSV are each only a way of setting these."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 
 from fedwitness.audit.check_result import counted, spans
-from fedwitness.audit.report import figures, plain_language, schema
+from fedwitness.audit.checks.examination import EXTENTS, Extent
+from fedwitness.audit.report import figures, plain_language, schema, summary
+from fedwitness.audit.report.blocks import Block
 
 MAX_ROWS_SET = 300  # on a page; JSON and CSV have them all
 STAYS = (
@@ -17,18 +18,6 @@ STAYS = (
 )
 
 
-@dataclass(frozen=True)
-class Block:
-    """`kind` is title, note, verdict, facts, heading, subheading, paragraph, list, table, figure, command or break."""
-
-    kind: str
-    text: str = ""  # for a figure, its SVG
-    label: str = ""  # a verdict's name, a figure's caption, or a table's name as a file
-    tone: str = "open"
-    columns: Sequence[str] = ()  # one that starts with # holds hashes or ids
-    rows: Sequence[Sequence[str]] = field(default_factory=list)
-
-
 def blocks_of(report: schema.Report) -> list[Block]:
     facts = report.facts
     blocks = list(_first_page(report))
@@ -37,7 +26,7 @@ def blocks_of(report: schema.Report) -> list[Block]:
             blocks += [
                 Block("break"),
                 Block("heading", f"Erasure request {request.id}"),
-                *_in_plain_words(report, request),
+                *summary.of_request(report, request),
             ]
         blocks += _details(report, request)
     return [*blocks, *_rounds(report), *_verification(report)]
@@ -49,13 +38,13 @@ def _first_page(report: schema.Report) -> Iterator[Block]:
     yield Block("title", f"Evidence report on {'an erasure request' if scope.request else subject}")
     yield Block(
         "note",
-        f"Federation “{facts.federation.name}”{f', request {scope.request}' if scope.request else ''}. "
+        f"Federation “{plain_language.name(facts.federation)}”{f', request {scope.request}' if scope.request else ''}. "
         f"As of {plain_language.when(facts.ledger.as_of)}. Signed by an auditor of {report.auditor.organisation}.",
     )
     if scope.request:
-        yield from _in_plain_words(report, facts.requests[0])
+        yield from summary.of_request(report, facts.requests[0])
     else:
-        yield _overall(report)
+        yield summary.overall(report)
         erasures = f"{counted(len(facts.requests), 'erasure request')}{' on these rounds' if scope.rounds else ''}."
         rows = [
             ("What was done", plain_language.training(report)),
@@ -63,10 +52,7 @@ def _first_page(report: schema.Report) -> Iterator[Block]:
         ]
         yield Block("facts", rows=[*rows, ("What was asked", erasures)])
         if facts.requests:
-            columns = ["#Request", "Received", "Deadline", "Declared done", "Verdict"]
-            yield Block(
-                "table", label="requests", columns=columns, rows=[_request_row(each) for each in facts.requests]
-            )
+            yield summary.table_of(facts.requests)
     yield Block("subheading", "What the evidence does not show")
     yield Block("list", rows=[[limit] for limit in plain_language.not_shown(report)])
     if facts.requests:
@@ -84,57 +70,11 @@ def _first_page(report: schema.Report) -> Iterator[Block]:
         yield from _lineage(report, facts.federation.model_round, "current", [])
 
 
-def _overall(report: schema.Report) -> Block:
-    requests = report.facts.requests
-    kept = {request for request, check in report.checks.deletions.items() if check.status == "failed"}
-    if failing := [each for each in requests if each.verdict == "NOT FORGOTTEN" or each.overdue or each.id in kept]:
-        text = f"The records pass their checks. They show {counted(len(failing), 'erasure request')} unmet or overdue."
-        return Block("verdict", text, "REQUESTS NOT MET", "bad")
-    if any(check.status == "incomplete" for check in report.checks.findings):
-        return Block("verdict", "Nothing was found wrong, but not every check could be made.", "INCOMPLETE")
-    if unsettled := [each for each in requests if each.verdict not in plain_language.TONES]:
-        text = f"The records pass their checks. They show {counted(len(unsettled), 'erasure request')} not yet settled."
-        return Block("verdict", text, "REQUESTS OPEN")
-    if late := [each for each in requests if each.done and each.done > each.deadline]:
-        text = f"The records pass their checks. They show {counted(len(late), 'erasure request')} met late."
-        return Block("verdict", text, "REQUESTS MET LATE")
-    return Block(
-        "verdict", "The records pass every check, and each step in them followed the rules.", "VERIFIED", "good"
-    )
-
-
-def _request_row(request: schema.Request) -> list[str]:
-    late = " (late)" if request.done and request.done > request.deadline else ""
-    done = f"{request.done:%Y-%m-%d}{late}" if request.done else "no"
-    verdict = request.verdict + (", overdue" if request.overdue else "")
-    return [request.id, f"{request.received:%Y-%m-%d}", f"{request.deadline:%Y-%m-%d}", done, verdict]
-
-
-def _in_plain_words(report: schema.Report, request: schema.Request) -> Iterator[Block]:
-    deletion, meaning = report.checks.deletions.get(request.id), plain_language.MEANINGS[request.verdict]
-    tone = plain_language.TONES.get(request.verdict, "open")
-    if deletion and deletion.status == "failed":
-        meaning, tone = f"{meaning} Files that were to be deleted were NOT.", "bad"
-    elif tone == "good" and any(check.status == "incomplete" for check in report.checks.findings):
-        meaning, tone = f"{meaning} This is the ledger's verdict; the auditor could not make every check of it.", "open"
-    yield Block("verdict", meaning, request.verdict, tone)
-    rows = [
-        ("What was asked", plain_language.asked(request)),
-        ("What was done", plain_language.done(request, deletion)),
-        ("When", plain_language.timing(request, report.facts.ledger.as_of)),
-        ("What it shows", plain_language.shown(request)),
-    ]
-    yield Block(
-        "facts",
-        rows=rows + ([("What was checked", plain_language.checked(report))] if report.facts.scope.request else []),
-    )
-
-
 def _details(report: schema.Report, request: schema.Request) -> Iterator[Block]:
     alone = bool(report.facts.scope.request)
     heading, prefix = ("heading", "") if alone else ("subheading", f"{request.id}-")
     yield Block(heading, "Timeline")
-    rows = [(_time(event.time), event.what) for event in request.timeline]
+    rows = [(_time(event.time), plain_language.event(request, event)) for event in request.timeline]
     yield Block("table", label=f"{prefix}timeline", columns=["Time (UTC)", "Event"], rows=rows)
     if alone:
         pending = request.verdict == "PENDING"
@@ -161,7 +101,11 @@ def _details(report: schema.Report, request: schema.Request) -> Iterator[Block]:
 
     yield Block(heading, "The request's transactions")
     yield Block("paragraph", f"The participant's pseudonym is {request.participant}.")
-    recorded = [(str(each.block), each.what, each.transaction) for each in request.timeline if each.transaction]
+    recorded = [
+        (str(each.block), plain_language.event(request, each), each.transaction)
+        for each in request.timeline
+        if each.transaction
+    ]
     yield Block("table", label=f"{prefix}transactions", columns=["Block", "Event", "#Transaction"], rows=recorded)
 
 
@@ -185,17 +129,18 @@ def _watermark(request: schema.Request, test: schema.Test, prefix: str) -> Itera
         "paragraph",
         f"The participant fixed {2 * test.pairs:,} secret test inputs. A coin that neither side could choose made "
         "half of them marks, which it taught the model, and half controls, which it did not. A model that never learnt "
-        "from the participant cannot tell the two apart. Plain inputs show whether the model works at all."
-        if test.references
+        "from the participant cannot tell the two apart."
+        + (" Plain inputs show whether the model works at all." if test.references else "")
+        if test.p_value is not None
         else f"The participant taught the model {test.pairs:,} secret test inputs, its marks. It kept none back as "
         "controls, so these figures do not count towards the verdict, which rests on lineage.",
     )
     yield Block("figure", figures.watermark(test), "The share of each kind of input that the model answered correctly.")
     before, after = test.before, test.after
     rows = [
-        ("Finding", f"inconclusive: {test.doubt}" if test.doubt else test.finding),
+        ("Finding", f"inconclusive: {plain_language.doubt(test)}" if test.doubt else test.finding),
         ("Marks right, before and after", f"{before.marks_right} and {after.marks_right}, of {test.pairs}"),
-        *(_against_controls(test) if test.references else []),
+        *(_against_controls(test) if test.p_value is not None else []),
         (
             "Chance of detecting an unchanged watermark (A2E, Theorem 1)",
             f"{min(test.theorem_1_confidence, 0.9999):.2%}",
@@ -209,9 +154,10 @@ def _watermark(request: schema.Request, test: schema.Test, prefix: str) -> Itera
 
 def _against_controls(test: schema.Test) -> list[tuple[str, str]]:
     before, after = test.before, test.after
+    plain = f"{before.references_right} and {after.references_right}, of {test.references}"
     return [
         ("Controls right, before and after", f"{before.controls_right} and {after.controls_right}, of {test.pairs}"),
-        ("Plain inputs right", f"{before.references_right} and {after.references_right}, of {test.references}"),
+        *([("Plain inputs right", plain)] if test.references else []),
         ("Chance of falsely accusing a clean model (α)", f"at most {test.alpha:g}"),
         ("Chance of so large a lead by luck (Fisher's p)", f"{test.p_value:.3g}"),
         (
@@ -254,9 +200,9 @@ def _deleted(report: schema.Report, request: schema.Request) -> list[tuple[str, 
 
 
 def _is_recomputed(report: schema.Report, number: int) -> bool:
-    """Whether that round was, and every round behind its model."""
+    """Tells whether a round was recomputed, and every round behind its model."""
     bases = {each.round: each.base_round for each in report.facts.rounds}
-    while number and report.checks.rounds.get(number, "").startswith("recomputed"):
+    while number and report.checks.rounds.get(number) == Extent.RECOMPUTED:
         number = bases[number]
     return not number
 
@@ -268,10 +214,10 @@ def _rounds(report: schema.Report) -> Iterator[Block]:
     rows = [
         (
             str(each.round),
-            each.task + ("; retired" if each.retired_under else "" if each.model else "; abandoned"),
+            plain_language.task(each) + ("; retired" if each.retired_under else "" if each.model else "; abandoned"),
             f"{each.used}/{each.updates}" if each.updates else "",
             "" if each.accuracy is None else f"{each.accuracy:.1%}",
-            report.checks.rounds.get(each.round, "").partition(" under request")[0],
+            EXTENTS[report.checks.rounds[each.round]] if each.round in report.checks.rounds else "",
             each.transaction,
         )
         for each in report.facts.rounds
@@ -294,8 +240,9 @@ def _verification(report: schema.Report) -> Iterator[Block]:
     )
     yield Block("command", "audit verify --report THIS_FILE --bundle BUNDLE --trust TRUST_FILE")
     rows = [
-        ("Federation", facts.federation.name),
+        ("Federation", plain_language.name(facts.federation)),
         ("Organisations", ", ".join(facts.federation.organisations)),
+        *([("Versions of the rules", spans(facts.ledger.versions))] if facts.ledger.versions else []),
         ("Genesis hash", facts.ledger.genesis),
         (f"Hash of block {facts.ledger.blocks - 1}", facts.ledger.head),
         *((f"Model of round {each.model_round}", each.model) for each in facts.requests if facts.scope.request),

@@ -1,74 +1,39 @@
-"""Drawing a report's facts from a ledger that has passed its checks."""
+"""Draws a report's facts from a ledger that has passed its checks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from chaincode.erasure import lineage
+from chaincode.erasure.answer import Answer, name_of
 from chaincode.erasure.methods import METHODS
+from chaincode.erasure.stage import current_attempt
 from chaincode.state import LedgerState, statement_of
-from chaincode.verdict_text import DOUBTS, figures_of, verdict_name
-from fedwitness.audit.checks.examination import Case, Examination
-from fedwitness.audit.checks.rounds import TASKS
-from fedwitness.audit.checks.run import is_overdue
+from chaincode.verdict_text import figures_of
+from fedwitness.audit.checks.case import Case
+from fedwitness.audit.checks.examination import Examination
 from fedwitness.audit.evidence import request_history
 from fedwitness.audit.report import schema
+from fedwitness.audit.report.subject import Subject
 from fl_core.base.clock import moment
-from fl_core.base.errors import BadInput
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.tensors.definition import read_definition
 
-_ACTS = {
-    "request": "The request is recorded on the ledger.",
-    "unlearn": "The operator starts an unlearning that concerns this request.",
-    "close": "A correction of the model is recorded.",
-    "record_deletion": "The deletion of the retired files is recorded.",
-    "declare_done": "The operator declares the unlearning done, and the model to be judged is named.",
-    "outcome": "The leaver's test of the watermark is recorded.",
-    "recheck": "An auditor records a recheck of that test.",
-}
 
-
-def cases_in(examination: Examination, scope: schema.Scope) -> list[Case]:
-    if scope.request:
-        return [examination.case(scope.request)]
-    if not scope.rounds:
-        return examination.cases()
-    numbers = {round_.number for round_ in rounds_in(examination, scope)}
-    return [
-        case
-        for case in examination.cases()
-        if not numbers.isdisjoint([*case.request.rounds, *lineage.owing_models(examination.state, case.request)])
-    ]
-
-
-def rounds_in(examination: Examination, scope: schema.Scope) -> list[pb.Round]:
-    ended = examination.ended_rounds()
-    if scope.rounds:
-        first, last = scope.rounds
-        if not first <= last <= ended[-1].number:
-            raise BadInput(f"give a range of rounds within 0-{ended[-1].number}, which are those that have ended")
-        return [round_ for round_ in ended if first <= round_.number <= last]
-    if scope.request:
-        case = examination.case(scope.request)
-        owing = lineage.owing_models(examination.state, case.request)
-        last = max([case.verdict.model_round, *owing, *case.request.rounds])
-        return [round_ for round_ in ended if round_.number <= last]
-    return ended
-
-
-def facts_of(examination: Examination, scope: schema.Scope) -> schema.Facts:
+def facts_of(examination: Examination, subject: Subject) -> schema.Facts:
     evidence, state = examination.evidence, examination.state
-    federation, cases = state.federation, cases_in(examination, scope)
-    with evidence.files([federation.charter.definition]) as store:
-        name = read_definition(store, federation.charter.definition).name
+    federation, definition = state.federation, state.federation.charter.definition
+    with evidence.files([definition]) as store:
+        name = read_definition(store, definition).name if store.has(definition) else None
     return schema.Facts(
-        scope=scope,
+        scope=subject.scope,
         ledger=schema.Ledger(
             genesis=evidence.world_state.genesis_hash.hex(),
             blocks=evidence.world_state.height,
             head=evidence.world_state.head_hash.hex(),
             as_of=moment(evidence.as_of_ms),
-            unrecorded=[filing.hex() for filing in examination.filings],
+            unrecorded=[filing.hex() for filing in examination.unrecorded.filings],
+            versions=list(examination.versions()),
         ),
         federation=schema.Federation(
             id=federation.id.hex(),
@@ -79,8 +44,8 @@ def facts_of(examination: Examination, scope: schema.Scope) -> schema.Facts:
             participants=len(state.participants.all()),
             model_round=state.head.model_round,
         ),
-        requests=[_request(examination, case) for case in cases],
-        rounds=[_round(examination, round_) for round_ in rounds_in(examination, scope)],
+        requests=[_request(examination, case) for case in subject.cases],
+        rounds=[_round(examination, round_) for round_ in subject.rounds],
     )
 
 
@@ -92,7 +57,7 @@ def _round(examination: Examination, round_: pb.Round) -> schema.Round:
     block, transaction = examination.evidence.world_state.origin(state.rounds.key(round_.number)) or (0, "")
     return schema.Round(
         round=round_.number,
-        task=TASKS[round_.purpose],
+        task=pb.Round.Purpose.Name(round_.purpose).lower(),
         base_round=round_.base_round,
         ended=moment(round_.ended_ms),
         model=round_.model.hex() or None,
@@ -106,16 +71,13 @@ def _round(examination: Examination, round_: pb.Round) -> schema.Round:
 
 
 def _request(examination: Examination, case: Case) -> schema.Request:
-    state, request, verdict = examination.evidence.state(), case.request, case.verdict
-    attempt = request.attempts[-1] if request.attempts else pb.Attempt()
+    state, request, verdict = examination.evidence.state(), case.request, case.answer.judged
+    attempt = current_attempt(request)
     owing = lineage.owing_models(state, request)
     retired = [number for number in owing if lineage.retired_under(state, number)]
     owed = set(owing)
     affected = [round_ for round_ in state.rounds.all() if round_.number and round_.base_round in owed]
     kept = _kept_updates(state, request, affected)
-    deletion = schema.Deletion(
-        time=moment(attempt.deleted_ms), models=attempt.deleted_models, updates=attempt.deleted_updates
-    )
     return schema.Request.model_validate(
         {
             "id": request.id.hex(),
@@ -126,19 +88,20 @@ def _request(examination: Examination, case: Case) -> schema.Request:
             "countersigned_by": request.countersigned_by or None,
             "deadline": moment(request.deadline_ms),
             "done": moment(attempt.done_ms) if attempt.done_ms else None,
-            "overdue": is_overdue(case),
+            "overdue": case.answer.overdue,
             "operator_knew_of_marking": bool(request.noticed_ms),
             "covered_rounds": list(request.rounds),
             "method": METHODS[attempt.method].name if attempt.method else None,
-            "verdict": verdict_name(verdict),
+            "verdict": case.answer.verdict,
+            "answer": _answer(case.answer),
             "model_round": verdict.model_round,
             "model": verdict.model.hex(),
             "lineage": pb.Lineage.Name(verdict.lineage).lower(),
             "watermarked": request.HasField("mark"),
-            "test": _test(request) if request.HasField("test") else None,
+            "test": _test(case.answer) if request.HasField("test") else None,
             "rechecks": [{"organisation": r.organisation, "false_answers": r.false_answers} for r in request.rechecks],
             "false_answers": verdict.false_answers,
-            "deletion": deletion if attempt.deleted_ms else None,
+            "deletion": _deletion(examination, request) if attempt.deleted_ms else None,
             "retired_models": retired,
             "unretired_models": sorted(owed.difference(retired)),
             "kept_updates": len(kept),
@@ -149,8 +112,38 @@ def _request(examination: Examination, case: Case) -> schema.Request:
     )
 
 
+def _answer(answer: Answer) -> schema.Answer:
+    return schema.Answer.model_validate(
+        {
+            "stage": answer.stage,
+            "by_version": {number: name_of(each.kind) for number, each in answer.by_version.items()},
+            "exit_status": answer.exit_status,
+            "met": moment(answer.met_ms) if answer.met_ms else None,
+            "late": answer.late,
+            "retraining": answer.retraining and answer.retraining._asdict(),
+            "watermark": pb.Finding.Name(answer.judged.finding).lower(),
+            "adverse": answer.adverse,
+            "own": asdict(answer.own),
+        }
+    )
+
+
+def _deletion(examination: Examination, request: pb.Request) -> schema.Deletion:
+    """Counts the files that fell to this request. Version 1's own record counts other requests' too."""
+    state = examination.evidence.state()
+    covered = request_history.deleted_for(examination.evidence.world_state, request.id)
+    files = filter(None, state.files.many([(digest,) for digest in covered]))
+    own = [file for file in files if lineage.erased_under(state, file) == request.id]
+    return schema.Deletion(
+        time=moment(current_attempt(request).deleted_ms),
+        models=sum(not file.participant for file in own),
+        updates=sum(bool(file.participant) for file in own),
+        under_other_requests=len(covered) - len(own),
+    )
+
+
 def _kept_updates(state: LedgerState, request: pb.Request, affected: Sequence[pb.Round]) -> list[int]:
-    """The round of each."""
+    """Returns the round of each update of others that was made on an affected model and is still stored."""
     senders = ((r.number, statement_of(update).participant) for r in affected for update in state.updates.all(r.number))
     return [
         number
@@ -171,31 +164,34 @@ def _recipients(state: LedgerState, request: pb.Request, affected: Sequence[pb.R
     ]
 
 
-def _test(request: pb.Request) -> schema.Test:
+def _test(answer: Answer) -> schema.Test:
+    test = answer.request.test
+    figures = {name: figure for name, figure in figures_of(answer.request).items() if name in schema.Test.model_fields}
     return schema.Test.model_validate(
         {
-            "finding": pb.Finding.Name(request.test.finding).lower(),
-            "doubt": DOUBTS.get(request.test.doubt),
-            "counts_for_verdict": request.test.attempt == len(request.attempts),
-            **figures_of(request),
+            "finding": pb.Finding.Name(test.finding).lower(),
+            "doubt": pb.Test.Doubt.Name(test.doubt).lower() if test.doubt else None,
+            "counts_for_verdict": answer.judged.finding != pb.NO_WATERMARK,
+            **figures,
         }
     )
 
 
 def _timeline(examination: Examination, request: pb.Request) -> list[schema.Event]:
     state, mark = examination.state, request.mark
-    known = {"The participant enrols.": state.participants[request.participant].enrolled_ms}
-    known["The participant gives notice, which reopens training for its watermark."] = request.noticed_ms
+    known: list[tuple[str, int, int | None]] = [
+        ("enrolled", state.participants[request.participant].enrolled_ms, None),
+        ("notice", request.noticed_ms, None),
+    ]
     if request.HasField("mark"):
-        committed, marked = state.rounds[mark.commitment_round], state.rounds[mark.marked_round]
-        known[f"Round {committed.number} fixes the participant's secret test inputs."] = committed.ended_ms
-        known[f"Round {marked.number} makes the model on which it measures its watermark."] = marked.ended_ms
+        known.append(("committed", state.rounds[mark.commitment_round].ended_ms, mark.commitment_round))
+        known.append(("marked", state.rounds[mark.marked_round].ended_ms, mark.marked_round))
     if request.countersigned_by:
-        known[f"{request.countersigned_by} receives the request and countersigns it."] = request.received_ms
-    known["The deadline: one calendar month after receipt."] = request.deadline_ms
-    events = [schema.Event(time=moment(time_ms), what=what) for what, time_ms in known.items() if time_ms]
+        known.append(("countersigned", request.received_ms, None))
+    known.append(("deadline", request.deadline_ms, None))
+    events = [schema.Event(time=moment(time_ms), what=what, round=number) for what, time_ms, number in known if time_ms]
     events += [
-        schema.Event(time=moment(each.time_ms), what=_ACTS[each.act], block=each.block, transaction=each.transaction)
+        schema.Event(time=moment(each.time_ms), what=each.act, block=each.block, transaction=each.transaction)
         for each in request_history.entries(examination.evidence.world_state, request.id)
     ]
     return sorted(events, key=lambda event: event.time)

@@ -83,8 +83,9 @@ def watermark(test: schema.Test) -> str:
     titles = {"Before: the participant's word": test.before, "After: the operator's signed answers": test.after}
     for side, (title, counts) in enumerate(titles.items()):
         bars = {"marks": (counts.marks_right / test.pairs, KEPT)}
-        if test.references:
+        if test.p_value is not None:
             bars["controls"] = counts.controls_right / test.pairs, OTHER
+        if test.references:
             bars["plain inputs"] = counts.references_right / test.references, FAINT
         for index, (name, (share, colour)) in enumerate(bars.items()):
             x, top = 100 + side * 330 + index * 84, 170 - 148 * share

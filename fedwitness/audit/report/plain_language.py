@@ -3,8 +3,12 @@
 from datetime import datetime
 
 from chaincode.erasure.methods import METHOD_NAMED
+from chaincode.verdict_text import DOUBTS
 from fedwitness.audit.check_result import counted, spans
+from fedwitness.audit.checks.examination import Extent
+from fedwitness.audit.checks.rounds import TASKS
 from fedwitness.audit.report import schema
+from fl_core.messages.generated import records_pb2 as pb
 
 MEANINGS = {
     "FORGOTTEN": "The judged model was made without any contribution that the request covers, and it no longer "
@@ -25,6 +29,43 @@ LAW = (
     "taken, and permits an extension, which the ledger does not record. Article 19 concerns telling recipients. "
     "This report is evidence; it does not say that anyone has complied with any law."
 )
+_EVENTS = {
+    "enrolled": "The participant enrols.",
+    "notice": "The participant gives notice, which reopens training for its watermark.",
+    "committed": "Round {round} fixes the participant's secret test inputs.",
+    "marked": "Round {round} makes the model on which it measures its watermark.",
+    "countersigned": "{organisation} receives the request and countersigns it.",
+    "deadline": "The deadline: one calendar month after receipt.",
+    "request": "The request is recorded on the ledger.",
+    "unlearn": "The operator starts an unlearning that concerns this request.",
+    "close": "A correction of the model is recorded.",
+    "record_deletion": "The deletion of the retired files is recorded.",
+    "declare_done": "The operator declares the unlearning done, and the model to be judged is named.",
+    "outcome": "The leaver's test of the watermark is recorded.",
+    "recheck": "An auditor records a recheck of that test.",
+}
+
+
+def event(request: schema.Request, which: schema.Event) -> str:
+    sentence = _EVENTS.get(which.what, "A call of the contract's `{what}` is recorded.")
+    return sentence.format(what=which.what, round=which.round, organisation=request.countersigned_by)
+
+
+def doubt(test: schema.Test) -> str:
+    return DOUBTS[getattr(pb.Test, test.doubt.upper())] if test.doubt else ""
+
+
+def task(round_: schema.Round) -> str:
+    return TASKS[getattr(pb.Round, round_.task.upper())]
+
+
+def name(federation: schema.Federation) -> str:
+    return federation.id if federation.name is None else federation.name
+
+
+def distance(moment: datetime, deadline: datetime) -> str:
+    days = abs(deadline - moment).days
+    return f"{counted(days, 'full day') if days else 'less than a day'} {'AFTER' if moment > deadline else 'before'}"
 
 
 def when(moment: datetime) -> str:
@@ -51,6 +92,8 @@ def done(request: schema.Request, deletion: schema.Check | None) -> str:
         said.append(
             f"The deletion of {files} is on record" + (", but the auditor found that some were KEPT." if kept else ".")
         )
+        if others := request.deletion.under_other_requests:
+            said.append(f"Another {counted(others, 'file')} had to go too, which other requests account for.")
     elif request.covered_rounds:
         said.append("No deletion of the stored files is on record.")
     if not request.on_ledger:
@@ -58,18 +101,17 @@ def done(request: schema.Request, deletion: schema.Check | None) -> str:
     return " ".join(said)
 
 
-def timing(request: schema.Request, as_of: datetime) -> str:
+def declared(request: schema.Request, as_of: datetime) -> str:
+    """Returns the timing as format 1 has it, which knows when a request was declared done and not when it was met."""
     opening = f"It was received on {when(request.received)}, and due by {when(request.deadline)}."
     if request.done is None:
         state = "The deadline has passed" if as_of > request.deadline else "The deadline has not passed"
         return f"{opening} {state}, and the operator has not declared the work done."
-    days = abs(request.deadline - request.done).days
-    distance = counted(days, "full day") if days else "less than a day"
-    side = "AFTER" if request.done > request.deadline else "before"
-    return f"{opening} The operator declared it done on {when(request.done)}, {distance} {side} the deadline."
+    side = distance(request.done, request.deadline)
+    return f"{opening} The operator declared it done on {when(request.done)}, {side} the deadline."
 
 
-def shown(request: schema.Request) -> str:
+def shown(request: schema.Request, of_test: str) -> str:
     if request.verdict == "PENDING":
         return "There is no model to judge yet."
     ancestry = {
@@ -78,21 +120,28 @@ def shown(request: schema.Request) -> str:
         "tainted": "still descends from contributions that the request covers",
     }[request.lineage]
     said = [f"The judged model is that of round {request.model_round}. The ledger shows that it {ancestry}."]
-    test = request.test
     if not request.watermarked:
         said.append("The participant left no watermark.")
-    elif test is None:
+    elif request.test is None:
         said.append("The participant left a watermark, and has not had a test of it recorded.")
-    elif not test.counts_for_verdict:
-        said.append("The watermark was tested before the latest unlearning, so that test says nothing of this model.")
-    elif test.finding == "unclear":
-        said.append(f"The test of the participant's watermark was inconclusive: {test.doubt}.")
-    else:
-        found = "gone" if test.finding == "removed" else "still there"
-        said.append(
-            "Before asking, the participant hid a watermark in the model. "
-            f"The answers that the operator signed for the judged model show that it is {found}."
-        )
+    return " ".join(filter(None, [*said, of_test]))
+
+
+def finding(test: schema.Test) -> str:
+    if test.finding == "unclear":
+        return f"The test of the participant's watermark was inconclusive: {doubt(test)}."
+    found = "gone" if test.finding == "removed" else "still there"
+    return (
+        "Before asking, the participant hid a watermark in the model. "
+        f"The answers that the operator signed for the judged model show that it is {found}."
+    )
+
+
+def tested(request: schema.Request, test: schema.Test) -> str:
+    """Returns what format 1 says of a test, and of any dispute about it."""
+    said = [finding(test)]
+    if not test.counts_for_verdict:
+        said = ["The watermark was tested before the latest unlearning, so that test says nothing of this model."]
     if request.false_answers:
         said.append("An auditor who repeated the test says that the signed answers were not that model's.")
         said += ["Another auditor says that they were."] if request.verdict == "DISPUTED" else []
@@ -127,7 +176,7 @@ def not_shown(report: schema.Report) -> list[str]:
 
 
 def unrecomputed(report: schema.Report) -> list[int]:
-    return [number for number, standing in report.checks.rounds.items() if standing.startswith("endorsed")]
+    return [number for number, standing in report.checks.rounds.items() if standing == Extent.ENDORSED]
 
 
 def training(report: schema.Report) -> str:
@@ -143,8 +192,8 @@ def training(report: schema.Report) -> str:
 
 def checked(report: schema.Report) -> str:
     standings = list(report.checks.rounds.values())
-    recomputed = sum(each.startswith("recomputed") for each in standings)
-    attested = sum(each.startswith("attested") for each in standings)
+    recomputed = standings.count(Extent.RECOMPUTED)
+    attested = standings.count(Extent.ERASED)
     said = [
         f"The auditor checked the signatures on all {counted(report.facts.ledger.blocks, 'block')} of the ledger, "
         f"ran the federation's rules again on every record, and recomputed {counted(recomputed, 'model')} bit for bit."

@@ -8,7 +8,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from fedwitness.audit.report import schema
-from fedwitness.audit.report.document import MAX_ROWS_SET, Block, blocks_of
+from fedwitness.audit.report.blocks import Block
+from fedwitness.audit.report.document import MAX_ROWS_SET, blocks_of
 from fl_core.base.text import printable
 
 _HERE = Path(__file__).parent
@@ -27,7 +28,7 @@ def pdf(report: schema.Report) -> bytes:
 
     blocks = json.dumps([asdict(block) for block in _for_a_page(report)])
     # Typst's own fonts give the same bytes on every machine, but cover few scripts.
-    own_fonts_do = all(ord(character) < 0x530 for character in report.facts.federation.name)
+    own_fonts_do = all(ord(character) < 0x530 for character in report.facts.federation.name or "")
     return typst.compile(_HERE / "pages.typ", sys_inputs={"blocks": blocks}, ignore_system_fonts=own_fonts_do)
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedwitness.audit.report import rendering, schema
-from fl_core.base.errors import BadInput, Failed
+from fedwitness.audit.report import format_1, rendering, schema
+from fl_core.base.errors import BadInput, Failed, TooNew
 from fl_core.ledger.protocol.blocks import Signed
 from fl_core.ledger.protocol.identity import Identity, caller_of, creator_of
 from fl_core.ledger.validation.channel import Channel
@@ -46,6 +46,7 @@ class Opened:
     """A report's file, taken apart. Its signature has not been checked."""
 
     sealed: schema.Sealed
+    signed: dict[str, Any]  # the report as the file has it, in whichever format
     body: bytes  # what a reader sees; empty for JSON
     form: Form | None
 
@@ -53,7 +54,7 @@ class Opened:
 def seal(report: schema.Report, identity: Identity, suffix: str) -> bytes:
     form = _PAGES.get(suffix)
     body = form.render(report) if form else b""
-    signature = identity.sign(_signed_bytes(report, body))
+    signature = identity.sign(_signed_bytes(report.model_dump(mode="json"), body))
     sealed = schema.Sealed(
         report=report, seal=schema.Seal(certificate=identity.certificate.decode(), signature=signature.hex())
     )
@@ -76,12 +77,17 @@ def unseal(path: Path) -> Opened:
             raise Failed("its seal is missing, or something was added after it")
     try:
         parsed = json.loads(base64.b64decode(encoded, validate=True) if form else encoded, object_pairs_hook=_once_each)
+        signed = parsed["report"]
+        if signed["format"] > schema.FORMAT:
+            raise TooNew(f"{path} has format {signed['format']}, which came after this release; upgrade fedwitness")
+        if signed["format"] == 1:
+            parsed = parsed | {"report": format_1.with_codes(signed)}
         sealed = schema.Sealed.model_validate(parsed)
         if sealed.model_dump(mode="json") != parsed:
             raise ValueError
-    except (ValueError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise Failed("it is not a sealed report, or it has been edited") from None
-    return Opened(sealed, body, form)
+    return Opened(sealed, signed, body, form)
 
 
 def check_signature(opened: Opened, channel: Channel) -> None:
@@ -89,13 +95,13 @@ def check_signature(opened: Opened, channel: Channel) -> None:
     creator = creator_of(report.auditor.organisation, seal.certificate.encode())
     if not channel.member(creator) or "auditor" not in caller_of(creator).units:
         raise Failed("its signer is not an auditor of any of the ledger's organisations")
-    signed = Signed(creator, bytes.fromhex(seal.signature), _signed_bytes(report, opened.body))
+    signed = Signed(creator, bytes.fromhex(seal.signature), _signed_bytes(opened.signed, opened.body))
     if not channel.signers([signed]) or caller_of(creator).certificate_digest.hex() != report.auditor.certificate:
         raise Failed("it has been edited since the auditor signed it")
 
 
-def _signed_bytes(report: schema.Report, body: bytes) -> bytes:
-    facts = json.dumps(report.model_dump(mode="json"), sort_keys=True, separators=(",", ":"))
+def _signed_bytes(report: dict[str, Any], body: bytes) -> bytes:
+    facts = json.dumps(report, sort_keys=True, separators=(",", ":"))
     return b"fedwitness report\0" + hashlib.sha256(body).digest() + facts.encode()
 
 

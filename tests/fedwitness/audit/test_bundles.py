@@ -5,9 +5,9 @@ import random
 import tracemalloc
 
 import pytest
-from support.auditing import audit, failure, statuses, write_bundle, write_trust
+from support.auditing import audit, failure, statuses, wind_clock, write_bundle, write_trust
 from support.bundled import honest, verify
-from support.stage import DAY_MS, id_of, staged
+from support.stage import id_of, staged
 
 from chaincode.rounds import lifecycle
 from fedwitness.audit.evidence import bundle
@@ -32,7 +32,7 @@ def test_an_erased_file_is_attested_and_points_to_its_request(honest, verify):
     assert statuses(result)["aggregate"] == "attested" and honest.request.hex() in str(result)
 
 
-def test_an_unrecorded_request_counts_and_falls_due(honest, verify):
+def test_an_unrecorded_request_counts_and_falls_due(honest, verify, monkeypatch):
     options = {"filings": [encode(honest.filing)], "words": ("--request", request_id(honest.filing.request).hex())}
     (case,) = verify(**options, status=3)["requests"]
     assert (case["verdict"], case["on_ledger"], case["participant"]) == (
@@ -40,8 +40,8 @@ def test_an_unrecorded_request_counts_and_falls_due(honest, verify):
         False,
         id_of(honest.stage.keys[0]).hex(),
     )
-    (case,) = verify(**options, time_ms=honest.stage.clock() + 32 * DAY_MS)["requests"]
-    assert case["verdict"] == "NOT FORGOTTEN"
+    (case,) = verify(**options, time_ms=wind_clock(monkeypatch, days=32), status=3)["requests"]
+    assert (case["verdict"], case["overdue"]) == ("DISPUTED", True)  # its date is one organisation's word
 
 
 def test_a_check_that_cannot_be_made_does_not_soften_a_request_that_was_not_met(tmp_path):

@@ -83,7 +83,7 @@ def other_release(monkeypatch):
     def running(stamps=True):
         with monkeypatch.context() as patch:
             patch.setattr(contract_replay, "apply", lambda replay, block: replay.apply(block))
-            patch.setattr(verifier, "verifier", lambda: b"another")
+            patch.setattr(verifier, "code_digest", lambda: "another")
             if not stamps:  # as the first release
                 patch.setattr(verifier, "adopt", lambda state: [])
                 patch.setattr(verifier, "stamp", lambda state: None)

@@ -10,9 +10,9 @@ import jsonschema
 import pypdf
 import pytest
 from support import forgery
-from support.auditing import audit, failure, statuses
+from support.auditing import audit, failure, statuses, wind_clock
 from support.simulated import simulated
-from support.stage import DAY_MS, staged
+from support.stage import staged
 
 from chaincode.state import statement_of
 from fedwitness.audit.report import schema, signature
@@ -162,7 +162,7 @@ def test_a_false_report_that_its_auditor_signed(made, tmp_path):
 
 def test_a_report_cannot_excuse_a_check_by_listing_it_among_its_deletions(made, tmp_path):
     def excuse(report):
-        report["checks"]["deletions"]["00"] = {"check": "rounds", "status": "incomplete", "detail": ""}
+        report["checks"]["deletions"]["00"] = {"id": "rounds", "check": "rounds", "status": "incomplete", "detail": ""}
 
     path = resealed(made, tmp_path / "r.json", made.consortium.identity("Partner", "auditor"), excuse)
     audit("export", "--dir", made.folder, "-o", tmp_path / "bundle")
@@ -222,7 +222,7 @@ def test_the_first_page_says_when_a_request_is_overdue(tmp_path, monkeypatch):
         leaver, _ = stage.enrol(2)
         stage.play()
         request = stage.ask_erasure(leaver).hex()
-        monkeypatch.setattr("fedwitness.audit.evidence.load.now_ms", lambda: stage.clock() + 40 * DAY_MS)
+        wind_clock(monkeypatch, days=40)
         audit("report", "--request", request, "--dir", stage.folder, "-o", tmp_path / "one.pdf", status=1)
         audit("report", "--dir", stage.folder, "-o", tmp_path / "all.pdf", status=1)
         audit("verify", "--report", tmp_path / "one.pdf", "--dir", stage.folder)
@@ -236,12 +236,13 @@ def test_a_report_that_passes_an_old_block_off_as_recent(tmp_path, monkeypatch):
         stage.play()
         stage.ask_erasure(leaver)
         with monkeypatch.context() as patch:
-            patch.setattr("fedwitness.audit.evidence.load.now_ms", lambda: stage.clock() + 40 * DAY_MS)
+            wind_clock(patch, days=40)
             audit("report", "--dir", stage.folder, "-o", tmp_path / "r.json", status=1)
         words = ("verify", "--report", tmp_path / "r.json", "--dir", stage.folder, "--json")
-        assert statuses(audit(*words, status=3))["report's date"] == "incomplete"
+        assert "still to come" in failure(audit(*words, status=1))[1]
         stage.serve()
-        assert failure(audit(*words, status=1))[0] == "report's date"
+        wind_clock(monkeypatch, days=41)
+        assert "older than the report, which omits it" in failure(audit(*words, status=1))[1]
 
 
 def test_an_approximate_method_lists_what_it_keeps(tmp_path):
