@@ -60,7 +60,9 @@ def test_it_takes_two_organisations_administrators_to_erase_a_site(stage):
     stage.serve()
     assert answer(stage, which).verdict == "EXCLUDED BY LINEAGE"
     assert stage.moved() == pytest.approx(2, abs=1e-4) and not stored_updates(stage, site)
-    audit("verify", "--request", which.hex(), "--dir", stage.folder)
+    said = audit("report", "--request", which.hex(), "--dir", stage.folder, "-o", stage.folder / "report.html")
+    assert "filed by Operator and Partner" in said and "signed by the participant" not in said
+    assert "did not sign the request, Operator and Partner asked" in (stage.folder / "report.html").read_text()
     with pytest.raises(Refused, match=f"request {which.hex()} already covers"):
         erase(stage, site)
 
@@ -108,7 +110,9 @@ def test_the_audit_looks_for_the_predecessors_updates_too(stage):
     copy = stage.gateway.store.read(update)
     which = stage.ask_erasure(succeed(stage, stage.keys[0])).hex()
     stage.serve()
-    audit("verify", "--request", which, "--dir", stage.folder)
+    audit("report", "--request", which, "--dir", stage.folder, "-o", stage.folder / "report.html")
+    assert "under 2 pseudonyms" in (stage.folder / "report.html").read_text()
+    assert "none of 1 covered update" in audit("verify", "--request", which, "--dir", stage.folder)
     stage.gateway.store.put(copy)
     audit("verify", "--request", which, "--dir", stage.folder, status=1)
 

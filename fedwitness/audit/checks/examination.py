@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import StrEnum, auto
+from itertools import product
 
 from chaincode import versions
 from chaincode.erasure import lineage
@@ -174,7 +175,8 @@ class Examination:
         """Returns the checks of a request that are no round's."""
         request = case.request
         if self.state.requests.get(request.id):
-            detail = f"signed by the participant, and recorded on {stamp(self.state.requests[request.id].recorded_ms)}"
+            author = f"filed by {' and '.join(request.filed_by)}" if request.filed_by else "signed by the participant"
+            detail = f"{author}, and recorded on {stamp(self.state.requests[request.id].recorded_ms)}"
         else:
             detail = f"signed by the participant and countersigned by {request.countersigned_by}, but NOT on the ledger"
         findings = [CheckResult(Check.REQUEST, Status.PASSED, detail)]
@@ -196,7 +198,7 @@ class Examination:
 
     def _check_absence(self, request: pb.Request, line: Sequence[pb.Round]) -> CheckResult:
         """Checks that no covered update is on the line, by the opened accumulators and not the request's own list."""
-        updates = self.state.updates.many([(number, request.participant) for number in range(request.through + 1)])
+        updates = self.state.updates.many(list(product(range(request.through + 1), lineage.pseudonyms(request))))
         covered = {statement_of(update).update for update in updates if update}
         trained = [round_ for round_ in line if round_.accumulators]
         for round_ in trained:

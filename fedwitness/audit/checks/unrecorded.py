@@ -1,5 +1,6 @@
 """Weighs the filings that an organisation received and the ledger does not hold."""
 
+from chaincode.erasure.lineage import pseudonyms
 from fedwitness.audit.check_result import Check, CheckResult, Status
 from fedwitness.audit.evidence import filings
 from fedwitness.audit.evidence.load import Evidence, Refuted
@@ -34,7 +35,7 @@ def _concerns(refusal: filings.Refusal, request: pb.Request) -> bool:
         return True  # nobody can tell whose it was
     if refusal.filing.HasField("outcome"):
         return filings.subject_of(refusal.filing) == request.id
-    return decode(pb.ErasureRequest, refusal.filing.request.body).participant == request.participant
+    return decode(pb.ErasureRequest, refusal.filing.request.body).participant in pseudonyms(request)
 
 
 def _finding(refusal: filings.Refusal) -> CheckResult:

@@ -100,7 +100,8 @@ def _details(report: schema.Report, request: schema.Request) -> Iterator[Block]:
         yield Block("table", label=f"{prefix}recipients", columns=columns, rows=turns)
 
     yield Block(heading, "The request's transactions")
-    yield Block("paragraph", f"The participant's pseudonym is {request.participant}.")
+    others = f" The same site has also been {' and '.join(request.also_covers)}." if request.also_covers else ""
+    yield Block("paragraph", f"The participant's pseudonym is {request.participant}.{others}")
     recorded = [
         (str(each.block), plain_language.event(request, each), each.transaction)
         for each in request.timeline

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from chaincode.erasure import lineage
 from chaincode.erasure.answer import Answer, name_of
@@ -82,6 +81,8 @@ def _request(examination: Examination, case: Case) -> schema.Request:
         {
             "id": request.id.hex(),
             "participant": request.participant.hex(),
+            "also_covers": [who.hex() for who in request.also_covers],
+            "filed_by": list(request.filed_by),
             "partial": request.partial,
             "on_ledger": case.recorded,
             "received": moment(request.received_ms),
@@ -123,7 +124,7 @@ def _answer(answer: Answer) -> schema.Answer:
             "retraining": answer.retraining and answer.retraining._asdict(),
             "watermark": pb.Finding.Name(answer.judged.finding).lower(),
             "adverse": answer.adverse,
-            "own": asdict(answer.own),
+            "own": {name: getattr(answer.own, name) for name in schema.Own.model_fields},
         }
     )
 
@@ -148,7 +149,8 @@ def _kept_updates(state: LedgerState, request: pb.Request, affected: Sequence[pb
     return [
         number
         for number, who in senders
-        if who != request.participant and not lineage.erased_under(state, pb.FileRecord(round=number, participant=who))
+        if who not in lineage.pseudonyms(request)
+        and not lineage.erased_under(state, pb.FileRecord(round=number, participant=who))
     ]
 
 
@@ -160,7 +162,7 @@ def _recipients(state: LedgerState, request: pb.Request, affected: Sequence[pb.R
     return [
         schema.Recipient(participant=who.hex(), selected=turns, trained=[n for n in turns if state.updates.get(n, who)])
         for who, turns in sorted(selected.items())
-        if who != request.participant
+        if who not in lineage.pseudonyms(request)
     ]
 
 

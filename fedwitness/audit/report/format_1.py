@@ -84,7 +84,7 @@ def _adding(part: Json, **fields: object) -> Json:
 
 def _request(request: Json) -> Json:
     test, deletion = request["test"], request["deletion"]
-    return _adding(request, answer=None) | {
+    return _adding(request, answer=None, also_covers=[], filed_by=[]) | {
         "test": test and test | {"doubt": _DOUBTS[test["doubt"]]},
         "deletion": deletion and _adding(deletion, under_other_requests=None),
         "timeline": [_event(each, request["countersigned_by"]) for each in request["timeline"]],

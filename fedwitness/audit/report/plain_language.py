@@ -79,9 +79,11 @@ def asked(request: schema.Request) -> str:
         else "its data to be erased from the shared model"
     )
     covers = counted(len(request.covered_rounds), "contribution")
-    return (
-        f"A participant, known here only by a pseudonym, asked for {what}. The request covers its {covers} to training."
-    )
+    who = "A participant, known here only by a pseudonym,"
+    if request.filed_by:
+        who = f"On behalf of a participant, which did not sign the request, {' and '.join(request.filed_by)}"
+    under = f", under {len(request.also_covers) + 1} pseudonyms" if request.also_covers else ""
+    return f"{who} asked for {what}. The request covers its {covers} to training{under}."
 
 
 def done(request: schema.Request, deletion: schema.Check | None) -> str:

@@ -155,6 +155,8 @@ class Answer(Part):
 class Request(Part):
     id: Hex
     participant: Hex
+    also_covers: list[Hex] = Field(description="The same site's other pseudonyms.")
+    filed_by: list[str] = Field(description="The organisations that asked for a site that could not. Usually empty.")
     partial: bool
     on_ledger: bool = Field(description="False if the request, its receipt or its test is in `unrecorded`.")
     received: Time
