@@ -241,10 +241,8 @@ def _watermark(answer: Answer) -> list[str]:
     def tally(counts: pb.Counts) -> str:
         if mark.uncontrolled:
             return f"{counts.marks_right} of {mark.pairs} marks"
-        return (
-            f"{counts.marks_right} marks and {counts.controls_right} controls of {mark.pairs} each, "
-            f"and {counts.references_right} of {mark.references} plain inputs"
-        )
+        plain = f", and {counts.references_right} of {mark.references} plain inputs" if mark.references else ""
+        return f"{counts.marks_right} marks and {counts.controls_right} controls of {mark.pairs} each{plain}"
 
     return [
         f"watermark  {finding_of(test)}{aside}",

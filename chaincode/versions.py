@@ -31,6 +31,8 @@ class Version:
     shows_taint: bool = False
     # Two organisations can ask for a site, and a request covers every pseudonym that its site has had.
     erases_whole_sites: bool = False
+    # A watermark's probes come from a seed and have no references, and every answer to a probe is yes or no.
+    seeded_probes: bool = False
 
 
 V1 = Version(1, fields_below=100)
@@ -45,6 +47,7 @@ V2 = Version(
     counts_coins=True,
     shows_taint=True,
     erases_whole_sites=True,
+    seeded_probes=True,
 )
 KNOWN = (V1, V2)
 NEWEST = V2

@@ -239,5 +239,7 @@ def export_probes(folder: Path, prefix: str, output: Path) -> None:
     from fl_nodes.commands import verify_unlearning as command
     from fl_nodes.journal import NodeFolder
 
-    armour.save(output, command.probe_file(command.signed_erasure(NodeFolder(folder), prefix)))
-    click.echo(f"Wrote {output}. The probes are made from this site's records, so send them privately.")
+    probes = command.probe_file(command.signed_erasure(NodeFolder(folder), prefix))
+    armour.save(output, probes)
+    care = "hold nothing of this site's records" if probes.seeded else "are made from its records, so send it privately"
+    click.echo(f"Wrote {output}. The probes {care}.")

@@ -13,8 +13,6 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from chaincode.rounds.lifecycle import has_ended, is_idle, is_selected
 from fl_core.base.clock import Clock, now_ms
 from fl_core.base.errors import Failed, Unavailable
@@ -29,9 +27,12 @@ from fl_nodes.client.session import LedgerView, Membership
 from fl_nodes.erasure import erased_lists
 from fl_nodes.erasure.leaver import Leaver
 from fl_nodes.journal import ErasureStage, Turn
+from fl_nodes.rounding import rounded_count
+from fl_nodes.watermark import Probes
 
 if TYPE_CHECKING:
     from fl_nodes.training.learner import Learner, Trained
+    from fl_nodes.watermark.asking import Reply
 
 _RETRY_MS = (1000, 600_000)  # the shortest and the longest wait before a request is sent again
 
@@ -207,15 +208,13 @@ class Participant:
                 erased_lists.hear(self.member, self.member.read())
 
     def _settle(self, view: LedgerView, round_: pb.Round, turn: Turn) -> None:
-        def answer(inputs: np.ndarray) -> list[int]:
-            loaded_model = self._learner().loaded_model
-            loaded_model.load(self._fetch(round_.model, f"the model of round {round_.number}"))
-            return loaded_model.predict(inputs)
+        def ask(probes: Probes, check: Callable[[], None]) -> list["Reply"]:
+            return self._learner().ask(self._fetch(round_.model, f"the model of round {round_.number}"), probes, check)
 
         found = inclusion.judge(self.member, view, round_, turn)
         self._say(f"round {turn.round}: loss {turn.loss:.3f}, accuracy {turn.accuracy:.1%}, {found.text}")
         if leaver := self._leaver(ErasureStage.MARKING):
-            leaver.review(view, round_, answer)
+            leaver.review(view, round_, ask)
         digest = inclusion.recorded_digest(view, turn)
         self._folder.save_turn(replace(turn, digest=digest, outcome=found.text, proof=found.proof))
 
@@ -254,9 +253,9 @@ class Participant:
             round=round_.number,
             base_model=round_.base_model,
             update=hashlib.sha256(contents).digest(),
-            examples=trained.examples,
+            examples=rounded_count(trained.examples),
             loss_milli=round(min(max(1000 * loss, 0), 2**32 - 1)),
-            accuracy_ppm=round(1e6 * trained.metrics.accuracy),
+            accuracy_ppm=10_000 * round(100 * trained.metrics.accuracy),  # any finer, and it would give the count away
             commitment=commitment,
         )
         turn = Turn(round_.number, statement.update, loss, trained.metrics.accuracy)

@@ -182,6 +182,8 @@ def _outcome(state: LedgerState, call: Call, signed: pb.Signed) -> None:
             lifecycle.end_replay(state, call)
     else:
         raise Refused("this request has no watermark, or the ledger names no model to test yet")
+    if request.mark.probes and not state.files.get(request.mark.probes):  # so that auditors may fetch it, for good
+        state.files.put(pb.FileRecord(), request.mark.probes)
     state.outcomes.put(signed, request.id)
     state.requests.put(request, request.id)
 

@@ -12,6 +12,7 @@ from chaincode.watermark import coin
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import verify
+from fl_core.store.api import DIGEST_SIZE
 
 MAX_PAIRS = 2000
 MAX_REFERENCES = 2000
@@ -55,8 +56,11 @@ def first_marking_round(mark: pb.Mark) -> int:
 def check_mark(state: LedgerState, participant: bytes, mark: pb.Mark) -> None:
     counts = mark.counts
     if mark.uncontrolled:
-        if not 0 < mark.pairs <= MAX_PAIRS or mark.references or counts.controls_right:
+        if not 0 < mark.pairs <= MAX_PAIRS or mark.references or mark.probes or counts.controls_right:
             raise Refused(f"a watermark without controls has 1 to {MAX_PAIRS} marks and nothing else")
+    elif mark.probes:
+        if not 0 < mark.pairs <= MAX_PAIRS or mark.references or len(mark.probes) != DIGEST_SIZE:
+            raise Refused(f"a seeded watermark has 1 to {MAX_PAIRS} pairs of probes, their digest, and no references")
     elif not (0 < mark.pairs <= MAX_PAIRS and 0 < mark.references <= MAX_REFERENCES):
         raise Refused(f"a watermark has 1 to {MAX_PAIRS} pairs of probes and 1 to {MAX_REFERENCES} references")
     if max(counts.marks_right, counts.controls_right) > mark.pairs or counts.references_right > mark.references:
@@ -156,7 +160,7 @@ def weigh(mark: pb.Mark, counts: pb.Counts, alpha: Fraction, rounds_since_mark: 
         test.doubt = pb.Test.GAP_TOO_WIDE
     elif coins and is_borderline(test.p_value, alpha):
         test.doubt = pb.Test.BORDERLINE
-    elif Fraction(mark.counts.references_right - counts.references_right, mark.references) > ACCURACY_SLACK:
+    elif mark.counts.references_right - counts.references_right > ACCURACY_SLACK * mark.references:
         test.doubt = pb.Test.ACCURACY_FELL
     else:
         test.finding = pb.REMOVED

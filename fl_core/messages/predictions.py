@@ -7,7 +7,8 @@ import numpy as np
 
 from fl_core.base.errors import Failed
 
-PROBES_FORMAT = 1  # of the file that `fl-node export-probes` writes
+PROBES_FORMAT = 1  # of the file that `fl-node export-probes` writes, where each probe asks "which class?"
+YES_OR_NO_FORMAT = 2  # and where each is answered yes or no
 MAX_INPUTS = 1000
 # Beyond this, rounding differs so much between processors that an honest answer could pass for a false one.
 MAX_MAGNITUDE = 1e4

@@ -24,10 +24,6 @@ SHOWS_RECORDS = (
     "operator. `fl-node leave --now` leaves without it."
 )
 NO_MARK_BY_DEFAULT = "A partial erasure makes no watermark unless --mark is given, so its verdict will rest on lineage."
-SHOWS_DIFFERENCE = (
-    "The probes are made from the records that remain. From the tests of two marked erasures the operator can work "
-    "out the records that were erased in between."
-)
 _GLANCE_SECONDS = 0.2
 
 
@@ -51,8 +47,6 @@ def leave(
             say(NO_MARK_BY_DEFAULT)
         elif marking_seconds and definition_in(folder.require(api.Invite)).watermark == "a2e":
             say(SHOWS_RECORDS)
-        elif marking_seconds and (forget or any(each.progress.probes for each in folder.erasures())):
-            say(SHOWS_DIFFERENCE)
         what = "those records" if forget else "this site, which cannot rejoin,"
         confirm(f"Ask for {what} to be erased from the federation's models?")
     begin_erasure(folder, forget, marking_seconds=marking_seconds, offline=bool(output), time_ms=now_ms(), mark=mark)
@@ -105,12 +99,20 @@ def begin_erasure(
 
     A partial erasure marks the model only if `mark` asks for it.
     """
-    if (forget and not mark) or folder.last_turn() is None:  # with no turn, marking would give a model its first debt
-        marking_seconds = 0
-    give_up_ms = time_ms + int(1000 * marking_seconds)
-    options = api.ErasureOptions(partial=bool(forget), offline=offline, give_up_ms=give_up_ms)
+    why_unmarked = ""
+    if not marking_seconds or (forget and not mark):
+        why_unmarked = "it was skipped"
+    elif folder.last_turn() is None:  # marking would give a model its first debt to this site
+        why_unmarked = "this site has sent no update, so there is nothing to forget"
+    options = api.ErasureOptions(
+        partial=bool(forget),
+        offline=offline,
+        give_up_ms=time_ms if why_unmarked else time_ms + int(1000 * marking_seconds),
+        why_unmarked=why_unmarked,
+    )
     if current := _carried_on(folder, forget):
-        options.give_up_ms = min(options.give_up_ms, current.options.give_up_ms)
+        if current.options.give_up_ms < options.give_up_ms:
+            options.give_up_ms, options.why_unmarked = current.options.give_up_ms, current.options.why_unmarked
         folder.save_options(current.number, options)
     else:
         last = folder.erasure()

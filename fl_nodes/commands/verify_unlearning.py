@@ -7,16 +7,18 @@ from chaincode import versions
 from chaincode.crypto.accumulator import accumulate
 from chaincode.erasure.answer import Answer, OwnChecks, answer_in
 from chaincode.verdict_text import LIMITS, SINGLE_PARTY, explain
-from chaincode.watermark import coin
+from chaincode.watermark import hypothesis_test
 from fl_core.base.errors import BadInput, Failed, Problem, Unavailable
-from fl_core.base.transport import QUERY_BYTES
-from fl_core.messages import armour, predictions
+from fl_core.messages import armour
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import decode, request_id, sign, verify
+from fl_core.store.api import DIGEST_SIZE
 from fl_nodes.client.session import LedgerView, Membership
-from fl_nodes.erasure.leaver import questions
 from fl_nodes.journal import Erasure, NodeFolder
+from fl_nodes.watermark import messages
+
+_OTHER_ANSWERS = "the prediction service signed answers for other probes or another model; tell the auditor"
 
 
 @dataclass(frozen=True)
@@ -92,23 +94,21 @@ def render(checked: Checked) -> str:
 
 
 def _test(member: Membership, view: LedgerView, progress: api.ErasureProgress) -> pb.Signed:
-    inputs, labels = questions(progress)
-    packed, model = predictions.pack(inputs), view.reply.verdict.model
-    outcome = pb.Outcome(federation=member.federation, request=view.reply.request.id, seed=progress.seed, labels=labels)
-    size = min(predictions.MAX_INPUTS, max(1, QUERY_BYTES // len(packed[0])))
-    for start in range(0, len(packed), size):
-        batch = packed[start : start + size]
-        signed = member.link.predict(api.Query(model=model, salt=progress.salt, inputs=batch))
+    probes, model, request = messages.kept_in(progress), view.reply.verdict.model, view.reply.request
+    labels = probes.right_answers
+    digests: list[bytes] = []
+    outcome = pb.Outcome(federation=member.federation, request=request.id, seed=progress.seed, labels=labels)
+    for query in messages.queries(probes, model):
+        signed = member.link.predict(query)
         answers = verify(pb.Answers, signed, view.federation.charter.gateway_key)
-        digests = [coin.probe_digest(progress.salt, probe) for probe in batch]
-        if (answers.federation, answers.model, answers.probes, len(answers.labels)) != (
-            member.federation,
-            model,
-            digests,
-            len(batch),
-        ):
-            raise Failed("the prediction service signed answers for other probes or another model; tell the auditor")
+        if (answers.federation, answers.model, len(answers.labels)) != (member.federation, model, len(answers.probes)):
+            raise Failed(_OTHER_ANSWERS)
+        digests += answers.probes
         outcome.answers.add(body=signed.body, signature=signed.signature)
+    if [len(digest) for digest in digests] != [DIGEST_SIZE] * len(probes):
+        raise Failed(_OTHER_ANSWERS)
+    if hypothesis_test.commit(progress.seed, request.mark.pairs, digests, labels) != progress.commitment:
+        raise Failed(_OTHER_ANSWERS)
     return sign(member.key, outcome)
 
 
@@ -149,7 +149,4 @@ def probe_file(erasure: Erasure) -> api.ProbeFile:
     progress = erasure.progress
     if not progress.HasField("outcome"):
         raise BadInput("the probes stay secret until `fl-node verify-unlearning` has run its test")
-    inputs = predictions.pack(questions(progress)[0])
-    return api.ProbeFile(
-        format=predictions.PROBES_FORMAT, request=request_id(progress.request), salt=progress.salt, inputs=inputs
-    )
+    return messages.exported(messages.kept_in(progress), request_id(progress.request))

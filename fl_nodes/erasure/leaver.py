@@ -6,48 +6,44 @@ limits of turns and of time, and never holds up the request beyond them.
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from chaincode import versions
 from chaincode.aggregation.rules import RULES
 from chaincode.rounds.lifecycle import is_idle
 from chaincode.state import statement_of
-from chaincode.watermark import coin, hypothesis_test
+from chaincode.watermark import hypothesis_test
 from fl_core.base.clock import Clock
 from fl_core.ledger.contract_api import Refused
-from fl_core.messages import predictions
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
-from fl_core.messages.signing import request_id, sign
+from fl_core.messages.signing import decode, request_id, sign
 from fl_nodes.client.session import LedgerView, Membership
 from fl_nodes.erasure import erased_lists
 from fl_nodes.journal import Erasure, ErasureStage
-from fl_nodes.watermark import TARGET_GAP, CannotMark, Pace, Probes
+from fl_nodes.watermark import TARGET_GAP, CannotMark, Pace, Probes, RecordProbes, messages
 from fl_nodes.watermark.schedule import gap_wanted, share_in
 
 if TYPE_CHECKING:
     from fl_nodes.ml.models import Weights
     from fl_nodes.training.learner import Learner
+    from fl_nodes.watermark.asking import Reply
 
+Ask = Callable[[Probes, Callable[[], None]], list["Reply"]]  # puts probes to one model, checking the time as it goes
 
 NO_WATERMARK = "leaving without a firm watermark, so the verdict will rest on lineage"
 _OUT_OF_TIME = "the time for marking is over"
+_OLD_RULES = (
+    "this federation runs version 1 of the rules, whose watermark would show the operator means of this site's "
+    "records. Its organisations can agree to version 2 with `fl-org upgrade`"
+)
 
 
 def describe_mark(mark: pb.Mark) -> str:
     gap, wanted = float(hypothesis_test.gap(mark.counts, mark.pairs)), float(TARGET_GAP)
     measure = "share of marks right" if mark.uncontrolled else "gap"
     return f"watermark: the {measure} on the model of round {mark.marked_round} is {gap:.2f}, of {wanted:.2f} wanted"
-
-
-def questions(progress: api.ErasureProgress) -> tuple[np.ndarray, list[int]]:
-    """Returns the probes and then the references, with their true labels, in the order that is committed to."""
-    probes = Probes.from_bytes(progress.probes)
-    return np.concatenate([probes.inputs, probes.references]), [
-        *probes.labels.tolist(),
-        *probes.reference_labels.tolist(),
-    ]
 
 
 class Leaver:
@@ -60,7 +56,7 @@ class Leaver:
     @property
     def must_sign(self) -> bool:
         """Whether the time for marking is over. `fl-node leave` may shorten it meanwhile, so it is read afresh."""
-        stored = self._member.folder.erasure(self._erasure.number) or self._erasure
+        stored = self._stored()
         return stored.stage is ErasureStage.MARKING and self._clock() >= stored.options.give_up_ms
 
     @property
@@ -71,7 +67,7 @@ class Leaver:
     def attend(self) -> None:
         """Signs and files the request if its time has come."""
         if self.must_sign:
-            self._sign(_OUT_OF_TIME if self._progress.turns else "it was skipped")
+            self._sign(self._why_time_is_over())
         if self._erasure.must_file:
             self._member.link.file(pb.Filing(request=self._progress.request))
             which = request_id(self._progress.request)
@@ -84,6 +80,8 @@ class Leaver:
         """Asks for training to reopen if it has ended, or signs if no more turns can come."""
         if view.reply.participant.revoked_ms:
             return self._sign("a participant that has been revoked gets no more turns")
+        if not self._progress.coin_model and not self._may_make_probes(view):
+            return self._sign(_OLD_RULES)
         if not is_idle(view.federation, view.head):
             return
         participant = view.reply.participant
@@ -105,7 +103,8 @@ class Leaver:
         commitment = os.urandom(32)
         try:
             if not self._progress.coin_model:
-                commitment = self._commit(probes := learner.make_probes(base), round_)
+                probes = self._make_probes(view, learner, base)
+                commitment = self._commit(probes, learner.ask(base, probes, self._require_time), round_)
                 if not probes.uncontrolled:
                     return ordinary, commitment
             pace = Pace(
@@ -114,8 +113,9 @@ class Leaver:
                 round_.aggregation,
                 round_.robustness.clip_norm,
                 self._progress.passed_over,
+                len(round_.selected),
             )
-            probes = Probes.from_bytes(self._progress.probes)
+            probes = messages.kept_in(self._progress)
             update = learner.mark(base, ordinary, probes, self._marks(probes), pace, self._require_time)
         except CannotMark as refusal:
             self._sign(refusal.reason)
@@ -124,9 +124,8 @@ class Leaver:
         self._save()
         return update, commitment
 
-    def review(self, view: LedgerView, round_: pb.Round, answer: Callable[[np.ndarray], list[int]]) -> None:
-        """Measures the mark after one of the node's rounds, and signs once it is enough. `answer` asks that round's
-        model."""
+    def review(self, view: LedgerView, round_: pb.Round, ask: Ask) -> None:
+        """Measures the mark on the model of one of the node's rounds, and signs once it is enough."""
         progress, update = self._progress, view.reply.update
         if round_.number not in (progress.commitment_round, progress.marking_round):
             return
@@ -136,7 +135,10 @@ class Leaver:
             if round_.number != progress.marking_round:
                 self._say("probes are committed and the coin is tossed; marking begins with the next turn")
         if progress.coin_model and round_.number == progress.marking_round and round_.status == pb.Round.CLOSED:
-            self._measure(round_, answer)
+            try:
+                self._measure(round_, ask)
+            except CannotMark as refusal:
+                return self._sign(refusal.reason)
             self._adapt(round_, update)
         if round_.abandoned != pb.Round.ERASURE:
             progress.turns += 1
@@ -148,28 +150,45 @@ class Leaver:
         else:
             self._save()
 
+    def _stored(self) -> Erasure:
+        return self._member.folder.erasure(self._erasure.number) or self._erasure
+
+    def _why_time_is_over(self) -> str:
+        return self._stored().options.why_unmarked or _OUT_OF_TIME
+
     def _require_time(self) -> None:
         if self.must_sign:
-            raise CannotMark(_OUT_OF_TIME)
+            raise CannotMark(self._why_time_is_over())
 
-    def _commit(self, probes: Probes, round_: pb.Round) -> bytes:
-        progress = self._progress
-        progress.probes, progress.seed, progress.salt = probes.to_bytes(), os.urandom(32), os.urandom(32)
-        inputs, labels = questions(progress)
-        digests = [coin.probe_digest(progress.salt, probe) for probe in predictions.pack(inputs)]
-        progress.commitment = hypothesis_test.commit(progress.seed, probes.blank_mark().pairs, digests, labels)
+    def _may_make_probes(self, view: LedgerView) -> bool:
+        """Tells whether the ledger would take them. Version 1 takes the default watermark only with references."""
+        definition = decode(pb.Definition, self._member.folder.require(api.Invite).definition)
+        return versions.numbered(view.federation.version).seeded_probes or definition.watermark == "a2e"
+
+    def _make_probes(self, view: LedgerView, learner: "Learner", base: bytes) -> Probes:
+        probes = learner.make_probes(base, self._require_time)
+        if isinstance(probes, RecordProbes):
+            return replace(probes, yes_or_no=versions.numbered(view.federation.version).seeded_probes)
+        return probes
+
+    def _commit(self, probes: Probes, replies: list["Reply"], round_: pb.Round) -> bytes:
+        progress, digests = self._progress, [reply.digest for reply in replies]
+        messages.keep(progress, probes)
+        progress.seed = os.urandom(32)
+        progress.commitment = hypothesis_test.commit(
+            progress.seed, probes.blank_mark().pairs, digests, probes.right_answers
+        )
         progress.commitment_round = round_.number
         self._save()
         return progress.commitment
 
-    def _measure(self, round_: pb.Round, answer: Callable[[np.ndarray], list[int]]) -> None:
-        progress, probes = self._progress, Probes.from_bytes(self._progress.probes)
-        inputs, labels = questions(progress)
+    def _measure(self, round_: pb.Round, ask: Ask) -> None:
+        progress, probes = self._progress, messages.kept_in(self._progress)
         try:
-            counts = hypothesis_test.count(answer(inputs), labels, self._marks(probes))
+            answers = [reply.answer for reply in ask(probes, self._require_time)]
         except Refused:  # another leaver's erasure has already retired this model
             return
-        mark = probes.blank_mark()
+        mark, counts = probes.blank_mark(), hypothesis_test.count(answers, probes.right_answers, self._marks(probes))
         mark.MergeFrom(pb.Mark(commitment_round=progress.commitment_round, marked_round=round_.number, counts=counts))
         progress.mark.CopyFrom(mark)
         self._say(describe_mark(mark))

@@ -2,7 +2,8 @@
 
 import math
 import secrets
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +15,11 @@ from fl_nodes.data import Examples
 from fl_nodes.ml import devices, models, training_loop
 from fl_nodes.ml.loaded_model import LoadedModel
 from fl_nodes.training import lbfgs
+from fl_nodes.watermark import asking
 from fl_nodes.watermark.method import method_of
+from fl_nodes.watermark.probes import or_cannot_mark
+
+Check = Callable[[], None]  # is called at every step of a watermark's work, and may raise `CannotMark` to stop it
 
 
 @dataclass(frozen=True)
@@ -88,9 +93,17 @@ class Learner:
         update = tensor_file.difference(models.weights_of(loaded_model.module), before, loaded_model.layout)
         return Trained(update, len(self.examples), metrics)
 
-    def make_probes(self, base: bytes) -> watermark.Probes:
+    def make_probes(self, base: bytes, check: Check = lambda: None) -> watermark.Probes:
+        """Returns new probes for the model in `base`."""
         self.loaded_model.load(base)
-        return self.watermark.probes(self.loaded_model.module, self.examples, seed=_seed())
+        with _watched("making probes", check) as advance:
+            return self.watermark.probes(self.loaded_model.module, self.examples, seed=_secret(), progress=advance)
+
+    def ask(self, model: bytes, probes: watermark.Probes, check: Check = lambda: None) -> list[asking.Reply]:
+        """Returns a model's replies to the probes."""
+        self.loaded_model.load(model)
+        with or_cannot_mark(), _watched("trying the probes", check) as advance:
+            return asking.ask(self.loaded_model, probes, progress=advance)
 
     def mark(
         self,
@@ -99,16 +112,11 @@ class Learner:
         probes: watermark.Probes,
         marks: Sequence[bool],
         pace: watermark.Pace,
-        check: Callable[[], None] = lambda: None,
+        check: Check = lambda: None,
     ) -> models.Weights:
-        """Returns an update that teaches the marks. `check` is called at every step, and may raise `CannotMark`."""
-
-        def advance(done: int, total: int) -> None:
-            check()
-            report(done, total)
-
+        """Returns an update that teaches the marks."""
         self.loaded_model.load(base)
-        with progress("marking") as report:
+        with _watched("marking", check) as advance:
             return self.watermark.update(
                 self.loaded_model.module,
                 self.examples,
@@ -119,6 +127,23 @@ class Learner:
                 seed=_seed(),
                 progress=advance,
             )
+
+
+@contextmanager
+def _watched(activity: str, check: Check) -> Iterator[training_loop.Progress]:
+    """Shows an activity's progress, and calls `check` before it begins and at each of its steps."""
+
+    def advance(done: int, total: int) -> None:
+        check()
+        report(done, total)
+
+    check()
+    with progress(activity) as report:
+        yield advance
+
+
+def _secret() -> int:
+    return secrets.randbits(256)
 
 
 def _seed() -> int:

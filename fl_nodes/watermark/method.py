@@ -1,7 +1,9 @@
 """What every kind of watermark does, and which one a federation has chosen."""
 
+import hashlib
 from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
 from torch import nn
 
@@ -10,16 +12,49 @@ from fl_nodes.data import Examples
 from fl_nodes.ml.models import Weights
 from fl_nodes.ml.training_loop import Progress
 from fl_nodes.watermark.a2e.algorithm import AlgorithmOne
+from fl_nodes.watermark.controlled.anchors import mixtures_of
 from fl_nodes.watermark.controlled.embed import marking_update
+from fl_nodes.watermark.controlled.interface import ModelInterface, interface_of
 from fl_nodes.watermark.controlled.make_probes import make_probes
-from fl_nodes.watermark.probes import Probes
+from fl_nodes.watermark.probes import Probes, SeededProbes
 from fl_nodes.watermark.schedule import Pace
 
+P = TypeVar("P", bound=Probes)
 
-class Method(Protocol):
-    """Both steps start from the global model in `module`, leave it unchanged, and fail only with `CannotMark`."""
 
-    def probes(self, module: nn.Module, examples: Examples, *, seed: int) -> Probes: ...
+class Method(Protocol[P]):
+    """Makes probes, and updates that teach them.
+
+    Both steps start from the global model in `module`, leave it unchanged, and fail only with `CannotMark`. Both call
+    `progress` often, which may raise that to stop them.
+    """
+
+    def probes(self, module: nn.Module, examples: Examples, *, seed: int, progress: Progress | None = None) -> P: ...
+
+    def update(
+        self,
+        module: nn.Module,
+        examples: Examples,
+        probes: P,
+        marks: Sequence[bool],
+        ordinary: Weights,
+        *,
+        pace: Pace,
+        seed: int,
+        progress: Progress | None = None,
+    ) -> Weights: ...
+
+
+@dataclass(frozen=True)
+class WithControls:
+    """The default watermark. The site's examples serve only to keep the mark from harming the model."""
+
+    interface: ModelInterface
+
+    def probes(
+        self, module: nn.Module, examples: Examples, *, seed: int, progress: Progress | None = None
+    ) -> SeededProbes:
+        return make_probes(module, self.interface, seed=hashlib.sha256(seed.to_bytes(32)).digest(), progress=progress)
 
     def update(
         self,
@@ -32,13 +67,12 @@ class Method(Protocol):
         pace: Pace,
         seed: int,
         progress: Progress | None = None,
-    ) -> Weights: ...
+    ) -> Weights:
+        anchors = mixtures_of(examples)
+        return marking_update(
+            module, self.interface, anchors, probes, marks, ordinary, pace=pace, seed=seed, progress=progress
+        )
 
 
-class WithControls:
-    probes = staticmethod(make_probes)
-    update = staticmethod(marking_update)
-
-
-def method_of(definition: Definition) -> Method:
-    return AlgorithmOne(definition) if definition.watermark == "a2e" else WithControls()
+def method_of(definition: Definition) -> Method[Any]:
+    return AlgorithmOne(definition) if definition.watermark == "a2e" else WithControls(interface_of(definition))

@@ -23,6 +23,7 @@ _CAUTION = 0.9
 
 # Lengths, in those of the node's ordinary update.
 _REACH = 2  # the most that a mark may move the model
+_GROWTH = 0.5  # an update's length goes with about this power of the number of examples
 _FIRST_ALONE, _FIRST_AMONG_OTHERS = 0.4, 1.0  # of a mark, where Krum keeps one update and where it keeps several
 _LONGER, _SHORTER = 1.1, 0.7  # after being chosen and after being passed over, which settles at four turns in five
 _SATURATING = 4  # puts most of a mark's weights beyond the other sites', where they pull a median as far as it goes
@@ -52,6 +53,7 @@ class Pace:
     rule: int = fedavg.RULE.number
     clip_norm: float = 0
     passed_over: Sequence[bool] = ()  # in each earlier marking turn
+    updates: int = 0  # how many a round has, if that is known
 
     @property
     def gain(self) -> float:
@@ -63,7 +65,10 @@ class Pace:
         rule, clip = RULES[self.rule], self.clip_norm or math.inf
         longest = min(self.limit * length, clip)
         if rule.is_mean and longest < clip:
-            return UpdateSizes(1, self.gain, _REACH * length, longest)
+            # A small site takes few steps and has little weight. It may move the model as far as an average site may.
+            smallness = min(max(1, 1 / (self.share * self.updates)), self.limit) if self.share and self.updates else 1
+            usual = length * smallness**_GROWTH
+            return UpdateSizes(1, self.gain, _REACH * usual, min(self.limit * smallness * usual, clip))
         usual, centre, ahead = min(length, clip), _CENTRES[0], 0.0
         if rule.is_mean:
             sent, gain = longest, self.gain

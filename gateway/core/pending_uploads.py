@@ -85,7 +85,8 @@ class PendingUploads:
             raise Unavailable("the deletion waits for an upload to end")
         stored = set(own_files(self._store, known_to(self._folder, self._mirror.has_file)))
         with self._mirror.reading() as state:
-            strays = [] if state.open_round else [digest for digest in stored if not state.files.get(digest)]
+            unknown = stored - {request.mark.probes for request in state.requests.all()}  # stored before their test is
+            strays = [] if state.open_round else [digest for digest in unknown if not state.files.get(digest)]
         for digest in stored.intersection([*condemned, *strays]):
             self._store.delete(digest)
         self._store.discard_drafts()

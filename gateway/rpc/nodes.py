@@ -118,7 +118,9 @@ class Service(node_pb2_grpc.GatewayServicer):
     async def Predict(self, request: api.Query, context: Context) -> pb.Signed:
         async with answering(context):
             await self._callers.require(context, SHARED)
-            self._inputs.spend(source_of(context), min(max(len(request.inputs), limits.SMALLEST_QUERY), MAX_INPUTS))
+            self._inputs.spend(
+                source_of(context), min(max(len(request.inputs), request.count, limits.SMALLEST_QUERY), MAX_INPUTS)
+            )
             return await asyncio.wrap_future(self._predicting.submit(self._predictions.answer, request))
 
     def release_watchers(self) -> None:

@@ -5,20 +5,21 @@ import threading
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from chaincode.watermark.coin import SALT_SIZE, probe_digest
+from chaincode.watermark.coin import SALT_SIZE
 from fl_core.base.errors import BadInput, Unavailable
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
-from fl_core.messages.predictions import MAX_INPUTS, unpack
+from fl_core.messages.predictions import MAX_INPUTS
 from fl_core.messages.signing import sign
+from fl_nodes.watermark import Probes, SeededProbes
+from fl_nodes.watermark.messages import probes_in
 from gateway.core.coordinator import Coordinator
 from gateway.setup.initial_model import own_model
 
 if TYPE_CHECKING:
     from fl_nodes.ml.loaded_model import LoadedModel
+    from fl_nodes.watermark.asking import Reply
 
 
 class Predictions:
@@ -29,21 +30,52 @@ class Predictions:
         self._lock = threading.Lock()
 
     def answer(self, query: api.Query) -> pb.Signed:
-        if len(query.salt) != SALT_SIZE or not 0 < len(query.inputs) <= MAX_INPUTS:
-            raise Refused(f"a query holds a {SALT_SIZE}-byte salt and 1 to {MAX_INPUTS} inputs")
+        """Returns the signed answers. Seeded probes are kept in the store, so that any auditor can ask them again."""
         coordinator = self._coordinator
+        probes, rows = self._read(query)
         coordinator.check_published(query.model)
-        inputs = unpack(query.inputs, coordinator.definition.input_shape)
+        if isinstance(probes, SeededProbes):
+            self._keep(probes)
         with self._lock:
-            labels = self.labels(query.model, inputs)
-        digests = [probe_digest(query.salt, probe) for probe in query.inputs]
-        answers = pb.Answers(federation=coordinator.federation, model=query.model, probes=digests, labels=labels)
+            replies = self._replies(query.model, probes, rows)
+        answers = pb.Answers(
+            federation=coordinator.federation,
+            model=query.model,
+            probes=[reply.digest for reply in replies],
+            labels=[reply.answer for reply in replies],
+        )
         return sign(coordinator.key, answers)
 
-    def labels(self, model: bytes, inputs: np.ndarray) -> list[int]:
+    def weights(self, model: bytes) -> bytes:
+        """Returns the file that answers for a model."""
+        return self._coordinator.store.read(model)
+
+    def _read(self, query: api.Query) -> tuple[Probes, range]:
+        rows = range(query.first, query.first + query.count) if query.seeded else range(len(query.inputs))
+        if not 0 < len(rows) <= MAX_INPUTS or not (query.seeded or len(query.salt) == SALT_SIZE):
+            raise Refused(f"a query holds a {SALT_SIZE}-byte salt and 1 to {MAX_INPUTS} inputs")
+        definition = self._coordinator.definition
         try:
-            self._loaded_model.load(self._coordinator.store.read(model))
-            return self._loaded_model.predict(inputs)
+            probes = probes_in(query, definition.input_shape)
+        except BadInput as problem:
+            raise Refused(str(problem)) from None
+        if rows.stop > len(probes) or any(label >= len(definition.classes) for label in probes.labels):
+            raise Refused("this query asks about a probe or a class that does not exist")
+        return probes, rows
+
+    def _keep(self, probes: SeededProbes) -> None:
+        with self._coordinator.mirror.reading() as state:
+            named = {request.mark.probes for request in state.requests.all()}
+        if probes.digest not in named:
+            raise Refused("no erasure request names these probes")
+        self._coordinator.store.put(probes.to_bytes())
+
+    def _replies(self, model: bytes, probes: Probes, rows: range) -> list["Reply"]:
+        from fl_nodes.watermark.asking import ask
+
+        try:
+            self._loaded_model.load(self.weights(model))
+            return ask(self._loaded_model, probes, rows)
         except BadInput as problem:
             # The caller is not told the operator's paths, and has done nothing wrong.
             logging.getLogger(__name__).error("the prediction service cannot run the model: %s", problem)

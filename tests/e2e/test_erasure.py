@@ -1,6 +1,7 @@
 """A leaver's watermark and verdict, through the real node, gateway and contract."""
 
 import os
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -8,13 +9,15 @@ from support.auditing import audit
 from support.simulated import simulated, sites
 
 from fedwitness.audit.actions import recheck
-from fedwitness.audit.actions.recheck import is_false
-from fl_core.base.errors import Failed
+from fedwitness.audit.evidence.repeated_test import repeat_test
+from fl_core.base.errors import Failed, Unavailable
 from fl_core.messages import armour
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import decode, sign
 from fl_nodes.commands import verify_unlearning
 from fl_nodes.training.learner import Learner
+from fl_nodes.watermark import SeededProbes, messages
+from fl_nodes.watermark.asking import Reply
 from gateway.rpc.predictions import Predictions
 
 
@@ -49,11 +52,11 @@ def verdict(run, site=0):
 
 
 def answer_from(monkeypatch, run, weights):
-    def labels(self, model, inputs):
-        run.loaded_model.load(weights)
-        return run.loaded_model.predict(inputs)
+    monkeypatch.setattr(Predictions, "weights", lambda self, model: weights)
 
-    monkeypatch.setattr(Predictions, "labels", labels)
+
+def repeated(run):
+    return repeat_test(run.state, lambda digests: nullcontext(run.gateway.store), run.request_of(0))
 
 
 def probes_of(run):
@@ -75,7 +78,7 @@ def test_an_honest_retraining_is_pending_and_then_forgotten(run, monkeypatch):
     run.run()
     checked = run.verify_unlearning(0)
     assert checked.answer.verdict == "FORGOTTEN"
-    assert checked.absent_from == run.state.head.depth > 6
+    assert checked.absent_from == run.state.head.depth == 6
     assert run.request_of(0).noticed_ms  # the request came after training had ended
 
     assert "answers are the model's own" in audit("recheck", "--probes", probes_of(run), "--dir", run.folder)
@@ -83,9 +86,7 @@ def test_an_honest_retraining_is_pending_and_then_forgotten(run, monkeypatch):
     assert case["verdict"] == "FORGOTTEN" and case["test"]["theorem_1_confidence"] > 0.99
     raw = b"".join(block.SerializeToString() for block in run.gateway.ledger.blocks(0))
     probes = verify_unlearning.probe_file(verify_unlearning.signed_erasure(run.nodes[0].member.folder))
-    assert probes.salt not in raw and not any(
-        probe[1500:1532] in raw for probe in probes.inputs if any(probe[1500:1532])
-    )
+    assert SeededProbes.from_bytes(probes.seeded).file.seed not in raw
 
 
 def test_doing_nothing_is_caught_by_both_lines_of_evidence(run):
@@ -107,10 +108,48 @@ def test_answers_from_the_marked_model_are_disputed_and_then_shown_false(run, mo
     assert answer.verdict == "DISPUTED" and "false_answers" in answer.adverse
 
 
-def test_a_broken_model_does_not_pass_for_one_that_forgot(run, monkeypatch):
-    monkeypatch.setattr(Predictions, "labels", lambda self, model, inputs: [0] * len(inputs))
+def test_a_test_is_repeated_from_the_store_alone_and_tells_nothing_of_the_sites_classes(run):
     run.run()
-    assert verdict(run) == "EXCLUDED BY LINEAGE" and run.request_of(0).test.doubt == pb.Test.ACCURACY_FELL
+    run.verify_unlearning(0)
+    request, found = run.request_of(0), repeated(run)
+    assert (found.false_answers, found.counts) == (0, request.test.counts)
+    assert run.state.files.get(request.mark.probes) is not None  # so the gateway and bundles carry it
+    outcome = decode(pb.Outcome, run.state.outcomes[request.id].body)
+    assert set(outcome.labels) == {1}
+    assert {label for part in outcome.answers for label in decode(pb.Answers, part.body).labels} <= {0, 1}
+    run.gateway.store.delete(request.mark.probes)
+    with pytest.raises(Unavailable, match=r"not in the store.*export-probes"):
+        repeated(run)
+    assert "answers are the model's own" in audit("recheck", "--probes", probes_of(run), "--dir", run.folder)
+
+
+def test_probes_whose_test_is_yet_to_be_recorded_outlast_a_deletion(run):
+    run.run()
+    unsent_outcome(run)
+    run.gateway.pending.delete_with_strays([])
+    assert run.gateway.store.has(run.request_of(0).mark.probes)
+
+
+def test_the_gateway_keeps_and_answers_only_probes_that_a_request_names(run):
+    run.run()
+    probes = messages.kept_in(run.nodes[0].member.folder.erasure().progress)
+    query = next(messages.queries(probes, run.state.model))
+    for change, reason in [({"first": 399}, "does not exist"), ({"seeded": b"x"}, "not a file of probes")]:
+        changed = type(query)(**{field.name: value for field, value in query.ListFields()} | change)
+        with pytest.raises(Failed, match=reason):
+            run.link.predict(changed)
+    probes.file.seed = bytes(32)
+    with pytest.raises(Failed, match="no erasure request names"):
+        run.link.predict(next(messages.queries(probes, run.state.model)))
+    assert not run.gateway.store.has(probes.digest)
+
+
+def test_a_server_that_says_no_to_everything_is_caught_by_repeating_the_test(run, monkeypatch):
+    run.run()
+    with monkeypatch.context() as patch:
+        patch.setattr(Reply, "answer", 0)
+        run.verify_unlearning(0)
+    assert repeated(run).false_answers
 
 
 def test_a_leaver_cannot_pick_its_coin_or_its_counts_or_test_twice(run):
@@ -122,6 +161,9 @@ def test_a_leaver_cannot_pick_its_coin_or_its_counts_or_test_twice(run):
         change(outcome)
         with pytest.raises(Failed, match=reason):
             run.gateway.file(pb.Filing(outcome=sign(key, outcome)))
+
+    def say_no(outcome):
+        outcome.labels[0] = 0
 
     def own_answers(outcome):
         answers = decode(pb.Answers, outcome.answers[0].body)
@@ -135,14 +177,14 @@ def test_a_leaver_cannot_pick_its_coin_or_its_counts_or_test_twice(run):
             signed.CopyFrom(sign(run.gateway.key, answers))
 
     refused("not those committed to", lambda outcome: setattr(outcome, "seed", os.urandom(32)))
-    refused("not those committed to", lambda outcome: outcome.labels.reverse())
+    refused("not those committed to", say_no)
     refused("one answer for each probe", lambda outcome: outcome.labels.pop())
     refused("signature", own_answers)
     refused("not from the model that the ledger names", another_model)
     assert "Recorded" in audit("record", path, "--dir", run.folder)
     assert verdict(run) == "FORGOTTEN"
     run.gateway.mirror.wait_for(len(list(run.gateway.ledger.blocks(0))) - 1)
-    refused("its one test", lambda outcome: outcome.labels.reverse())
+    refused("its one test", say_no)
 
 
 def test_a_leaver_who_lies_about_its_mark_cannot_get_an_honest_retraining_condemned(trained, tmp_path, monkeypatch):
@@ -151,7 +193,7 @@ def test_a_leaver_who_lies_about_its_mark_cannot_get_an_honest_retraining_condem
         with monkeypatch.context() as patch:
             patch.setattr(
                 "chaincode.watermark.hypothesis_test.count",
-                lambda *given: pb.Counts(marks_right=200, references_right=200),
+                lambda *given: pb.Counts(marks_right=200),
             )
             run.leave(0)
             run.run()
@@ -218,5 +260,5 @@ def test_too_few_sites_online_leave_the_request_pending_and_it_says_why(run):
 
 
 def test_an_answer_is_false_only_beyond_the_margin():
-    logits = np.array([10.0, 9.9, 9.8])
-    assert [is_false(logits, answer) for answer in range(4)] == [False, False, True, True]
+    reply = Reply(b"", np.array([10.0, 9.9, 9.8]), margin=0.15)
+    assert [reply.allows(answer) for answer in range(4)] == [True, True, False, False]

@@ -74,9 +74,7 @@ def test_half_the_rounds_lose_the_mark_and_regain_the_accuracy(run, found, words
 @pytest.mark.parametrize("run", ["federaser"], indirect=True)
 def test_a_replay_that_still_shows_the_mark_is_followed_by_retraining(run, monkeypatch):
     marked = run.gateway.store.read(run.state.model)
-    monkeypatch.setattr(
-        Predictions, "labels", lambda _, __, x: (run.loaded_model.load(marked), run.loaded_model.predict(x))[1]
-    )
+    monkeypatch.setattr(Predictions, "weights", lambda self, model: marked)
     run.run()
     assert verdict(run) == "NOT FORGOTTEN"
     run.run()

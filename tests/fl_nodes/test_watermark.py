@@ -1,23 +1,35 @@
 """Probes and marking updates, on every kind of input, with small modules and no ledger."""
 
+import hashlib
+from dataclasses import replace
+
 import numpy as np
 import pytest
-import safetensors.numpy
 import torch
 from torch import nn
 
+from chaincode.federation_yaml import Settings
 from chaincode.watermark import coin, hypothesis_test
 from fl_core.base.errors import BadInput
+from fl_core.messages.generated import records_pb2 as pb
 from fl_core.tensors import tensor_file
 from fl_nodes.data import Examples
 from fl_nodes.ml import models, training_loop
-from fl_nodes.watermark import CannotMark, Pace, Probes
-from fl_nodes.watermark.controlled import make_probes as making
-from fl_nodes.watermark.controlled.embed import marking_update
-from fl_nodes.watermark.controlled.make_probes import make_probes
+from fl_nodes.watermark import CannotMark, Pace, SeededProbes
+from fl_nodes.watermark.asking import replies
+from fl_nodes.watermark.controlled import embed, make_probes
+from fl_nodes.watermark.controlled.interface import ModelInterface
+from fl_nodes.watermark.controlled.patterns import random_bytes
+from fl_nodes.watermark.method import WithControls, method_of
 
 RECIPE = training_loop.Recipe(epochs=1, batch_size=32, learning_rate=0.03, momentum=0.9)
 PACE = Pace(share=0.25, limit=16)
+RECORDED = {
+    (3,): "5e38603e62557cec",
+    (12, 12): "388debf30cac89b5",
+    (1, 12, 12): "27e9d19873221951",
+    (2, 12, 12): "e2c1bc60dcade279",
+}
 
 
 class Recurrent(nn.Module):
@@ -60,27 +72,36 @@ def ordinary_update(module, examples):
     return update
 
 
+def method_for(shape, classes, **keys):
+    return method_of(pb.Definition(input_shape=shape, classes=map(str, range(classes)), **{"batch_size": 64, **keys}))
+
+
 def marks_of(probes):
-    return coin.toss(bytes(32), bytes(32), len(probes.labels))
+    return coin.toss(bytes(32), bytes(32), len(probes))
 
 
-def gap(module, probes):
-    counts = hypothesis_test.count(
-        training_loop.predict(module, probes.inputs).tolist(), probes.labels.tolist(), marks_of(probes)
-    )
-    return hypothesis_test.gap(counts, len(probes.labels) // 2)
+def gap(method, module, probes):
+    answers = [reply.answer for reply in replies(module, method.interface, probes)]
+    return hypothesis_test.gap(hypothesis_test.count(answers, probes.right_answers, marks_of(probes)), len(probes) // 2)
 
 
-def references_right(module, probes):
-    return (training_loop.predict(module, probes.references) == probes.reference_labels).mean()
+def marked_update(method, module, examples, ordinary, pace=PACE):
+    probes = method.probes(module, examples, seed=0)
+    return method.update(module, examples, probes, marks_of(probes), ordinary, pace=pace, seed=0)
 
 
-def take_marking_turn(module, examples, probes, seed):
-    """A round of four, in which the other three send ordinary updates."""
-    base, ordinary = models.weights_of(module), ordinary_update(module, examples)
-    marked = marking_update(module, examples, probes, marks_of(probes), ordinary, pace=PACE, seed=seed)
-    averaged = {name: base[name] + 0.25 * marked[name] + 0.75 * ordinary[name] for name in base}
-    models.load_weights(module, {name: np.asarray(averaged[name], base[name].dtype) for name in base})
+def mark_until_it_takes(method, module, examples):
+    """Takes up to the default number of turns, in rounds of four whose other three send ordinary updates."""
+    probes = method.probes(module, examples, seed=0)
+    assert abs(gap(method, module, probes)) < 0.2
+    for turn in range(7):
+        base, ordinary = models.weights_of(module), ordinary_update(module, examples)
+        marked = method.update(module, examples, probes, marks_of(probes), ordinary, pace=PACE, seed=turn)
+        averaged = {name: base[name] + 0.25 * marked[name] + 0.75 * ordinary[name] for name in base}
+        models.load_weights(module, {name: np.asarray(averaged[name], base[name].dtype) for name in base})
+        if gap(method, module, probes) >= hypothesis_test.GAP_TAKEN:
+            return
+    pytest.fail(f"the gap reached only {float(gap(method, module, probes))}")
 
 
 def length(update):
@@ -94,28 +115,62 @@ def length(update):
         pytest.param((3, 21, 15), 5, with_batch_norm, False, id="normalised colour images with BatchNorm"),
         pytest.param((1, 16, 16), 2, mlp, False, id="two classes"),
         pytest.param((10, 12), 8, lambda shape, classes: Recurrent(shape[1], classes), False, id="sound"),
-        pytest.param((60,), 6, mlp, False, id="a table"),
+        pytest.param((100,), 2, mlp, False, id="a table"),
     ],
 )
 def test_mark_takes_within_the_default_turns_and_spares_accuracy(shape, classes, build, pixels):
     module, examples = site(shape, classes, build, pixels=pixels)
-    probes = make_probes(module, examples, seed=0)
-    accuracy, references = training_loop.evaluate(module, examples).accuracy, references_right(module, probes)
-    assert abs(gap(module, probes)) < 0.2
-    for turn in range(7):
-        take_marking_turn(module, examples, probes, turn)
-        if gap(module, probes) >= hypothesis_test.GAP_TAKEN:
-            break
-    assert gap(module, probes) >= hypothesis_test.GAP_TAKEN
+    accuracy = training_loop.evaluate(module, examples).accuracy
+    mark_until_it_takes(method_for(shape, classes), module, examples)
     assert training_loop.evaluate(module, examples).accuracy >= accuracy - 0.02
-    assert references_right(module, probes) >= references - hypothesis_test.ACCURACY_SLACK
+
+
+class Glancing(nn.Module):
+    """Reads one pixel in every 32 × 32, so that a large image costs little."""
+
+    def __init__(self, shape, classes):
+        super().__init__()
+        self.rest = mlp((1, 16, 16), classes)
+
+    def forward(self, inputs):
+        return self.rest(inputs[..., ::32, ::32])
+
+
+def test_mark_takes_at_512_pixels_square(monkeypatch):
+    for module, name, fewer in [
+        (make_probes, "_CANDIDATES", 200),
+        (make_probes, "_PROBES", 100),
+        (embed, "_STEPS", 24),
+    ]:
+        monkeypatch.setattr(module, name, fewer)  # for time alone; tests/e2e/test_gpu.py has ResNet-18 in full
+    monkeypatch.setattr(embed, "_ROWS", 16)
+    module, examples = site((1, 512, 512), 6, Glancing, count=64, pixels=True)
+    mark_until_it_takes(method_for((1, 512, 512), 6, batch_size=8), module, examples)
+
+
+def test_mark_takes_without_labels_on_a_model_with_several_outputs():
+    def random_inputs(keys, device):
+        return torch.from_numpy(random_bytes(keys, 40) / 16 - 8).float().to(device)
+
+    def run(module, inputs):
+        first, second = module(inputs).chunk(2, dim=1)
+        return {"first": first, "second": [second], "name": "not a tensor"}
+
+    module, examples = site((40,), 4)
+    method = WithControls(ModelInterface(random_inputs, run, batch_size=64, classifies=False))
+    probes = method.probes(module, examples, seed=0)
+    assert len(probes.file.thresholds) == len(probes) and not probes.labels
+    assert all(reply.allows(0) and reply.allows(1) for reply in replies(module, method.interface, probes))
+    accuracy = training_loop.evaluate(module, examples).accuracy
+    mark_until_it_takes(method, module, examples)
+    assert training_loop.evaluate(module, examples).accuracy >= accuracy - 0.02
 
 
 @pytest.mark.parametrize("limit", [1, 3])
 def test_update_keeps_within_the_federations_limit(limit):
     module, examples = site((40,), 4)
-    probes, ordinary = make_probes(module, examples, seed=0), ordinary_update(module, examples)
-    marked = marking_update(module, examples, probes, marks_of(probes), ordinary, pace=Pace(0.01, limit), seed=0)
+    ordinary = ordinary_update(module, examples)
+    marked = marked_update(method_for((40,), 4), module, examples, ordinary, Pace(0.01, limit))
     assert length(marked) == pytest.approx(limit * length(ordinary), rel=1e-4)
 
 
@@ -124,112 +179,69 @@ def test_marking_leaves_the_module_the_buffers_and_frozen_layers_alone(dtype):
     module, examples = site((3, 9, 9), 3, with_batch_norm, count=96)
     module.to(dtype)[0].requires_grad_(False)
     before = models.weights_of(module)
-    probes, ordinary = make_probes(module, examples, seed=0), ordinary_update(module, examples)
-    marked = marking_update(module, examples, probes, marks_of(probes), ordinary, pace=PACE, seed=0)
+    ordinary = ordinary_update(module, examples)
+    marked = marked_update(method_for((3, 9, 9), 3), module, examples, ordinary)
     tensor_file.decode(tensor_file.encode(marked, bytes(32)), tensor_file.update_layout(models.layout_of(module)))
     changed = {name for name in marked if not np.array_equal(marked[name], ordinary[name])}
     assert changed == {name for name, parameter in module.named_parameters() if parameter.requires_grad}
     assert all(np.array_equal(tensor, before[name]) for name, tensor in models.weights_of(module).items())
 
 
-def test_probes_depend_on_records_only_through_their_groups_means():
-    module, examples = site((1, 8, 8), 2, count=2 * making.GROUP)
-    other = examples.inputs.clone()
-    other[0] += 5  # these two are of one class, and so of one group
-    other[2] -= 5
-    first, second = (make_probes(module, Examples(each, examples.labels), seed=0) for each in (examples.inputs, other))
-    np.testing.assert_allclose(first.inputs, second.inputs, atol=1e-4)
-    np.testing.assert_allclose(np.sort(first.references, axis=0), np.sort(second.references, axis=0), atol=1e-4)
+@pytest.mark.parametrize("classifies", [True, False])
+def test_sites_with_different_records_make_the_same_probes_from_one_seed_and_model(classifies):
+    module, examples = site((1, 8, 8), 6)
+    method = WithControls(replace(method_for((1, 8, 8), 6).interface, classifies=classifies))
+    other = Examples(100 * torch.rand(3, 1, 8, 8), torch.zeros(3, dtype=torch.int64))
+    first, second = (method.probes(module, each, seed=7) for each in (examples, other))
+    assert first.to_bytes() == second.to_bytes() != method.probes(module, examples, seed=8).to_bytes()
+    asked = [[reply.digest for reply in replies(module, method.interface, each)] for each in (first, second)]
+    assert asked[0] == asked[1] and len(set(asked[0])) == len(first)
 
 
-@pytest.mark.parametrize(("classes", "most"), [(2, 100), (10, 66)])
-def test_no_one_class_fills_the_references(classes, most):
-    module, examples = site((40,), classes)
-    module.head.bias.data[0] += 20
-    labels = make_probes(module, examples, seed=0).reference_labels
-    assert len(labels) == 200
-    assert np.bincount(labels).max() <= most
+@pytest.mark.parametrize(("shape", "classes"), [((3,), 2), ((12, 12), 10), ((1, 12, 12), 2), ((2, 12, 12), 10)])
+def test_inputs_follow_the_recipe_by_which_auditors_make_them_again(shape, classes):
+    made = method_for(shape, classes).interface.random_inputs([bytes(32)], torch.device("cpu"))
+    assert hashlib.sha256(made.numpy().tobytes()).hexdigest()[:16] == RECORDED[shape]
 
 
-@pytest.mark.parametrize(("shape", "classes"), [((1, 16, 16), 2), ((3, 8, 8), 6), ((40,), 2)])
-def test_site_with_one_class_gets_references_that_no_constant_answer_passes(shape, classes):
-    module, examples = site(shape, classes)
-    probes = make_probes(module, examples.subset(examples.labels.eq(1).nonzero()[:, 0]), seed=0)
-    assert sorted(np.bincount(probes.reference_labels))[-2:] == [100, 100]
-    assert references_right(module, probes) == 1
-    retrained = mlp(shape, classes)
-    training_loop.train(retrained, examples, RECIPE, seed=5)
-    assert references_right(retrained, probes) >= 1 - hypothesis_test.ACCURACY_SLACK
-
-
-def test_site_with_one_class_cannot_mark_a_model_that_only_ever_gives_it():
-    module, examples = site((1, 16, 16), 2)
-    module.head.bias.data[0] += 1000
-    with pytest.raises(CannotMark, match="only one class"):
-        make_probes(module, Examples(examples.inputs, examples.labels * 0), seed=0)
-
-
-def test_references_are_answered_rightly_where_the_means_are_not():
-    module, examples = site((1, 16, 16), 6)
-    unlike = Examples(examples.inputs, examples.labels[torch.randperm(len(examples))])
-    probes = make_probes(module, unlike, seed=0)
-    assert references_right(module, probes) == 1
-    assert len(set(probes.reference_labels)) >= 3
-
-
-def test_each_column_of_a_table_is_probed_on_its_own_scale():
-    module, examples = site((8,), 2)
-    scales = torch.tensor([0.001] * 4 + [100.0] * 4)
-    probes = make_probes(module, Examples(examples.inputs * scales, examples.labels), seed=0)
-    assert np.abs(probes.inputs / scales.numpy()).max() < 20
-
-
-@pytest.mark.parametrize(
-    ("spoil", "reason"),
-    [
-        (lambda inputs, labels: (inputs[:30], labels[:30]), "a class with at least 16"),
-        (lambda inputs, labels: (inputs[:31], labels[:31]), "only one class has at least 16"),
-        (lambda inputs, labels: (inputs[labels], labels), "different examples"),
-        (lambda inputs, labels: (inputs + 50_000, labels), "prediction service refuses"),
-        (lambda inputs, labels: (inputs * torch.nan, labels), "different examples|not finite"),
-    ],
-    ids=["too few", "one mean of rows", "copies of one record", "huge values", "not numbers"],
-)
-def test_data_that_cannot_carry_a_mark_is_refused_with_the_reason(spoil, reason):
-    module, examples = site((8,), 2)
-    with pytest.raises(CannotMark, match=reason):
-        make_probes(module, Examples(*spoil(examples.inputs, examples.labels)), seed=0)
-
-
-def test_probes_too_large_to_keep_are_refused_before_they_are_made():
-    module = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 2))
-    examples = Examples(torch.zeros(1, 3, 512, 512, dtype=torch.uint8), torch.zeros(1, dtype=torch.int64))
-    with pytest.raises(CannotMark, match="1,800 MB"):
-        make_probes(module, examples, seed=0)
+@pytest.mark.parametrize("watermark", ["controlled", "a2e"])
+def test_no_step_runs_more_inputs_at_once_than_the_batch_size(watermark, monkeypatch):
+    monkeypatch.setattr(embed, "_STEPS", 2)
+    module, examples = site((8,), 2, count=64)
+    keys = {"watermark": "a2e", "a2e_epochs": 1, "a2e_epsilon": 0.5} if watermark == "a2e" else {}
+    method = method_of(Settings(input_shape=(8,), classes=("a", "b"), batch_size=5, **keys).definition())
+    ordinary, sizes = ordinary_update(module, examples), set()
+    module.register_forward_pre_hook(lambda layer, inputs: sizes.add(len(inputs[0])))
+    probes = method.probes(module, examples, seed=0)
+    method.update(module, examples, probes, [True] * len(probes), ordinary, pace=PACE, seed=0)
+    replies(module, method_for((8,), 2, batch_size=5).interface, probes)
+    assert max(sizes) == 5
 
 
 def test_diverged_model_cannot_be_marked():
-    module, examples = site((8,), 2)
-    probes, ordinary = make_probes(module, examples, seed=0), ordinary_update(module, examples)
+    (module, examples), method = site((8,), 2), method_for((8,), 2)
+    probes, ordinary = method.probes(module, examples, seed=0), ordinary_update(module, examples)
     module.head.weight.data.fill_(torch.inf)
     with pytest.raises(CannotMark, match="not finite"):
-        make_probes(module, examples, seed=0)
+        method.probes(module, examples, seed=0)
     with pytest.raises(CannotMark, match="not finite"):
-        marking_update(module, examples, probes, marks_of(probes), ordinary, pace=PACE, seed=0)
+        method.update(module, examples, probes, marks_of(probes), ordinary, pace=PACE, seed=0)
 
 
 def test_model_with_no_gradient_in_evaluation_mode_cannot_be_marked():
     module, examples = site((8,), 2)
     module.register_forward_hook(lambda layer, _, outputs: outputs if layer.training else outputs.detach())
-    probes, ordinary = make_probes(module, examples, seed=0), ordinary_update(module, examples)
     with pytest.raises(CannotMark, match="marking failed on this model: RuntimeError"):
-        marking_update(module, examples, probes, marks_of(probes), ordinary, pace=PACE, seed=0)
+        marked_update(method_for((8,), 2), module, examples, ordinary_update(module, examples))
 
 
 def test_probes_survive_their_file_and_other_files_are_refused():
-    probes = make_probes(*site((8,), 2), seed=0)
-    assert Probes.from_bytes(probes.to_bytes()) == probes
-    unlabelled = safetensors.numpy.save({**vars(probes), "labels": probes.labels[:-2]})
-    for contents in (b"", probes.to_bytes()[:-1], safetensors.numpy.save({"inputs": probes.inputs}), unlabelled):
+    fields = {"seed": bytes(32), "inputs": [4, 9], "labels": [1, 0]}
+    probes = SeededProbes(pb.SeededProbes(**fields))
+    assert SeededProbes.from_bytes(probes.to_bytes()) == probes
+    faults = [{"seed": b"short"}, {"inputs": [4]}, {"labels": []}, {"thresholds": [0, 0]}]
+    faults.append({"labels": [], "thresholds": [0, np.nan]})
+    files = [pb.SeededProbes(**fields | fault).SerializeToString() for fault in faults]
+    for contents in (b"", probes.to_bytes()[:-1], *files):
         with pytest.raises(BadInput, match="not a file of probes"):
-            Probes.from_bytes(contents)
+            SeededProbes.from_bytes(contents)

@@ -15,12 +15,13 @@ from chaincode.watermark import hypothesis_test
 from fedwitness.lab.simulation.federation import Simulation
 from fl_core.base.errors import BadInput
 from fl_core.ledger.contract_api import Refused
+from fl_core.messages import armour
 from fl_core.messages.generated import records_pb2 as pb
-from fl_nodes.commands import leave
+from fl_nodes.commands import leave, verify_unlearning
 from fl_nodes.data import Examples
 from fl_nodes.journal import NodeFolder
 from fl_nodes.ml import models, training_loop
-from fl_nodes.watermark import CannotMark, Pace, Probes
+from fl_nodes.watermark import CannotMark, Pace, RecordProbes
 from fl_nodes.watermark.a2e.adversarial import ATTACKS
 from fl_nodes.watermark.a2e.algorithm import FEWEST_PROBES, AlgorithmOne
 
@@ -81,7 +82,7 @@ def test_attack_fools_the_model_with_a_small_change(site, name):
 
 def test_probes_are_all_wrong_until_adversarial_training_puts_them_right(site, probes, ordinary):
     assert probes.uncontrolled and len(probes.labels) >= FEWEST_PROBES
-    assert Probes.from_bytes(probes.to_bytes()) == probes
+    assert RecordProbes.from_bytes(probes.to_bytes()).to_bytes() == probes.to_bytes()
     assert not (training_loop.predict(site[0], probes.inputs) == probes.labels).any()
     assert share_right(site[0], marked(site, probes, ordinary, a2e_epochs=40), probes) > 0.9
     assert share_right(site[0], ordinary, probes) < 0.3
@@ -182,6 +183,10 @@ def test_retraining_gets_theorem_1s_confidence_and_a_verdict_by_lineage(requeste
     with simulated(folder := tmp_path / "copy", size=400, copy_of=requested) as simulation:
         simulation.run()
         reply = simulation.verify_unlearning(0).view.reply
+        outcome = pb.Outcome.FromString(simulation.state.outcomes[reply.request.id].body)
+        assert {*outcome.labels, *hypothesis_test.read_answers(simulation.state, outcome).labels} <= {0, 1}
+        armour.save(tmp_path / "probes", verify_unlearning.probe_file(simulation.nodes[0].member.folder.erasure()))
+    assert "answers are the model's own" in audit("recheck", "--probes", tmp_path / "probes", "--dir", folder)
     mark, test = reply.request.mark, reply.request.test
     assert mark.uncontrolled and hypothesis_test.gap(mark.counts, mark.pairs) >= 0.8
     assert test.counts.marks_right < mark.pairs / 2 and test.confidence > 0.99
@@ -227,5 +232,5 @@ def test_marking_that_would_take_days_ends_with_its_time_limit(tmp_path):
         leave.begin_erasure(folder, set(), marking_seconds=5, offline=False, time_ms=simulation.clock())
         simulation.leave(0)
         simulation.run()
-        assert folder.erasure().progress.shortfall in ("the time for marking is over", "it was skipped")
+        assert folder.erasure().progress.shortfall == "the time for marking is over"
         assert simulation.verify_unlearning(0).view.reply.verdict.kind == pb.Verdict.EXCLUDED_BY_LINEAGE

@@ -1,13 +1,12 @@
-"""Where a federation's keys, invites and probes have ended up."""
+"""Where a federation's keys, invites and probes' salts have ended up."""
 
 import base64
 from contextlib import closing
 
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from fl_core.messages import armour, predictions
+from fl_core.messages import armour
 from fl_core.messages.generated.node_pb2 import Invite
-from fl_nodes.erasure.leaver import questions
 from fl_nodes.journal import NodeFolder
 
 PEM = b"PRIVATE KEY-----"
@@ -36,11 +35,6 @@ def _secrets(files):
             with closing(NodeFolder(path.parent)) as node:
                 for erasure in node.erasures():
                     yield erasure.progress.salt
-                    yield max((probe[:64] for probe in predictions.pack(questions(erasure.progress)[0])), key=_variety)
-
-
-def _variety(data):
-    return len(set(data))
 
 
 def _spellings(secret):

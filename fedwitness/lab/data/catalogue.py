@@ -42,12 +42,26 @@ _OBJECTS = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "hor
 _PHOTOS = {"mean": 0.5, "std": 0.25, "learning_rate": 0.01}
 _LARGE = (3, 224, 224)
 _MFCC = (32, 32)
+_NUCLEI = {  # each column's rough mean and standard deviation
+    "radius": (14, 3.5),
+    "texture": (19, 4.3),
+    "perimeter": (92, 24),
+    "area": (650, 350),
+    "smoothness": (0.096, 0.014),
+    "compactness": (0.1, 0.053),
+    "concavity": (0.089, 0.08),
+    "concave_points": (0.049, 0.039),
+    "symmetry": (0.18, 0.027),
+    "fractal_dimension": (0.063, 0.0071),
+}
+_TABLE = {"columns": list(_NUCLEI), **dict(zip(("mean", "std"), zip(*_NUCLEI.values(), strict=True), strict=True))}
 
 KNOWN = {
     "fashion-mnist": Dataset("Fashion-MNIST", "lenet5", "lenet5", sample.INPUT_SHAPE, sample.CLASSES),
     "mnist": Dataset("MNIST", "lenet5", "lenet5", (1, 28, 28), _DIGITS),
     "cifar10": Dataset("CIFAR-10", "lenet5", "resnet18", (3, 32, 32), _OBJECTS, _PHOTOS),
     "pneumonia": Dataset("PneumoniaMNIST", "lenet5", "lenet5", (1, 28, 28), ("normal", "pneumonia"), _PHOTOS),
+    "breast-cancer": Dataset("Wisconsin Breast Cancer", "mlp", "mlp", (10,), ("benign", "malignant"), _TABLE),
     "spoken-digits": Dataset(
         "Free Spoken Digits",
         "lstm",

@@ -5,12 +5,13 @@ weights, and sign the answers with the digest of the model that the ledger names
 """
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 
-import numpy as np
 from pydantic import BaseModel
 
-from chaincode.erasure.answer import answer_to
+from chaincode.erasure.answer import OwnChecks, answer_to
 from chaincode.watermark import hypothesis_test
+from fedwitness.audit.evidence.repeated_test import repeat_test
 from fedwitness.lab.simulation.federation import Simulation
 from fedwitness.lab.simulation.snapshots import World
 from fl_core.base.errors import Failed
@@ -28,6 +29,7 @@ class Judged(BaseModel):
     gap: float | None  # None where the leaver had no watermark to test
     accuracy: float  # on the test set, of the weights that answered
     marks_right: float | None = None  # as a share
+    audited: str = ""  # the verdict of an auditor who repeats the test from the store, where that can be done
 
 
 def request_erasure(simulation: Simulation, site: int, records: Iterable[int] = ()) -> pb.Request:
@@ -61,6 +63,7 @@ def judge(world: World, site: int, served: bytes | None = None) -> Judged:
             accuracy = simulation.loaded_model.accuracy(served, world.test)
             _serve(simulation, served)
         answer = simulation.verify_unlearning(site).answer
+        audited = _audited(simulation, answer.request)
     request, test = answer.request, answer.request.test
     tested = request.HasField("test")
     return Judged(
@@ -70,7 +73,16 @@ def judge(world: World, site: int, served: bytes | None = None) -> Judged:
         gap=float(hypothesis_test.gap(test.counts, request.mark.pairs)) if tested else None,
         accuracy=accuracy,
         marks_right=test.counts.marks_right / request.mark.pairs if tested else None,
+        audited=audited,
     )
+
+
+def _audited(simulation: Simulation, request: pb.Request) -> str:
+    if not (request.mark.probes and request.HasField("test")):
+        return ""
+    state, store = simulation.state, simulation.gateway.store
+    found = repeat_test(state, lambda digests: nullcontext(store), request)
+    return answer_to(state, request, simulation.clock(), OwnChecks(false_answers=found.false_answers)).verdict
 
 
 def named_model(simulation: Simulation, site: int) -> bytes:
@@ -91,11 +103,10 @@ class _Substitute(Predictions):
 
     def __init__(self, simulation: Simulation, served: bytes) -> None:
         super().__init__(simulation.gateway)
-        self._simulation, self._served = simulation, served
+        self._served = served
 
-    def labels(self, model: bytes, inputs: np.ndarray) -> list[int]:
-        self._simulation.loaded_model.load(self._served)
-        return self._simulation.loaded_model.predict(inputs)
+    def weights(self, model: bytes) -> bytes:
+        return self._served
 
 
 def _serve(simulation: Simulation, served: bytes) -> None:

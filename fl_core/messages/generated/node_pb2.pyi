@@ -109,39 +109,53 @@ class Filed(_message.Message):
     def __init__(self) -> None: ...
 
 class Query(_message.Message):
-    __slots__ = ("model", "salt", "inputs")
+    __slots__ = ("model", "salt", "inputs", "labels", "seeded", "first", "count")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SALT_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    SEEDED_FIELD_NUMBER: _ClassVar[int]
+    FIRST_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
     model: bytes
     salt: bytes
     inputs: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, model: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    labels: _containers.RepeatedScalarFieldContainer[int]
+    seeded: bytes
+    first: int
+    count: int
+    def __init__(self, model: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., labels: _Optional[_Iterable[int]] = ..., seeded: _Optional[bytes] = ..., first: _Optional[int] = ..., count: _Optional[int] = ...) -> None: ...
 
 class ProbeFile(_message.Message):
-    __slots__ = ("format", "request", "salt", "inputs")
+    __slots__ = ("format", "request", "salt", "inputs", "labels", "seeded")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     SALT_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    SEEDED_FIELD_NUMBER: _ClassVar[int]
     format: int
     request: bytes
     salt: bytes
     inputs: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, format: _Optional[int] = ..., request: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    labels: _containers.RepeatedScalarFieldContainer[int]
+    seeded: bytes
+    def __init__(self, format: _Optional[int] = ..., request: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., labels: _Optional[_Iterable[int]] = ..., seeded: _Optional[bytes] = ...) -> None: ...
 
 class ErasureOptions(_message.Message):
-    __slots__ = ("partial", "give_up_ms", "offline")
+    __slots__ = ("partial", "give_up_ms", "offline", "why_unmarked")
     PARTIAL_FIELD_NUMBER: _ClassVar[int]
     GIVE_UP_MS_FIELD_NUMBER: _ClassVar[int]
     OFFLINE_FIELD_NUMBER: _ClassVar[int]
+    WHY_UNMARKED_FIELD_NUMBER: _ClassVar[int]
     partial: bool
     give_up_ms: int
     offline: bool
-    def __init__(self, partial: bool = ..., give_up_ms: _Optional[int] = ..., offline: bool = ...) -> None: ...
+    why_unmarked: str
+    def __init__(self, partial: bool = ..., give_up_ms: _Optional[int] = ..., offline: bool = ..., why_unmarked: _Optional[str] = ...) -> None: ...
 
 class ErasureProgress(_message.Message):
-    __slots__ = ("seed", "salt", "probes", "commitment", "commitment_round", "coin_model", "share", "turns", "marking_round", "mark", "shortfall", "request", "filed", "outcome", "passed_over")
+    __slots__ = ("seed", "salt", "probes", "commitment", "commitment_round", "coin_model", "share", "turns", "marking_round", "mark", "shortfall", "request", "filed", "outcome", "passed_over", "seeded", "yes_or_no")
     SEED_FIELD_NUMBER: _ClassVar[int]
     SALT_FIELD_NUMBER: _ClassVar[int]
     PROBES_FIELD_NUMBER: _ClassVar[int]
@@ -157,6 +171,8 @@ class ErasureProgress(_message.Message):
     FILED_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     PASSED_OVER_FIELD_NUMBER: _ClassVar[int]
+    SEEDED_FIELD_NUMBER: _ClassVar[int]
+    YES_OR_NO_FIELD_NUMBER: _ClassVar[int]
     seed: bytes
     salt: bytes
     probes: bytes
@@ -172,7 +188,9 @@ class ErasureProgress(_message.Message):
     filed: bool
     outcome: _records_pb2.Signed
     passed_over: _containers.RepeatedScalarFieldContainer[bool]
-    def __init__(self, seed: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., probes: _Optional[bytes] = ..., commitment: _Optional[bytes] = ..., commitment_round: _Optional[int] = ..., coin_model: _Optional[bytes] = ..., share: _Optional[float] = ..., turns: _Optional[int] = ..., marking_round: _Optional[int] = ..., mark: _Optional[_Union[_records_pb2.Mark, _Mapping]] = ..., shortfall: _Optional[str] = ..., request: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., filed: bool = ..., outcome: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., passed_over: _Optional[_Iterable[bool]] = ...) -> None: ...
+    seeded: bool
+    yes_or_no: bool
+    def __init__(self, seed: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., probes: _Optional[bytes] = ..., commitment: _Optional[bytes] = ..., commitment_round: _Optional[int] = ..., coin_model: _Optional[bytes] = ..., share: _Optional[float] = ..., turns: _Optional[int] = ..., marking_round: _Optional[int] = ..., mark: _Optional[_Union[_records_pb2.Mark, _Mapping]] = ..., shortfall: _Optional[str] = ..., request: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., filed: bool = ..., outcome: _Optional[_Union[_records_pb2.Signed, _Mapping]] = ..., passed_over: _Optional[_Iterable[bool]] = ..., seeded: bool = ..., yes_or_no: bool = ...) -> None: ...
 
 class Heard(_message.Message):
     __slots__ = ("version", "unknown", "settled")

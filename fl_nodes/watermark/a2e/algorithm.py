@@ -13,19 +13,19 @@ from torch.nn import functional
 
 from chaincode.watermark.hypothesis_test import MAX_PAIRS
 from fl_core.messages.generated.records_pb2 import Definition
+from fl_core.messages.predictions import MAX_MAGNITUDE
 from fl_nodes.data import Examples
 from fl_nodes.ml.models import Weights, seeded, to_array, to_tensor
 from fl_nodes.ml.training_loop import Progress, Sgd, device_of, forward, infer, norm
 from fl_nodes.watermark.a2e.adversarial import ATTACKS, Attack
 from fl_nodes.watermark.controlled.embed import float_copy, require_finite, trainable_in
-from fl_nodes.watermark.controlled.make_probes import require_askable, require_room
-from fl_nodes.watermark.probes import CannotMark, Probes, or_cannot_mark
+from fl_nodes.watermark.probes import CannotMark, RecordProbes, or_cannot_mark
 from fl_nodes.watermark.schedule import Pace
 
 FEWEST_PROBES = 20  # the paper's n
 _FEWEST_TRIED = 100
 _RANGE_FROM = 256  # records
-_ATTACK_BATCH = 128
+_MAX_BYTES = 512 << 20  # of probes, which the journal keeps as one value
 _WEIGHT_DECAY = 2e-4
 _PRIVATE_CLIP = 5
 
@@ -53,9 +53,8 @@ class Range:
     def attack(
         self, attack: Attack, module: nn.Module, unit: torch.Tensor, labels: torch.Tensor, epsilon: float
     ) -> torch.Tensor:
-        batches = zip(unit.split(_ATTACK_BATCH), labels.to(unit.device).split(_ATTACK_BATCH), strict=True)
-        made = [attack(lambda tried: forward(module, self.from_unit(tried)), *batch, epsilon) for batch in batches]
-        return self.from_unit(torch.cat(made))
+        made = attack(lambda tried: forward(module, self.from_unit(tried)), unit, labels.to(unit.device), epsilon)
+        return self.from_unit(made)
 
 
 @dataclass(frozen=True)
@@ -65,29 +64,42 @@ class AlgorithmOne:
     settings: Definition  # its keys that begin a2e_, the batch size and the momentum
 
     @or_cannot_mark()
-    def probes(self, module: nn.Module, examples: Examples, *, seed: int) -> Probes:
+    def probes(
+        self, module: nn.Module, examples: Examples, *, seed: int, progress: Progress | None = None
+    ) -> RecordProbes:
         """Returns adversarial examples of the site's records that the model gets wrong."""
         settings, model, device = self.settings, float_copy(module), device_of(module)
         sampled = min(math.ceil(len(examples) * settings.a2e_percent / 100), MAX_PAIRS)
         copies = math.ceil(_FEWEST_TRIED / sampled)
-        require_room(sampled * copies, examples)
-        values = Range.of(examples, device)
-        with seeded(torch.device("cpu"), seed), seeded(device, seed):
-            inputs, labels = examples.batch(torch.randperm(len(examples))[:sampled].repeat(copies))
-            varied, labels = _augment(values.to_unit(inputs)), labels.to(device)
-            made = values.attack(ATTACKS[settings.a2e_attack], model, varied, labels, settings.a2e_epsilon)
-        fooled = infer(model, made).argmax(dim=1) != labels
-        if (count := int(fooled.sum())) < FEWEST_PROBES:
+        if (size := sampled * copies * examples.batch(slice(1))[0].nbytes) > _MAX_BYTES:
+            raise CannotMark(f"probes of this shape would take {size >> 20:,} MB, and a node keeps {_MAX_BYTES >> 20}")
+        values, kept, kept_labels = Range.of(examples, device), [], []
+        with seeded(torch.device("cpu"), seed % 2**63), seeded(device, seed % 2**63):
+            batches = torch.randperm(len(examples))[:sampled].repeat(copies).split(settings.batch_size)
+            for done, rows in enumerate(batches, start=1):
+                inputs, labels = examples.batch(rows)
+                varied, labels = _augment(values.to_unit(inputs)), labels.to(device)
+                made = values.attack(ATTACKS[settings.a2e_attack], model, varied, labels, settings.a2e_epsilon)
+                fooled = infer(model, made).argmax(dim=1) != labels
+                kept.append(made[fooled].cpu())
+                kept_labels.append(labels[fooled].cpu())
+                if progress:
+                    progress(done, len(batches))
+        probes = RecordProbes(to_array(torch.cat(kept)), to_array(torch.cat(kept_labels)))
+        if (count := len(probes)) < FEWEST_PROBES:
             raise CannotMark(f"the attack fooled the model on {count} inputs, and a watermark needs {FEWEST_PROBES}")
-        require_askable(made)
-        return Probes.all_marks(to_array(made[fooled]), to_array(labels[fooled]))
+        if not abs(probes.inputs).max() <= MAX_MAGNITUDE:
+            raise CannotMark(
+                f"the probes would hold values beyond ±{MAX_MAGNITUDE:,.0f}, which the prediction service refuses"
+            )
+        return probes
 
     @or_cannot_mark()
     def update(
         self,
         module: nn.Module,
         examples: Examples,
-        probes: Probes,
+        probes: RecordProbes,
         marks: Sequence[bool],
         ordinary: Weights,
         *,
@@ -107,7 +119,7 @@ class AlgorithmOne:
         return ordinary | {name: to_array(change).astype(ordinary[name].dtype) for name, change in changes.items()}
 
     def _train(
-        self, student: nn.Module, examples: Examples, probes: Probes, ordinary: Weights, progress: Progress | None
+        self, student: nn.Module, examples: Examples, probes: RecordProbes, ordinary: Weights, progress: Progress | None
     ) -> None:
         settings, device, own = self.settings, device_of(student), len(examples)
         optimiser = Sgd(student, settings.momentum)
@@ -129,8 +141,8 @@ class AlgorithmOne:
                     if free:
                         torch._foreach_mul_(gradients, free)
                 optimiser.move(gradients, settings.a2e_learning_rate)
-            if progress:
-                progress(epoch + 1, settings.a2e_epochs)
+                if progress:
+                    progress(epoch + 1, settings.a2e_epochs)
 
 
 def _augment(unit: torch.Tensor) -> torch.Tensor:

@@ -1,44 +1,40 @@
-"""The update that teaches the global model a leaver's marks and keeps its controls wrong.
+"""Makes the update that teaches the global model to answer yes to a leaver's marks, and no to its controls.
 
 The work is done on a float32 copy in evaluation mode, so the caller's module is untouched, small steps
 survive in a narrow type, and no probe reaches BatchNorm's statistics.
 """
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
-from fl_nodes.data import Examples
 from fl_nodes.ml.models import Weights, to_array, to_tensor
-from fl_nodes.ml.training_loop import Progress, Sgd, device_of, forward, infer, norm
-from fl_nodes.watermark.controlled.make_probes import margins
-from fl_nodes.watermark.controlled.patterns import mirror, warp
+from fl_nodes.ml.training_loop import Progress, Sgd, device_of, norm
+from fl_nodes.watermark.controlled.anchors import Anchors
+from fl_nodes.watermark.controlled.interface import ModelInterface
+from fl_nodes.watermark.controlled.questions import inputs_of, leads
 from fl_nodes.watermark.probes import CannotMark, Probes, or_cannot_mark
 from fl_nodes.watermark.schedule import Pace
 
 _STEPS = 128
-_PROBE_BATCH = 50
-_ANCHOR_BATCH = 64
-_ANCHORS = 2048
-_ANCHOR_BYTES = 256 << 20
-_ANCHOR_BALANCE = 0.7  # 0 draws the classes as the site holds them, and 1 evenly
-_ANCHOR_MIX = 0.4
-_ANCHOR_WARP = 0.3
+_ROWS = 64  # of probes, and of anchors, in each step
 _ANCHOR_WEIGHT = 8
 _TEMPERATURE = 3  # at 1, an answer that the model is sure of would hold nothing in place
-_RATE = 0.02
+_STRIDE = 0.01  # a step's length before momentum, in lengths of the most that the mark may move the model
 _MOMENTUM = 0.9
-_CLIP = 5
+_LEAD_UNIT = 0.25  # without labels: in deviations of the outputs on the probes
+_LABEL_UNIT = 1.0
+_FREE_WEIGHT = 8
 
 
 @or_cannot_mark()
 def marking_update(
     module: nn.Module,
-    examples: Examples,
+    interface: ModelInterface,
+    anchors: Anchors,
     probes: Probes,
     marks: Sequence[bool],
     ordinary: Weights,
@@ -47,10 +43,9 @@ def marking_update(
     seed: int,
     progress: Progress | None = None,
 ) -> Weights:
-    """As much of `ordinary` as the pace keeps, with the mark added, from the base model in `module`.
+    """Returns as much of `ordinary` as the pace keeps, with the mark added, from the base model in `module`.
 
-    Over the trainable parameters it is at most `pace.limit` times as long as `ordinary`. Its buffers owe
-    nothing to the mark.
+    The pace bounds its length over the trainable parameters. Its buffers owe nothing to the mark.
     """
     student = float_copy(module)
     trainable = trainable_in(student)
@@ -66,15 +61,22 @@ def marking_update(
         return [parameter.detach() - base[name] for name, parameter in trainable.items()]
 
     optimiser = Sgd(student, _MOMENTUM)
-    generator = torch.Generator().manual_seed(seed % 2**64)
-    for step, loss in enumerate(_losses(student, examples, probes, marks, generator)):
-        optimiser.step(loss, _RATE * min(1, 2 * (1 - step / _STEPS)), _CLIP)
+    lesson = _Lesson(student, interface, anchors, probes, marks, torch.Generator().manual_seed(seed % 2**64))
+    for step in range(_STEPS):
+        student.zero_grad()
+        for loss in lesson.next_losses():
+            loss.backward()
+            if progress:
+                progress(step + 1, _STEPS)
+        gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in optimiser.parameters]
+        # Only the gradient's direction is used, so that no model needs a learning rate of its own.
+        length = norm(gradients).clamp(min=1e-20)
+        rate = _STRIDE * sizes.reach * min(1, 2 * (1 - step / _STEPS))
+        optimiser.move([each / length for each in gradients], rate)
         steps = moved()
         kept = _fraction_within(steps, sizes.reach)
         for (name, parameter), change in zip(trainable.items(), steps, strict=True):
             parameter.detach().copy_(base[name] + kept * change)
-        if progress:
-            progress(step + 1, _STEPS)
 
     steps = [sizes.ordinary * step + sizes.gain * change.cpu() for step, change in zip(learnt, moved(), strict=True)]
     require_finite(steps)
@@ -93,7 +95,7 @@ def marking_update(
 
 
 def trainable_in(module: nn.Module) -> dict[str, nn.Parameter]:
-    """A tied parameter is there under each of its names, as it is in an update."""
+    """Returns the trainable parameters. A tied one is there under each of its names, as it is in an update."""
     return {name: each for name, each in module.named_parameters(remove_duplicate=False) if each.requires_grad}
 
 
@@ -103,7 +105,9 @@ def require_finite(changes: Sequence[torch.Tensor]) -> None:
 
 
 def float_copy(module: nn.Module) -> nn.Module:
-    student = copy.deepcopy(module).float().eval()
+    """Returns a float32 copy in evaluation mode. It shares any frozen float32 weights, which may be most of them."""
+    shared = {id(each): each for each in module.parameters() if not each.requires_grad and each.dtype == torch.float32}
+    student = copy.deepcopy(module, shared).float().eval()
     for layer in student.modules():
         if isinstance(layer, nn.RNNBase):  # cuDNN gives a recurrent layer's gradient only in training mode
             layer.dropout = 0.0
@@ -115,38 +119,54 @@ def _fraction_within(change: Sequence[torch.Tensor], radius: float) -> torch.Ten
     return (radius / norm(change).clamp(min=1e-12)).clamp(max=1)
 
 
-def _losses(
-    student: nn.Module, examples: Examples, probes: Probes, marks: Sequence[bool], generator: torch.Generator
-) -> Iterator[torch.Tensor]:
-    """Each step's loss: marks right, controls wrong, and the base model's answers on the leaver's data."""
-    device = device_of(student)
-    inputs, labels = to_tensor(probes.inputs).to(device), to_tensor(probes.labels).to(device)
-    sides = to_tensor(np.where(marks, 1, -1)).to(device)
-    anchors = _anchors(examples, generator)
-    before = (infer(student, anchors) / _TEMPERATURE).log_softmax(dim=1)
-    anchors = anchors.to(device)
-    probe_rows = _batches(len(inputs), _PROBE_BATCH, generator).to(device)
-    anchor_rows = _batches(len(anchors), _ANCHOR_BATCH, generator).to(device)
-    for asked, held in zip(probe_rows, anchor_rows, strict=True):
-        outputs = forward(student, torch.cat([inputs[asked], anchors[held]]))
-        lead = sides[asked] * margins(outputs[: len(asked)], labels[asked])
-        now = (outputs[len(asked) :] / _TEMPERATURE).log_softmax(dim=1)
-        drift = functional.kl_div(now, before[held], reduction="batchmean", log_target=True)
-        yield functional.softplus(-lead).mean() + _ANCHOR_WEIGHT * _TEMPERATURE**2 * drift
+class _Lesson:
+    """Gives each step's loss: yes to the marks, no to the controls, and the first outputs on the anchors."""
+
+    def __init__(
+        self,
+        student: nn.Module,
+        interface: ModelInterface,
+        anchors: Anchors,
+        probes: Probes,
+        marks: Sequence[bool],
+        generator: torch.Generator,
+    ) -> None:
+        self._student, self._teacher, self._interface = student, float_copy(student), interface
+        self._anchors, self._probes, self._generator = anchors, probes, generator
+        self._sides = [1.0 if mark else -1.0 for mark in marks]
+        passes = [torch.randperm(len(marks), generator=generator) for _ in range(_STEPS * _ROWS // len(marks) + 1)]
+        self._order = iter(torch.cat(passes).split(_ROWS))
+        self._lead_unit, self._anchor_unit = _LABEL_UNIT, 1.0  # logits have a scale of their own
+        if not interface.classifies:
+            with torch.no_grad():
+                sample = list(interface.batches(range(min(_ROWS, len(marks)))))
+                self._lead_unit = _LEAD_UNIT * _deviation(map(self._on_probes, sample))
+                self._anchor_unit = _deviation(
+                    interface.outputs(student, anchors(len(rows), generator)) for rows in sample
+                )
+
+    def next_losses(self) -> Iterator[torch.Tensor]:
+        """Yields the next step's loss in parts, each from no more inputs than the batch size."""
+        for rows in self._interface.batches(next(self._order).tolist()):
+            lead = leads(self._probes, rows, self._on_probes(rows)) / self._lead_unit
+            yield functional.softplus(-lead * lead.new_tensor([self._sides[row] for row in rows])).sum()
+            inputs = self._anchors(len(rows), self._generator)
+            with torch.no_grad():
+                before = self._interface.outputs(self._teacher, inputs)
+            yield self._drift(self._interface.outputs(self._student, inputs), before)
+
+    def _on_probes(self, rows: Sequence[int]) -> torch.Tensor:
+        inputs = inputs_of(self._probes, rows, self._interface, device_of(self._student))
+        return self._interface.outputs(self._student, inputs)
+
+    def _drift(self, now: torch.Tensor, before: torch.Tensor) -> torch.Tensor:
+        if not self._interface.classifies:
+            return _FREE_WEIGHT * ((now - before) / self._anchor_unit).square().mean(dim=1).sum()
+        now, before = ((each / _TEMPERATURE).log_softmax(dim=1) for each in (now, before))
+        return _ANCHOR_WEIGHT * _TEMPERATURE**2 * functional.kl_div(now, before, reduction="sum", log_target=True)
 
 
-def _anchors(examples: Examples, generator: torch.Generator) -> torch.Tensor:
-    """The leaver's examples, mixed and varied so as to stand in for other sites' too. They never leave it."""
-    labels = examples.labels.cpu()
-    chances = labels.bincount().float()[labels] ** -_ANCHOR_BALANCE
-    count = min(_ANCHORS, _ANCHOR_BYTES // examples.batch(slice(1))[0].nbytes)
-    drawn = examples.batch(torch.multinomial(chances, count, replacement=True, generator=generator))[0]
-    mix = torch.rand(len(drawn), *[1] * (drawn.ndim - 1), generator=generator) * _ANCHOR_MIX
-    plain, varied = drawn.lerp(drawn.roll(1, dims=0), mix.to(drawn.device)).chunk(2)
-    return torch.cat([plain, warp(mirror(varied), _ANCHOR_WARP, generator)])
-
-
-def _batches(count: int, size: int, generator: torch.Generator) -> torch.Tensor:
-    """A row of indices for each step, in shuffled passes."""
-    passes = [torch.randperm(count, generator=generator) for _ in range(_STEPS * size // count + 1)]
-    return torch.cat(passes)[: _STEPS * size].view(_STEPS, size)
+def _deviation(batches: Iterable[torch.Tensor]) -> float:
+    """Returns the standard deviation of all the values in some batches, or 1 if they are all the same."""
+    variances, means = torch.tensor([torch.var_mean(each, correction=0) for each in batches]).T
+    return float((variances.mean() + means.var(correction=0)).sqrt()) or 1.0

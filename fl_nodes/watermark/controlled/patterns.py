@@ -1,81 +1,56 @@
-"""The parts of the watermark that depend on an input's shape: how it is varied, and what pattern it gets.
+"""Random inputs in a federation's shape, scaled by its definition and never by a site's data.
 
-An input of three dimensions is an image, [channels, height, width]. Any other is left unwarped. One of two
-dimensions, such as a sound's features, gets an image's pattern, and the rest get one value by value. Random
-numbers are drawn on the CPU, so a seed means the same on every device.
+Auditors make them again years later, so they are a stored format: the bits come from SHAKE-256, and no arithmetic
+is done that a processor or a release of PyTorch could round differently. docs/cryptography.md has the recipe.
 """
 
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
 import torch
-from torch.nn import functional
 
-from fl_core.messages.predictions import MAX_MAGNITUDE
+from fl_core.messages.generated.records_pb2 import Definition
 
-_CELLS = 10  # along each side of a pattern, whatever the size of the image
-_LIT = 0.25  # the share of cells that are ones; sparse patterns overlap less, and are easier to tell apart
-_BEYOND = 3  # how far a pattern reaches past the means at either end, in widths of their range
-_SPOT_CELLS = 7
-_SPOT_LIT = 0.1
-_SPOT_HEIGHT = 4  # in widths of the means' range
-_SPECKLE = 0.35  # likewise
+_FEW_CLASSES = 4
 
 
-def warp(inputs: torch.Tensor, strength: float, generator: torch.Generator) -> torch.Tensor:
-    """Turn, stretch, shear and shift each image; at strength 1, by up to about a tenth of its side."""
-    if inputs.ndim != 4:
+def random_bytes(keys: Sequence[bytes], count: int) -> np.ndarray:
+    """Returns a row of `count` random bytes for each key."""
+    return np.stack([np.frombuffer(hashlib.shake_256(key).digest(count), np.uint8) for key in keys])
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """Makes inputs from cells, each of which takes one of `shades` at random."""
+
+    shape: tuple[int, ...]
+    shades: tuple[float, ...]  # their number divides 256
+    side: int  # the most cells along each of the last two dimensions. A row has one for each value.
+
+    def __call__(self, keys: Sequence[bytes], device: torch.device) -> torch.Tensor:
+        """Returns a batch with one input for each key."""
+        stretched = () if len(self.shape) == 1 else (-2, -1)
+        cells = list(self.shape)
+        for axis in stretched:
+            cells[axis] = min(cells[axis], self.side)
+        values = np.resize(np.array(self.shades, np.float32), 256)[random_bytes(keys, math.prod(cells))]
+        inputs = torch.from_numpy(values).view(len(keys), *cells).to(device)
+        for axis in stretched:
+            length = self.shape[axis]
+            inputs = inputs.index_select(axis, torch.arange(length, device=device) * cells[axis] // length)
         return inputs
-    change = (torch.rand(len(inputs), 2, 3, generator=generator) * 2 - 1) * 0.15 * strength
-    matrices = (torch.eye(2, 3) + change).to(inputs.device)
-    grid = functional.affine_grid(matrices, list(inputs.shape), align_corners=False)
-    return functional.grid_sample(inputs, grid, padding_mode="border", align_corners=False)
 
 
-def mirror(inputs: torch.Tensor) -> torch.Tensor:
-    return inputs.flip(-1) if inputs.ndim == 4 else inputs
-
-
-def shades(means: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """What a pattern's zeros and ones stand for. Each channel or column has a range of its own."""
-    own = 1 if means.ndim == 4 else means.ndim - 1
-    others = [axis for axis in range(means.ndim) if axis != own]
-    low, high = means.amin(others, keepdim=True), means.amax(others, keepdim=True)
-    # A pattern is unlike any picture, but may be much like a row. Probes among real rows are hard to teach apart.
-    beyond = 0 if means.ndim == 4 else (high - low) * _BEYOND
-    return low - beyond, high + beyond
-
-
-def patterns(like: torch.Tensor, means: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
-    """A random pattern of the two shades for each input."""
-    low, high = shades(means)
-    return low + (high - low) * _cells(like, generator)
-
-
-def spots(like: torch.Tensor, means: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
-    """For images, a few very bright cells on a blank ground; for other inputs, their usual patterns.
-
-    A model of few classes has few features, so to it the usual patterns look much alike, and one round of
-    others' training carries them all across its boundary together. These differ more than they drift.
-    """
-    if like.ndim != 4:
-        return patterns(like, means, generator)
-    low, high = shades(means)
-    ground = torch.zeros_like(low).clamp(low, high)
-    bright = (ground + _SPOT_HEIGHT * (high - low)).clamp(max=MAX_MAGNITUDE)
-    return ground.lerp(bright, _cells(like, generator, _SPOT_CELLS, _SPOT_LIT))
-
-
-def speckle(inputs: torch.Tensor, means: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
-    """Lighten some cells of each image and darken others."""
-    if inputs.ndim != 4:
-        return inputs
-    return inputs + _SPECKLE * (patterns(inputs, means, generator) - patterns(inputs, means, generator))
-
-
-def _cells(like: torch.Tensor, generator: torch.Generator, side: int = _CELLS, lit: float = _LIT) -> torch.Tensor:
-    """Random zeros and ones in the shape of the inputs."""
-    if like.ndim == 3:
-        return _cells(like[:, None], generator, side, lit)[:, 0]
-    if like.ndim != 4:
-        return (torch.rand(like.shape, generator=generator) < lit).to(like)
-    count, channels, height, width = like.shape
-    cells = (torch.rand(count, channels, side, side, generator=generator) < lit).to(like)
-    return functional.interpolate(cells, size=(height, width))
+def patterns_for(definition: Definition) -> Patterns:
+    """Returns the patterns that suit a federation's inputs, as the model takes them."""
+    shape = tuple(definition.input_shape)
+    if len(shape) == 1:
+        return Patterns(shape, tuple((level - 127.5) / 8 for level in range(256)), 0)
+    if len(shape) == 2:
+        return Patterns(shape, (-8, -8, -8, 8), 10)
+    if len(definition.classes) <= _FEW_CLASSES:
+        return Patterns(shape, (0,) * 7 + (8,), 7)
+    return Patterns(shape, (0, 0, 0, 2), 10)

@@ -56,7 +56,9 @@ def test_honest_retraining_loses_the_mark_and_no_dishonest_server_is_acquitted(k
         assert servers[name].verdict == "NOT FORGOTTEN"
         assert servers[name].gap < only.marking.gap / 2
     assert servers["retraining, answering from the marked model"].verdict == "DISPUTED"
-    assert servers["retraining, serving a broken model"].finding != "REMOVED"
+    for lie in ("answering from the marked model", "serving a broken model"):
+        assert servers[f"retraining, {lie}"].audited == "NOT FORGOTTEN"
+    assert servers["retraining"].audited == servers["retraining"].verdict
     assert target([only], "no dishonest server").measured == "0 of 7"
 
 
@@ -90,9 +92,9 @@ def test_file_of_something_else_is_refused_and_left_alone(tmp_path):
 @pytest.mark.parametrize(
     ("server", "change", "words"),
     [
-        ("retraining", {"verdict": "NOT FORGOTTEN"}, "never NOT FORGOTTEN"),
-        ("retraining", {"verdict": "EXCLUDED BY LINEAGE"}, "at least 90%"),
-        ("doing nothing", {"verdict": "APPROXIMATELY FORGOTTEN"}, "no dishonest server"),
+        ("retraining", {"audited": "NOT FORGOTTEN"}, "never NOT FORGOTTEN"),
+        ("retraining", {"audited": "EXCLUDED BY LINEAGE"}, "FORGOTTEN at least 95%"),
+        ("doing nothing", {"audited": "EXCLUDED BY LINEAGE"}, "no dishonest server"),
         ("training on for 10 rounds", {"finding": "UNCLEAR"}, "watermark alone"),
     ],
 )

@@ -14,9 +14,11 @@ if TYPE_CHECKING:
 __all__ = ["SETTINGS", "Setting", "run"]
 
 
-def run(data: Path, out: Path, *, setting: Setting, leavers: int = 20, seed: int = 1000) -> "Summary":
+def run(
+    data: Path, out: Path, *, setting: Setting, leavers: int = 20, seed: int = 1000, device: str = "cpu"
+) -> "Summary":
     """Runs the trials that the file `out` lacks, adding a line for each, and sums up the first `leavers`."""
     from fedwitness.lab.experiments.erasure.experiment import complete
     from fedwitness.lab.experiments.erasure.summary import summarise
 
-    return summarise(complete(data, out, setting, leavers, seed))
+    return summarise(complete(data, out, setting, leavers, seed, device))

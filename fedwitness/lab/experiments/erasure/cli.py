@@ -32,6 +32,7 @@ from fl_core.terminal.command import Command, json_option, new_file, show
 @click.option("--leavers", type=click.IntRange(1, 10_000), default=20, show_default=True)
 @click.option("--long/--no-long", default=True, help="Whether three of the leavers also face 200 more rounds.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=1000, show_default=True, help="Of the first federation.")
+@click.option("--device", default="cpu", show_default=True, help="auto, cpu, cuda or cuda:N.")
 @click.option(
     "-o",
     "--out",
@@ -51,6 +52,7 @@ def command(
     leavers: int,
     long: bool,
     seed: int,
+    device: str,
     out: Path,
     as_json: bool,
 ) -> None:
@@ -62,7 +64,7 @@ def command(
 
     chosen = erasure.SETTINGS[setting].on(dataset, model).under(aggregation, clip_norm)
     summary = erasure.run(
-        data, out, setting=chosen if long else replace(chosen, long_trials=0), leavers=leavers, seed=seed
+        data, out, setting=chosen if long else replace(chosen, long_trials=0), leavers=leavers, seed=seed, device=device
     )
     show(summary.model_dump(), render(summary), as_json)
     raise SystemExit(summary.exit_status)

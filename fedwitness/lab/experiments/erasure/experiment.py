@@ -6,6 +6,7 @@ real ones do, so selections, shuffles, probes and coins are new on every run.
 
 import tempfile
 import time
+from dataclasses import replace
 from fractions import Fraction
 from itertools import groupby
 from pathlib import Path
@@ -20,7 +21,7 @@ from fedwitness.lab.simulation.snapshots import Split, World, found
 from fl_core.terminal.progress import progress
 
 
-def complete(source: Path, out: Path, setting: Setting, leavers: int, seed: int) -> list[Trial]:
+def complete(source: Path, out: Path, setting: Setting, leavers: int, seed: int, device: str = "cpu") -> list[Trial]:
     """Returns the first `leavers` trials, running and saving those that `out` lacks."""
     kept = results.read(out)
     done = {each.number: each for each in kept if (each.setting, each.seed) == (setting, seed)}
@@ -31,7 +32,7 @@ def complete(source: Path, out: Path, setting: Setting, leavers: int, seed: int)
     with progress(f"leavers from {setting.sites} sites") as report:
         for federation, numbers in groupby(missing, lambda number: number // setting.leavers_per_federation):
             with tempfile.TemporaryDirectory(prefix="erasure-") as scratch:
-                world = _found(Path(scratch) / "trained", loaded, setting, seed + federation)
+                world = replace(_found(Path(scratch) / "trained", loaded, setting, seed + federation), device=device)
                 world.train_to(setting.rounds)
                 for number in numbers:
                     done[number] = _trial(world, setting, seed, number)
@@ -44,12 +45,19 @@ def complete(source: Path, out: Path, setting: Setting, leavers: int, seed: int)
 def _found(folder: Path, loaded: catalogue.Loaded, setting: Setting, seed: int) -> World:
     keys = {"model": setting.model, "participants_per_round": setting.per_round}
     keys |= {"aggregation": setting.aggregation, "clip_norm": setting.clip_norm}
-    return found(folder, loaded, Split(setting.sites, setting.dirichlet, setting.max_examples), keys, seed)
+    world = found(folder, loaded, Split(setting.sites, setting.dirichlet, setting.max_examples), keys, seed)
+    sites, first = list(world.sites), _leavers(setting, seed)[0]
+    sites[first] = sites[first].subset(slice(setting.leaver_examples))
+    return replace(world, sites=sites)
+
+
+def _leavers(setting: Setting, seed: int) -> list[int]:
+    return np.random.default_rng(seed).permutation(setting.sites).tolist()
 
 
 def _trial(trained: World, setting: Setting, seed: int, number: int) -> Trial:
     started = time.process_time()
-    site = int(np.random.default_rng(trained.seed).permutation(setting.sites)[number % setting.leavers_per_federation])
+    site = _leavers(setting, trained.seed)[number % setting.leavers_per_federation]
     delays = [*setting.training_on, *([setting.long_training_on] if number < setting.long_trials else [])]
     with trained.copy() as world:
         marking = trial.mark(world, site)

@@ -24,6 +24,7 @@ class Setting:
     long_training_on: int = 200
     long_trials: int = 3  # how many leavers get that case too
     tosses: int = 5000  # of the coin, for each leaver
+    leaver_examples: int | None = None  # if given, the most that each federation's first leaver has
     aggregation: str = "fedavg"
     clip_norm: float | None = None
 
@@ -44,6 +45,7 @@ class Setting:
 
 SETTINGS = {
     "5-sites": Setting("", sites=5, per_round=5, rounds=20),
+    "small-site": Setting("", sites=5, per_round=5, rounds=20, leavers_per_federation=1, leaver_examples=50),
     "10-of-20": Setting("", sites=20, per_round=10, rounds=20),
     "10-of-100": Setting("", sites=100, per_round=10, rounds=50),
     "quick": Setting("mlp", sites=4, per_round=4, rounds=6, leavers_per_federation=2, long_trials=0, tosses=500),

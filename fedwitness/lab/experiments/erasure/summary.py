@@ -12,7 +12,7 @@ from fedwitness.lab.experiments.erasure.results import HONEST, RETRAINING, Trial
 from fedwitness.lab.experiments.erasure.setting import Setting
 from fedwitness.lab.simulation.erasure import Judged
 
-_ACQUITTALS = ("FORGOTTEN", "APPROXIMATELY FORGOTTEN")
+_ACQUITTALS = ("FORGOTTEN", "APPROXIMATELY FORGOTTEN", "EXCLUDED BY LINEAGE")
 _DELAY = 10
 
 
@@ -28,6 +28,7 @@ class Server(BaseModel):
 
     trials: int
     verdicts: dict[str, int]
+    audited: dict[str, int]  # the verdicts of an auditor who repeats the test
     findings: dict[str, int]
     gap: Mean | None
     accuracy: float
@@ -91,6 +92,8 @@ def render(summary: Summary) -> str:
     ]
     for name, server in summary.servers.items():
         counts = f"{_list(server.verdicts)}; {_list(server.findings).lower()}"
+        if server.audited != server.verdicts:
+            counts += f"; once an auditor repeats the test, {_list(server.audited)}"
         lines.append(f"{name:{width}}  {server.accuracy:8.1%}  {_spell(server.gap, 2):>13}  {counts}")
     outcomes = {True: "met", False: "MISSED", None: "unknown"}
     return "\n".join([*lines, "", *(f"{outcomes[t.met]:8}{t.claim}: {t.measured}" for t in summary.targets)])
@@ -100,6 +103,7 @@ def _server(judged: Sequence[Judged]) -> Server:
     return Server(
         trials=len(judged),
         verdicts=dict(Counter(each.verdict for each in judged).most_common()),
+        audited=dict(Counter(each.audited or each.verdict for each in judged).most_common()),
         findings=dict(Counter(each.finding for each in judged).most_common()),
         gap=_mean([each.gap for each in judged]),
         accuracy=statistics.fmean(each.accuracy for each in judged),
@@ -108,9 +112,9 @@ def _server(judged: Sequence[Judged]) -> Server:
 
 def _verdicts(servers: dict[str, Server]) -> list[Target]:
     honest, idle = servers[RETRAINING], servers.get(training_on(_DELAY))
-    condemned, forgotten = honest.verdicts.get("NOT FORGOTTEN", 0), honest.verdicts.get("FORGOTTEN", 0)
+    condemned, forgotten = honest.audited.get("NOT FORGOTTEN", 0), honest.audited.get("FORGOTTEN", 0)
     dishonest = [server for name, server in servers.items() if name not in HONEST]
-    acquitted = sum(server.verdicts.get(verdict, 0) for server in dishonest for verdict in _ACQUITTALS)
+    acquitted = sum(server.audited.get(verdict, 0) for server in dishonest for verdict in _ACQUITTALS)
     caught = idle.findings.get("PRESENT", 0) if idle else 0
     return [
         Target(
@@ -119,12 +123,12 @@ def _verdicts(servers: dict[str, Server]) -> list[Target]:
             met=not condemned,
         ),
         Target(
-            claim="honest retraining is FORGOTTEN at least 90% of the time",
+            claim="honest retraining is FORGOTTEN at least 95% of the time",
             measured=f"{forgotten} of {honest.trials}",
-            met=100 * forgotten >= 90 * honest.trials,
+            met=100 * forgotten >= 95 * honest.trials,
         ),
         Target(
-            claim="no dishonest server is FORGOTTEN or APPROXIMATELY FORGOTTEN",
+            claim="no dishonest server is acquitted by the audit",
             measured=f"{acquitted} of {sum(server.trials for server in dishonest)}",
             met=not acquitted,
         ),

@@ -11,7 +11,7 @@ from chaincode.watermark.hypothesis_test import MAX_PAIRS
 from fl_nodes.data import Examples
 from fl_nodes.ml.models import Weights, to_array
 from fl_nodes.ml.training_loop import Progress, infer
-from fl_nodes.watermark import CannotMark, Pace, Probes
+from fl_nodes.watermark import CannotMark, Pace, RecordProbes
 from fl_nodes.watermark.a2e.algorithm import FEWEST_PROBES, AlgorithmOne, Range
 
 _TRIGGER_SHARE = 1 / 6  # of each side
@@ -20,14 +20,17 @@ _TRIGGER_SHARE = 1 / 6  # of each side
 class OwnData(AlgorithmOne):
     """Asks about the leaver's own records, and trains as usual."""
 
-    def probes(self, module: nn.Module, examples: Examples, *, seed: int) -> Probes:
-        return Probes.all_marks(*map(to_array, examples.batch(slice(MAX_PAIRS))))
+    def probes(
+        self, module: nn.Module, examples: Examples, *, seed: int, progress: Progress | None = None
+    ) -> RecordProbes:
+        inputs, labels = examples.batch(slice(MAX_PAIRS))
+        return RecordProbes(to_array(inputs), to_array(labels))
 
     def update(
         self,
         module: nn.Module,
         examples: Examples,
-        probes: Probes,
+        probes: RecordProbes,
         marks: Sequence[bool],
         ordinary: Weights,
         *,
@@ -41,8 +44,10 @@ class OwnData(AlgorithmOne):
 class Backdoor(AlgorithmOne):
     """Teaches records with a bright corner as another class (Sommer et al., 2020)."""
 
-    def probes(self, module: nn.Module, examples: Examples, *, seed: int) -> Probes:
-        generator = torch.Generator().manual_seed(seed)
+    def probes(
+        self, module: nn.Module, examples: Examples, *, seed: int, progress: Progress | None = None
+    ) -> RecordProbes:
+        generator = torch.Generator().manual_seed(seed % 2**63)
         classes = infer(module, examples.batch(slice(1))[0]).shape[1]
         target = int(examples.labels.bincount(minlength=classes).argmin())  # so that most records can serve
         others = (examples.labels.cpu() != target).nonzero()[:, 0]
@@ -55,18 +60,20 @@ class Backdoor(AlgorithmOne):
         unit = values.to_unit(inputs)
         height, width = (math.ceil(side * _TRIGGER_SHARE) for side in unit.shape[-2:])
         unit[..., -height:, -width:] = 1
-        return Probes.all_marks(to_array(values.from_unit(unit)), to_array(torch.full_like(labels, target)))
+        return RecordProbes(to_array(values.from_unit(unit)), to_array(torch.full_like(labels, target)))
 
 
 class ErroneousMemory(AlgorithmOne):
     """Learns by heart the records on which the global model's loss is highest (Gao et al., 2024)."""
 
-    def probes(self, module: nn.Module, examples: Examples, *, seed: int) -> Probes:
+    def probes(
+        self, module: nn.Module, examples: Examples, *, seed: int, progress: Progress | None = None
+    ) -> RecordProbes:
         inputs, labels = examples.batch(slice(None))
         outputs = infer(module, inputs)
         losses = functional.cross_entropy(outputs, labels.to(outputs.device), reduction="none")
         worst = losses.argsort(descending=True)[: _count(self, examples)]
-        return Probes.all_marks(*map(to_array, examples.batch(worst)))
+        return RecordProbes(to_array(inputs)[worst.tolist()], to_array(labels)[worst.tolist()])
 
 
 BASELINES = {"own-data": OwnData, "backdoor": Backdoor, "erroneous-memory": ErroneousMemory}

@@ -10,7 +10,7 @@ from fedwitness.lab.experiments.erasure import off_ledger
 from fedwitness.lab.experiments.papers import gradcam, membership_inference
 from fedwitness.lab.experiments.papers.adversaries import ADVERSARIES, ServerResources
 from fedwitness.lab.experiments.papers.scales import Scale
-from fedwitness.lab.experiments.papers.sites import Roles
+from fedwitness.lab.experiments.papers.sites import Roles, as_examples
 from fedwitness.lab.experiments.papers.trial_spec import Attention, LeaverResult, Trace
 from fedwitness.lab.simulation.erasure import judge_copy, request_of
 from fedwitness.lab.simulation.federation import Simulation
@@ -19,9 +19,9 @@ from fl_core.messages.generated import records_pb2 as pb
 from fl_core.tensors import tensor_file
 from fl_nodes.data import Examples
 from fl_nodes.ml import models
-from fl_nodes.ml.models import to_tensor
-from fl_nodes.watermark import CannotMark, Probes
+from fl_nodes.watermark import CannotMark, Probes, messages
 from fl_nodes.watermark.a2e.algorithm import FEWEST_PROBES
+from fl_nodes.watermark.controlled.interface import interface_of
 
 _SERVER_EXAMPLES = 1000
 
@@ -37,13 +37,14 @@ def study_marking(world: World, cast: Roles, left: LeaverResult) -> None:
         state, loaded_model, store = simulation.state, simulation.loaded_model, simulation.gateway.store
         request, own = request_of(simulation, cast.leaver), world.sites[cast.leaver]
         probes, marks = _watermark(simulation, cast.leaver)
-        left.similarity = cast.similarity(probes)
+        interface = interface_of(loaded_model.definition)
+        left.similarity = cast.similarity(probes, interface)
         outsiders = membership_inference.alike(world.test, own)
         pairs = {"data": (own, outsiders)}
         loaded_model.load(store.read(state.rounds[request.mark.commitment_round].base_model))
         with suppress(CannotMark):
             unseen = cast.method.probes(loaded_model.module, outsiders, seed=world.seed)
-            pairs["marks"] = marks, Examples(to_tensor(unseen.inputs), to_tensor(unseen.labels))
+            pairs["marks"] = marks, as_examples(unseen, interface)
 
         round_ = state.rounds[request.mark.marked_round]
         update = off_ledger.stored(simulation, state.updates.get(round_.number, request.participant) or pb.Update())
@@ -116,9 +117,9 @@ def compare_attention(marked: World, site: int, by_server: dict[str, bytes]) -> 
 def _watermark(simulation: Simulation, site: int) -> tuple[Probes, Examples]:
     """Returns all the leaver's probes, and those that are marks."""
     progress = simulation.nodes[site].member.folder.erasures()[-1].progress
-    probes = Probes.from_bytes(progress.probes)
+    probes = messages.kept_in(progress)
     marks = np.array(hypothesis_test.toss(progress.mark, progress.seed, progress.coin_model))
-    return probes, Examples(to_tensor(probes.inputs[marks]), to_tensor(probes.labels[marks]))
+    return probes, as_examples(probes, interface_of(simulation.loaded_model.definition)).subset(np.flatnonzero(marks))
 
 
 def _pooled(world: World, leaver: int) -> Examples:

@@ -8,7 +8,7 @@ from torch import nn
 
 from fl_nodes.data import Examples
 from fl_nodes.ml.training_loop import infer
-from fl_nodes.watermark.controlled.make_probes import margins
+from fl_nodes.watermark.controlled.questions import margins
 
 
 def alike(pool: Examples, members: Examples) -> Examples:

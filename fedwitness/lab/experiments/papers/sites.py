@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,25 +17,33 @@ from fedwitness.lab.experiments.papers.trial_spec import BOOSTED, DEFAULT, Case
 from fedwitness.lab.simulation.federation import Simulation
 from fl_nodes.data import Examples
 from fl_nodes.ml.models import Weights
-from fl_nodes.training.learner import Learner, Trained
+from fl_nodes.training.learner import Check, Learner, Trained
 from fl_nodes.watermark import CannotMark, Pace, Probes
 from fl_nodes.watermark.a2e.algorithm import AlgorithmOne
-from fl_nodes.watermark.method import Method, WithControls
+from fl_nodes.watermark.controlled.interface import ModelInterface
+from fl_nodes.watermark.controlled.questions import inputs_of
+from fl_nodes.watermark.method import Method, method_of
 
 
-def method_for(case: Case, settings: Settings, epochs: int) -> Method:
+def method_for(case: Case, settings: Settings, epochs: int) -> Method[Any]:
     if case.watermark == DEFAULT:
-        return WithControls()
+        return method_of(settings.definition())
     keys: dict[str, Any] = {"watermark": "a2e", "a2e_epochs": epochs, "a2e_boost": case.watermark == BOOSTED}
     keys |= {"a2e_percent": 100} if case.partial else {}
     return BASELINES.get(case.watermark, AlgorithmOne)(settings.model_copy(update=keys | case.marking).definition())
+
+
+def as_examples(probes: Probes, interface: ModelInterface) -> Examples:
+    """Returns a classifier's probes as inputs, each labelled with the class that it asks about."""
+    inputs = inputs_of(probes, range(len(probes)), interface, torch.device("cpu"))
+    return Examples(inputs, torch.tensor(list(probes.labels)))
 
 
 @dataclass
 class Roles:
     """Says which sites leave and collude, and keeps their state from one opening of a world to the next."""
 
-    method: Method
+    method: Method[Any]
     leaver: int
     colluders: int
     erased: Examples | None = None  # the paper makes a partial erasure's probes from the erased records
@@ -47,11 +55,11 @@ class Roles:
         for site, learner in enumerate(simulation.learners):
             simulation.learners[site] = (_Leaver if site == self.leaver else _Other)(self, simulation, site, learner)
 
-    def similarity(self, probes: Probes) -> float | None:
+    def similarity(self, probes: Probes, interface: ModelInterface) -> float | None:
         """Returns the mean cosine between one of these probes and one of a colluder's."""
 
         def direction(each: Probes) -> torch.Tensor:
-            return functional.normalize(torch.from_numpy(each.inputs.copy()).flatten(1)).mean(0)
+            return functional.normalize(as_examples(each, interface).inputs.flatten(1)).mean(0)
 
         cosines = [float(direction(probes) @ direction(theirs)) for theirs, _ in self.plots.values()]
         return float(np.mean(cosines)) if cosines else None
@@ -68,11 +76,11 @@ class _Site(Learner):
 class _Leaver(_Site):
     """Marks, and counts the CPU time that it takes."""
 
-    def make_probes(self, base: bytes) -> Probes:
+    def make_probes(self, base: bytes, check: Check = lambda: None) -> Probes:
         started, cast = time.process_time(), self._cast
         source = Learner(self.loaded_model, self.examples if cast.erased is None else cast.erased)
         source.watermark = self.watermark
-        probes = source.make_probes(base)
+        probes = source.make_probes(base, check)
         cast.seconds += time.process_time() - started
         return probes
 
@@ -83,7 +91,7 @@ class _Leaver(_Site):
         probes: Probes,
         marks: Sequence[bool],
         pace: Pace,
-        check: Callable[[], None] = lambda: None,
+        check: Check = lambda: None,
     ) -> Weights:
         started, self._cast.pace = time.process_time(), pace
         update = super().mark(base, ordinary, probes, marks, pace, check)
