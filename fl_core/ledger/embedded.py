@@ -25,12 +25,12 @@ from fl_core.base.clock import Clock, now_ms
 from fl_core.base.errors import BadInput, TooNew, Unavailable
 from fl_core.ledger.api import Commit
 from fl_core.ledger.consortium.folder import ORDERING, Consortium
-from fl_core.ledger.contract_api import CHAINCODE, FENCE, Call, Contract, NotReady, Refused, is_fence
+from fl_core.ledger.contract_api import CHAINCODE, FENCE, LIFECYCLE, Call, Contract, NotReady, Refused, is_fence
 from fl_core.ledger.protocol.blocks import data_hash, header_bytes, header_hash, proposal_hash
 from fl_core.ledger.protocol.genesis import ENDORSEMENT_POLICY
 from fl_core.ledger.protocol.identity import Identity, caller_of
 from fl_core.ledger.protocol.proposal import Proposal, assemble, propose, sign_envelope
-from fl_core.ledger.validation.chaincode_definitions import LIFECYCLE, definition_entries
+from fl_core.ledger.validation.chaincode_definitions import definition_entries
 from fl_core.ledger.validation.channel import Channel
 from fl_core.ledger.validation.ranges import record_scan
 from fl_core.ledger.world_state import ReadWriteSet, WorldState

@@ -13,10 +13,10 @@ from google.protobuf.message import Message
 
 from fl_core.base.errors import Unavailable
 from fl_core.ledger.consortium.folder import Consortium
+from fl_core.ledger.contract_api import LIFECYCLE
 from fl_core.ledger.fabric.client import FabricLedger
 from fl_core.ledger.fabric.peers import Peer, complaints
 from fl_core.ledger.protocol.proposal import new_header, propose, sign_envelope
-from fl_core.ledger.validation.chaincode_definitions import LIFECYCLE
 from fl_core.ledger.validation.channel import Channel
 
 TIMEOUT_S = 20

@@ -21,10 +21,9 @@ from fabric_protos.peer.query_pb2 import ChannelQueryResponse
 from fl_core.base.endpoints import Endpoint
 from fl_core.base.errors import Unavailable
 from fl_core.ledger.consortium.folder import Consortium
-from fl_core.ledger.contract_api import CHAINCODE, Refused
+from fl_core.ledger.contract_api import CHAINCODE, LIFECYCLE, Refused
 from fl_core.ledger.protocol.genesis import every_peer
 from fl_core.ledger.protocol.identity import CERTIFICATE_FILE, KEY_FILE
-from fl_core.ledger.validation.chaincode_definitions import LIFECYCLE
 from network.fabric.admin import TIMEOUT_S, Administrator
 from network.fabric.config_files import gossip_endpoint
 from network.fabric.package import package_id

@@ -1,9 +1,12 @@
 """A small contract on the embedded ledger, and configuration updates, for tests of the ledger itself."""
 
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 from fabric_protos.common import common_pb2 as common
 from fabric_protos.common import configtx_pb2 as configtx
 from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig, MSPConfig
@@ -11,6 +14,7 @@ from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig, MSPConfig
 from fl_core.ledger.contract_api import CHANNEL, NotReady, Refused
 from fl_core.ledger.embedded import EmbeddedLedger
 from fl_core.ledger.protocol.blocks import header_hash
+from fl_core.ledger.protocol.identity import Authority, creator_of
 from fl_core.ledger.protocol.proposal import new_header, sign_envelope
 from fl_core.ledger.validation.chain import ChainValidator
 from fl_core.ledger.world_state import WorldState
@@ -61,6 +65,20 @@ def revocation_list(authority, certificate):
         .sign(authority.key, hashes.SHA256())
         .public_bytes(serialization.Encoding.PEM)
     )
+
+
+def client_with(key, consortium, organisation="Partner"):
+    """A client whose key is of a kind that this project never makes itself."""
+    authority = Authority.load(consortium.home(organisation) / "ca")
+    certificate = authority.issue(key.public_key(), "a client", units=["client"])
+
+    def sign(message):
+        if not isinstance(key, ec.EllipticCurvePrivateKey):
+            return key.sign(message)
+        r, s = decode_dss_signature(key.sign(message, ec.ECDSA(hashes.SHA256())))
+        return encode_dss_signature(r, min(s, key.curve.group_order - s))
+
+    return SimpleNamespace(creator=creator_of(organisation, certificate), sign=sign)
 
 
 def with_members(config, organisation, **fields):

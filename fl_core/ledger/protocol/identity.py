@@ -15,6 +15,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from fabric_protos.msp.identities_pb2 import SerializedIdentity
@@ -25,12 +26,13 @@ from fl_core.ledger.contract_api import Caller
 
 PrivateKey = ec.EllipticCurvePrivateKey
 PublicKey = ec.EllipticCurvePublicKey
+MemberKey = PublicKey | Ed25519PublicKey  # other members' keys may be of any kind that Fabric accepts
 
 ROLES = ("client", "peer", "admin", "orderer")  # the units by which Fabric tells its members apart
 CERTIFICATE_FILE = "certificate.pem"
 KEY_FILE = "key.pem"
 
-_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551  # of P-256's group
+_ORDER = ec.SECP256R1().group_order
 _ECDSA = ec.ECDSA(hashes.SHA256())
 _BACKDATING = timedelta(hours=1)  # so that a host whose clock is behind accepts a new certificate
 _AUTHORITY_DAYS = 7305
@@ -56,17 +58,20 @@ def sign(key: PrivateKey, message: bytes) -> bytes:
     return encode_dss_signature(r, min(s, _ORDER - s))
 
 
-def verify(public_key: PublicKey, signature: bytes, message: bytes) -> bool:
-    """Verifies a signature. Anyone can turn (r, s) into (r, -s), so Fabric accepts only the lower of the two."""
+def verify(public_key: MemberKey, signature: bytes, message: bytes, scheme: ec.ECDSA = _ECDSA) -> bool:
+    """Verifies a signature. Anyone can turn ECDSA's (r, s) into (r, -s), so Fabric accepts only the lower."""
     try:
-        public_key.verify(signature, message, _ECDSA)
-        return _is_low(signature)
+        if isinstance(public_key, Ed25519PublicKey):
+            public_key.verify(signature, message)
+            return True
+        public_key.verify(signature, message, scheme)
+        return _is_low(signature, public_key.curve.group_order)
     except (InvalidSignature, ValueError):
         return False
 
 
-def _is_low(signature: bytes) -> bool:
-    return decode_dss_signature(signature)[1] <= _ORDER // 2
+def _is_low(signature: bytes, order: int = _ORDER) -> bool:
+    return decode_dss_signature(signature)[1] <= order // 2
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,10 @@ from fl_core.base.errors import Failed, Unavailable
 from fl_core.ledger.contract_api import CHAINCODE, FENCE, is_fence
 from fl_core.ledger.protocol import blocks
 from fl_core.ledger.protocol.blocks import Malformed, Opened, Signed, Transaction, Version
-from fl_core.ledger.validation.chaincode_definitions import required_policies
+from fl_core.ledger.validation.chaincode_definitions import is_endorsed
 from fl_core.ledger.validation.channel import Channel
-from fl_core.ledger.validation.msp import unmodelled
+from fl_core.ledger.validation.doubts import Doubts, bears_on_the_federation, hashed_namespace
+from fl_core.ledger.validation.msp import Unmodelled
 from fl_core.ledger.validation.ranges import still_holds
 from fl_core.ledger.validation.reconfiguration import check_reconfiguration
 from fl_core.ledger.world_state import WorldState
@@ -65,6 +66,13 @@ class _Endorsed:
     absent: list[str]  # the organisations with no peer among its endorsers
 
 
+class _PassedOver:
+    """A transaction that cannot be judged, and has no bearing on the federation."""
+
+
+_Outcome = _Endorsed | _Invalid | _PassedOver | None  # None for a configuration, which has its own checks
+
+
 class ChainValidator:
     """Validates blocks in order, as a committing peer does, and applies them to a world state."""
 
@@ -72,6 +80,7 @@ class ChainValidator:
         """Starts at the state's height. `endorsers` gives those that our chaincode needs; if none, all must sign."""
         self._endorsers = endorsers or (lambda state: ())
         self._state = world_state
+        self._doubts = Doubts(world_state)
         self._genesis_hash = genesis_hash
         self._channel: tuple[bytes, Channel] | None = None
         self._height = world_state.height
@@ -152,17 +161,16 @@ class ChainValidator:
             raise BadBlock(number, VALIDITY, f"it has {len(flags)} flags for {len(envelopes)} transactions")
 
         # A peer judges every endorsement against the definitions as they stood before the block.
-        taken: set[str] = set()
+        taken: dict[str, bool] = {}  # the ids so far, and whether each is certain to count
         judged = [self._judge(opened, channel, taken) for opened in envelopes]
         written: set[tuple[str, bytes]] = set()
         for place, (opened, outcome, flag) in enumerate(zip(envelopes, judged, flags, strict=True)):
             tx_id = _indexed_id(opened)
             if isinstance(outcome, _Endorsed):
-                outcome = self._conflict(outcome.transaction, written) or outcome
+                outcome = self._commit_or_not(outcome, written)
             with _checking(number, VALIDITY, f"transaction {_shown(tx_id, place)} "):
                 _check_flag(flag, outcome)
-                if isinstance(outcome, _Endorsed):
-                    _check_our_rules(outcome, self._endorsers(self._state) if outcome.absent else ())
+                is_call = isinstance(outcome, _Endorsed) and _is_our_call(outcome, self._endorsers, self._state)
             if outcome is None:
                 with _checking(number, CONFIGURATION, f"transaction {_shown(tx_id, place)} reconfigures it, but "):
                     if len(envelopes) > 1:
@@ -170,38 +178,61 @@ class ChainValidator:
                     check_reconfiguration(channel, block.data.data[place])
                 self._state.add_configuration(number, block.data.data[place])
             elif isinstance(outcome, _Endorsed):
-                if on_valid and outcome.transaction.chaincode == CHAINCODE:
+                if on_valid and is_call:
                     on_valid(outcome.transaction, self._state)
                 self._write(outcome.transaction, (number, place), written)
             self._state.add_transaction(tx_id, (number, place))
 
-    def _judge(self, opened: Opened | None, channel: Channel, taken: set[str]) -> _Endorsed | _Invalid | None:
-        """Validates a transaction, read conflicts aside. Returns None for a configuration, which has its own checks."""
+    def _judge(self, opened: Opened | None, channel: Channel, taken: dict[str, bool]) -> _Outcome:
+        """Validates a transaction, read conflicts aside."""
         if opened is None or opened.header.epoch:
             return _Invalid("its header is not a transaction's")
+        transaction = None
         try:
-            creator = blocks.signature_header(opened.payload.header.signature_header).creator
-            transaction = None if opened.header.type == common.CONFIG else blocks.parse_transaction(opened)
-            if not channel.signers([Signed(creator, opened.envelope.signature, opened.envelope.payload)]):
-                return _Invalid("no member of the channel signed it", Code.BAD_CREATOR_SIGNATURE)
-            if opened.header.channel_id != channel.name:
-                return _Invalid("it is for another channel")
-            if transaction is None:
-                return None
-            if self._state.has_transaction(transaction.tx_id):
-                return _Invalid("its id was used before", Code.DUPLICATE_TXID)
-            signers = channel.signers(transaction.endorsements)
-            if not all(policy(signers) for policy in required_policies(transaction, channel, self._state)):
-                return _Invalid("it lacks the endorsements required", Code.ENDORSEMENT_POLICY_FAILURE)
+            if opened.header.type == common.CONFIG:
+                return _wrongly_sent(opened, channel)
+            transaction = blocks.parse_transaction(opened)
+            return _wrongly_sent(opened, channel) or self._judge_call(transaction, channel, taken)
         except Malformed as error:
-            return _Invalid(str(error))
-        if transaction.tx_id in taken:
+            # Fabric 1 parsed less strictly, and had no way to define our chaincode.
+            return _Invalid(str(error)) if channel.has_lifecycle else _PassedOver()
+        except Unmodelled as feature:
+            if transaction is None:
+                raise
+            taken.setdefault(transaction.tx_id, False)
+            return self._pass_over(transaction, feature)
+
+    def _judge_call(self, transaction: Transaction, channel: Channel, taken: dict[str, bool]) -> _Outcome:
+        if self._state.has_transaction(transaction.tx_id):
+            return _Invalid("its id was used before", Code.DUPLICATE_TXID)
+        if not channel.has_lifecycle:
+            if bears_on_the_federation(transaction):
+                return _Invalid("the channel could not yet run the federation's chaincode")
+            raise Unmodelled("the validation rules of Fabric 1")
+        signers = channel.signers(transaction.endorsements)
+        if not is_endorsed(transaction, signers, channel, self._state):
+            return _Invalid("it lacks the endorsements required", Code.ENDORSEMENT_POLICY_FAILURE)
+        if taken.get(transaction.tx_id):
             # Fabric sees first that the earlier copy changed a key's metadata, and may call that a policy failure.
             code = None if any(map(is_fence, transaction.writes)) else Code.DUPLICATE_TXID
             return _Invalid("its id was used earlier in the block", code)
-        taken.add(transaction.tx_id)
+        if transaction.tx_id in taken:
+            raise Unmodelled(f"one id for two transactions, of which the first is in doubt ({transaction.tx_id})")
+        taken[transaction.tx_id] = True
         _check_modelled(transaction)
         return _Endorsed(transaction, channel.without_a_peer_among(signers))
+
+    def _pass_over(self, transaction: Transaction, feature: Unmodelled) -> _PassedOver:
+        if bears_on_the_federation(transaction):
+            raise feature
+        self._doubts.add(transaction)
+        return _PassedOver()
+
+    def _commit_or_not(self, endorsed: _Endorsed, written: set[tuple[str, bytes]]) -> _Outcome:
+        transaction = endorsed.transaction
+        if self._doubts.cover_reads_of(transaction):
+            return self._pass_over(transaction, Unmodelled(f"a key in doubt (transaction {transaction.tx_id})"))
+        return self._conflict(transaction, written) or endorsed
 
     def _conflict(self, transaction: Transaction, written: set[tuple[str, bytes]]) -> _Invalid | None:
         def stale(namespace: str, reads: list[tuple[bytes, Version | None]]) -> bool:
@@ -219,7 +250,7 @@ class ChainValidator:
                 return _Invalid("a range that it read has changed since", Code.PHANTOM_READ_CONFLICT)
             for collection, hashed in effects.private:
                 reads = [(read.key_hash, blocks.version_of(read)) for read in hashed.hashed_reads]
-                if stale(_hashed(namespace, collection), reads):
+                if stale(hashed_namespace(namespace, collection), reads):
                     return changed
         return None
 
@@ -239,7 +270,7 @@ class ChainValidator:
                     )
                     for each in hashed.hashed_writes
                 ]
-                write(_hashed(namespace, collection), writes)
+                write(hashed_namespace(namespace, collection), writes)
 
 
 @contextmanager
@@ -261,7 +292,9 @@ def _check_envelopes(block: common.Block) -> None:
             raise Failed(f"transaction number {place} is not one signed envelope")
 
 
-def _check_flag(flag: int, outcome: _Endorsed | _Invalid | None) -> None:
+def _check_flag(flag: int, outcome: _Outcome) -> None:
+    if isinstance(outcome, _PassedOver):
+        return
     flagged = f"is flagged {_CODE_NAMES.get(flag, flag)}"
     if not isinstance(outcome, _Invalid):
         if flag != Code.VALID:
@@ -270,26 +303,39 @@ def _check_flag(flag: int, outcome: _Endorsed | _Invalid | None) -> None:
         raise Failed(f"{flagged}, but {outcome.reason}")
 
 
-def _check_our_rules(endorsed: _Endorsed, needed: Collection[str]) -> None:
-    """Checks that only our chaincode writes our records, endorsed by all, whatever policy it was defined with."""
+def _wrongly_sent(opened: Opened, channel: Channel) -> _Invalid | None:
+    creator = blocks.signature_header(opened.payload.header.signature_header).creator
+    if not channel.signers([Signed(creator, opened.envelope.signature, opened.envelope.payload)]):
+        return _Invalid("no member of the channel signed it", Code.BAD_CREATOR_SIGNATURE)
+    return None if opened.header.channel_id == channel.name else _Invalid("it is for another channel")
+
+
+def _is_our_call(endorsed: _Endorsed, endorsers: Endorsers, state: WorldState) -> bool:
+    """Tells whether a valid transaction is a call of our chaincode that all endorsed, whatever its policy was.
+
+    Raises Failed if any other changes our records.
+    """
     transaction = endorsed.transaction
     if transaction.chaincode != CHAINCODE:
         if transaction.writes:
             raise Failed(f"changes the federation's records from another chaincode, {transaction.chaincode!r}")
-    elif absent := [name for name in endorsed.absent if name in needed or not needed]:
+        return False
+    needed = endorsers(state) if endorsed.absent else ()
+    absent = [name for name in endorsed.absent if name in needed or not needed]
+    # Fabric lets an organisation alone write to its own private collection, in any chaincode's name.
+    if absent and transaction.writes:
         raise Failed(f"was not endorsed by a peer of {' or '.join(absent)}")
+    return not absent
 
 
 def _check_modelled(transaction: Transaction) -> None:
-    for namespace, effects in transaction.effects.items():
+    for effects in transaction.effects.values():
         fences_only = all(
             is_fence(write.key) and [entry.name for entry in write.entries] == [FENCE]
             for write in effects.public.metadata_writes
         )
         if not fences_only or any(hashed.metadata_writes for _, hashed in effects.private):
-            raise unmodelled(f"a key-level endorsement policy (transaction {transaction.tx_id})")
-        if namespace == CHAINCODE and effects.private:
-            raise unmodelled(f"private data among the federation's records (transaction {transaction.tx_id})")
+            raise Unmodelled(f"a key-level endorsement policy (transaction {transaction.tx_id})")
 
 
 def _opened(envelope: bytes) -> Opened | None:
@@ -312,7 +358,3 @@ def _indexed_id(opened: Opened | None) -> str:
 
 def _shown(tx_id: str, place: int) -> str:
     return tx_id if len(tx_id) == 64 and tx_id.isascii() and tx_id.isalnum() else f"number {place}"
-
-
-def _hashed(namespace: str, collection: str) -> str:
-    return f"{namespace}$$h{collection}"

@@ -1,6 +1,7 @@
 """Reads and writes chaincode definitions as Fabric's `_lifecycle` keeps them, and finds their endorsement policies."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from fabric_protos.peer.collection_pb2 import CollectionConfigPackage
 from fabric_protos.peer.lifecycle.chaincode_definition_pb2 import (
@@ -10,13 +11,14 @@ from fabric_protos.peer.lifecycle.chaincode_definition_pb2 import (
 from fabric_protos.peer.lifecycle.db_pb2 import StateData, StateMetadata
 from fabric_protos.peer.policy_pb2 import ApplicationPolicy
 
+from fl_core.ledger.contract_api import CHAINCODE, LIFECYCLE
 from fl_core.ledger.protocol.blocks import Effects, Malformed, Transaction, decode
 from fl_core.ledger.validation.channel import Channel
-from fl_core.ledger.validation.msp import unmodelled
+from fl_core.ledger.validation.doubts import LEGACY_LIFECYCLE, Doubts, hashed_namespace, written_by
+from fl_core.ledger.validation.msp import Member, Unmodelled
 from fl_core.ledger.validation.policy import Policy, any_in_role, enough_of, nobody, signature_policy
 from fl_core.ledger.world_state import WorldState
 
-LIFECYCLE = "_lifecycle"
 _VALIDATOR = "vscc"
 _IMPLICIT = "_implicit_org_"
 
@@ -37,20 +39,41 @@ def definition_entries(chaincode: str, version: str, policy: ApplicationPolicy) 
     return {key: entry.SerializeToString() for key, entry in entries.items()}
 
 
-def required_policies(transaction: Transaction, channel: Channel, state: WorldState) -> list[Policy]:
-    """Returns the policies of the chaincode called and of each namespace written; `Malformed` if one has none."""
-    policies: list[Policy] = []
+def is_endorsed(transaction: Transaction, signers: Sequence[Member], channel: Channel, state: WorldState) -> bool:
+    """Tells whether the signers meet the policies of the chaincode called and of each namespace written.
+
+    Raises Malformed if one has none, and Unmodelled if one cannot be evaluated and all the others are met.
+    """
+    written, met, unmodelled = defaultdict[str, list[bytes]](list), True, None
+    for namespace, key in written_by(transaction):
+        written[namespace].append(key)
+    for namespace, collection in _governed(transaction):
+        try:
+            place = hashed_namespace(namespace, collection) if collection else namespace
+            if place != CHAINCODE and Doubts(state).cover(place, written[place]):
+                raise Unmodelled(f"a key that may have an endorsement policy of its own, in {namespace!r}")
+            met &= _policy_of(namespace, collection, channel, state)(signers)
+        except Unmodelled as problem:
+            unmodelled = problem
+    if met and unmodelled:
+        raise unmodelled
+    return met
+
+
+def _governed(transaction: Transaction) -> Iterator[tuple[str, str]]:
+    """Yields each namespace and collection whose policy applies. A namespace's own has "" as its collection."""
     for namespace in sorted({transaction.chaincode, *transaction.effects}):
         effects = transaction.effects.get(namespace)
         public = bool(effects and (effects.public.writes or effects.public.metadata_writes))
         collections = list(_collections_written(effects)) if effects else []
-        if not (public or collections or namespace == transaction.chaincode):
-            continue
-        own = _lifecycle_policy(channel) if namespace == LIFECYCLE else _chaincode_policy(namespace, channel, state)
-        policies += [_collection_policy(namespace, name, channel, state) or own for name in collections]
-        if public or not collections:
-            policies.append(own)
-    return policies
+        yield from ((namespace, name) for name in collections)
+        if public or (namespace == transaction.chaincode and not collections):
+            yield namespace, ""
+
+
+def _policy_of(namespace: str, collection: str, channel: Channel, state: WorldState) -> Policy:
+    own = _lifecycle_policy(channel) if namespace == LIFECYCLE else _chaincode_policy(namespace, channel, state)
+    return _collection_policy(namespace, collection, channel, state) or own
 
 
 def _collections_written(effects: Effects) -> Iterator[str]:
@@ -65,10 +88,14 @@ def _lifecycle_policy(channel: Channel) -> Policy:
 def _chaincode_policy(chaincode: str, channel: Channel, state: WorldState) -> Policy:
     info = decode(ChaincodeValidationInfo, _field(chaincode, "ValidationInfo", state))
     defined = state.entry(LIFECYCLE, _metadata_key(chaincode).encode())
+    if chaincode != CHAINCODE and Doubts(state).cover(LIFECYCLE, [_field_key(chaincode, "Sequence").encode()]):
+        raise Unmodelled(f"a definition of the chaincode {chaincode!r} that is in doubt")
+    if not defined and Doubts(state).cover(LEGACY_LIFECYCLE, [chaincode.encode()]):
+        raise Unmodelled(f"the chaincode {chaincode!r}, which was defined before Fabric 2.0")
     if not (defined and info.validation_plugin and info.validation_parameter):
         raise Malformed(f"the chaincode {chaincode!r} is not defined")
     if info.validation_plugin != _VALIDATOR:
-        raise unmodelled(f"the validation plugin {info.validation_plugin!r}")
+        raise Unmodelled(f"the validation plugin {info.validation_plugin!r}")
     return _application_policy(decode(ApplicationPolicy, info.validation_parameter), channel)
 
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from fabric_protos.common import common_pb2 as common
-from fabric_protos.common.configtx_pb2 import Config, ConfigEnvelope
-from fabric_protos.common.configuration_pb2 import Orderers
+from fabric_protos.common.configtx_pb2 import Config, ConfigEnvelope, ConfigGroup
+from fabric_protos.common.configuration_pb2 import Capabilities, Orderers
 from fabric_protos.msp.identities_pb2 import SerializedIdentity
 
 from fl_core.ledger.protocol.blocks import Malformed, Signed, data_hash, decode, header_bytes, open_envelope
-from fl_core.ledger.protocol.identity import creator_of, verify
+from fl_core.ledger.protocol.identity import creator_of
 from fl_core.ledger.validation.msp import Member, Membership
 from fl_core.ledger.validation.policy import Policy, any_in_role, nobody, policy_at
 
@@ -25,11 +25,14 @@ class Channel:
     def __init__(self, name: str, config: Config) -> None:
         self.name = name
         self.config = config
+        self._takes_ed25519 = "V3_0" in _capabilities(config.channel_group)
         self._memberships: dict[str, Membership] = {}
         self.groups = self._admit("Application")  # each application organisation's group, by MSP id
         self.organisations = tuple(sorted(self.groups))
         if not self.organisations or not self._admit("Orderer"):
             raise Malformed("the configuration lacks an application or an ordering organisation")
+        # Without it, transactions were validated by the rules of Fabric 1.
+        self.has_lifecycle = not _capabilities(config.channel_group.groups["Application"]).isdisjoint({"V2_0", "V2_5"})
         values = config.channel_group.groups["Orderer"].values
         mapping = decode(Orderers, values["Orderers"].value).consenter_mapping if "Orderers" in values else []
         self._consenters = {
@@ -61,7 +64,7 @@ class Channel:
             member = self.member(claim.signer)
             if member is None or (member.organisation, member.certified) in found:
                 continue
-            if verify(member.public_key, claim.signature, claim.message):
+            if member.signed(claim.signature, claim.message):
                 found[member.organisation, member.certified] = member
         return list(found.values())
 
@@ -97,7 +100,7 @@ class Channel:
         for name, group in sections[section].groups.items() if section in sections else ():
             if "MSP" not in group.values:
                 raise Malformed(f"the organisation {name!r} has no members")
-            membership = Membership(group.values["MSP"].value)
+            membership = Membership(group.values["MSP"].value, takes_ed25519=self._takes_ed25519)
             # Or the orderers, who alone govern their section, could give an endorser a new root.
             if self._memberships.setdefault(membership.name, membership).config != membership.config:
                 raise Malformed(f"the organisation {membership.name!r} is defined in two ways")
@@ -118,3 +121,9 @@ class Channel:
             return None
         remembered = lru_cache(maxsize=256)(policy)  # the same few members sign nearly everything
         return lambda signers: remembered(tuple(signers))
+
+
+def _capabilities(group: ConfigGroup) -> set[str]:
+    if "Capabilities" not in group.values:
+        return set()
+    return set(decode(Capabilities, group.values["Capabilities"].value).capabilities)

@@ -11,13 +11,15 @@ from typing import TypeVar
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.x509.oid import ExtendedKeyUsageOID, ExtensionOID
-from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig, MSPConfig
+from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig, IdemixMSPConfig, MSPConfig
 
 from fl_core.base.errors import Unavailable
 from fl_core.ledger.protocol.blocks import Malformed, decode
-from fl_core.ledger.protocol.identity import ROLES, units_of
+from fl_core.ledger.protocol.identity import ROLES, MemberKey, units_of, verify
 
 # Certificates are parsed lazily, so any of these can come from any attribute of one.
 _UNREADABLE = (
@@ -39,6 +41,8 @@ _MAY_BE_CRITICAL = {
     ExtensionOID.CERTIFICATE_POLICIES,
     ExtensionOID.CRL_DISTRIBUTION_POINTS,
 }
+_CURVES = ("secp224r1", "secp256r1", "secp384r1", "secp521r1")  # those that Go reads in a certificate
+_SCHEMES = {"SHA2": ec.ECDSA(hashes.SHA256()), "SHA3": ec.ECDSA(hashes.SHA3_256())}
 
 Chain = tuple[x509.Certificate, ...]  # from a certificate to its root
 Extension = TypeVar("Extension", bound=x509.ExtensionType)
@@ -51,7 +55,21 @@ class Member:
     organisation: str  # the MSP id
     roles: frozenset[str]  # "member", and any of "admin", "client", "peer" and "orderer"
     certified: bytes  # as `certified_part` gives it
-    public_key: ec.EllipticCurvePublicKey
+    public_key: MemberKey
+    scheme: ec.ECDSA  # with the hash that its organisation has chosen
+
+    def signed(self, signature: bytes, message: bytes) -> bool:
+        return verify(self.public_key, signature, message, self.scheme)
+
+
+class Unmodelled(Unavailable):
+    """The ledger uses something whose effect this verifier cannot work out."""
+
+    def __init__(self, feature: str) -> None:
+        super().__init__(
+            f"The ledger uses {feature}, which this verifier does not model, so nothing was decided. "
+            "Ask the channel's administrators why it is there."
+        )
 
 
 def certified_part(certificate: bytes) -> bytes:
@@ -65,14 +83,16 @@ def certified_part(certificate: bytes) -> bytes:
 class Membership:
     """One organisation's MSP: its authorities, revocation lists and roles."""
 
-    def __init__(self, encoded: bytes) -> None:
+    def __init__(self, encoded: bytes, *, takes_ed25519: bool = False) -> None:
         wrapped = decode(MSPConfig, encoded)
-        if wrapped.type:
-            raise unmodelled("an organisation whose members have no X.509 certificates")
-        self.config = config = decode(FabricMSPConfig, wrapped.config)
+        self._is_anonymous, self._takes_ed25519 = bool(wrapped.type), takes_ed25519
+        if self._is_anonymous:
+            config = FabricMSPConfig(name=decode(IdemixMSPConfig, wrapped.config).name)
+        else:
+            config = decode(FabricMSPConfig, wrapped.config)
+        self.config = config
         self.name: str = config.name
-        if config.crypto_config.signature_hash_family not in ("", "SHA2"):
-            raise unmodelled(f"a hash other than SHA-256 for {self.name}'s signatures")
+        self._scheme = _SCHEMES.get(config.crypto_config.signature_hash_family or "SHA2")
         try:
             self._roots = [x509.load_pem_x509_certificate(pem) for pem in config.root_certs]
             self._intermediates = [x509.load_pem_x509_certificate(pem) for pem in config.intermediate_certs]
@@ -85,6 +105,8 @@ class Membership:
         self._admins = {certified_part(pem) for pem in config.admins}
 
     def member(self, pem: bytes) -> Member | None:
+        if self._is_anonymous:
+            raise Unmodelled(f"a member of {self.name}, who has no X.509 certificate")
         try:
             certificate = x509.load_pem_x509_certificate(pem)
             issuer = self._accepting_issuer(certificate)
@@ -94,9 +116,11 @@ class Membership:
             return None
         if roles is None:
             return None
-        if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name != "secp256r1":
-            raise unmodelled(f"a key other than P-256 for a member of {self.name}")
-        return Member(self.name, roles, certificate.tbs_certificate_bytes, key)
+        if isinstance(key, Ed25519PublicKey) and self._takes_ed25519:
+            return Member(self.name, roles, certificate.tbs_certificate_bytes, key, _SCHEMES["SHA2"])
+        if isinstance(key, ec.EllipticCurvePublicKey) and key.curve.name in _CURVES and self._scheme:
+            return Member(self.name, roles, certificate.tbs_certificate_bytes, key, self._scheme)
+        return None
 
     def _accepting_issuer(self, certificate: x509.Certificate) -> x509.Certificate | None:
         constraints = _extension(certificate, x509.BasicConstraints)
@@ -156,13 +180,6 @@ class Membership:
         return frozenset(roles.union(held))
 
 
-def unmodelled(feature: str) -> Unavailable:
-    return Unavailable(
-        f"The ledger uses {feature}, which this verifier does not model, so nothing was decided. "
-        "Ask the channel's administrators why it is there."
-    )
-
-
 def _extension(holder: x509.Certificate | x509.CertificateRevocationList, kind: type[Extension]) -> Extension | None:
     return next((each.value for each in holder.extensions if isinstance(each.value, kind)), None)
 
@@ -179,7 +196,7 @@ def _is_sound(chain: Chain) -> bool:
     moment = chain[0].not_valid_before_utc + timedelta(seconds=1)
     for depth, certificate in enumerate(chain):
         if _extension(certificate, x509.NameConstraints):
-            raise unmodelled("an authority with name constraints")
+            raise Unmodelled("an authority with name constraints")
         purposes = _extension(certificate, x509.ExtendedKeyUsage)
         if (
             not certificate.not_valid_before_utc <= moment <= certificate.not_valid_after_utc

@@ -8,7 +8,7 @@ from fabric_protos.msp.identities_pb2 import SerializedIdentity
 from fabric_protos.msp.msp_principal_pb2 import MSPPrincipal, MSPRole
 
 from fl_core.ledger.protocol.blocks import Malformed, decode
-from fl_core.ledger.validation.msp import Member, certified_part, unmodelled
+from fl_core.ledger.validation.msp import Member, Unmodelled, certified_part
 
 Policy = Callable[[Sequence[Member]], bool]
 
@@ -88,4 +88,4 @@ def _principal(principal: MSPPrincipal) -> Policy:
         identity = decode(SerializedIdentity, principal.principal)
         named = (identity.mspid, certified_part(identity.id_bytes))
         return lambda signers: any((each.organisation, each.certified) == named for each in signers)
-    raise unmodelled("a policy that names neither a role nor a certificate")
+    raise Unmodelled("a policy that names neither a role nor a certificate")

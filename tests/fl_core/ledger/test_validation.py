@@ -2,23 +2,28 @@ import random
 from types import SimpleNamespace
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from fabric_protos.common import common_pb2 as common
+from fabric_protos.common.configtx_pb2 import Config
+from fabric_protos.common.configuration_pb2 import Capabilities, Capability
 from fabric_protos.ledger.rwset.kvrwset.kv_rwset_pb2 import HashedRWSet, KVRWSet
 from fabric_protos.ledger.rwset.rwset_pb2 import TxReadWriteSet
 from fabric_protos.peer.policy_pb2 import ApplicationPolicy
 from fabric_protos.peer.transaction_pb2 import TxValidationCode as Code
 from google.protobuf.message import DecodeError
 from support import forgery
-from support.chains import open_notebook, replayed
+from support.chains import announcement, client_with, open_notebook, replayed, update_request
 
 from fl_core.base.errors import Unavailable
 from fl_core.ledger.consortium.folder import Consortium
-from fl_core.ledger.contract_api import CHAINCODE
+from fl_core.ledger.contract_api import CHAINCODE, LIFECYCLE
 from fl_core.ledger.embedded import endorsed_envelope, write_set
 from fl_core.ledger.protocol.blocks import committed_writes, header_hash, parse_transaction
 from fl_core.ledger.protocol.proposal import propose, sign_envelope
 from fl_core.ledger.validation.chain import GENESIS, HASH_CHAIN, ORDERER_SIGNATURE, VALIDITY, BadBlock, ChainValidator
-from fl_core.ledger.validation.chaincode_definitions import LIFECYCLE, definition_entries
+from fl_core.ledger.validation.chaincode_definitions import definition_entries
+from fl_core.ledger.validation.channel import Channel
 from fl_core.ledger.world_state import WorldState
 
 
@@ -259,15 +264,74 @@ def test_an_organisation_approves_in_its_own_collection_only(chain):
     assert_flagged(chain, approvals, [Code.ENDORSEMENT_POLICY_FAILURE, Code.VALID, Code.MVCC_READ_CONFLICT])
 
 
-KEY_LEVEL = adding(CHAINCODE, KVRWSet(metadata_writes=[{"key": "a"}]))
-PRIVATE = adding(CHAINCODE, HashedRWSet(hashed_writes=[{"key_hash": b"k"}]), "_implicit_org_Partner")
+def key_level(namespace):
+    return adding(namespace, KVRWSet(metadata_writes=[{"key": "a"}]))
 
 
-@pytest.mark.parametrize("edit", [KEY_LEVEL, PRIVATE], ids=["key-level policy", "private data"])
-def test_unmodelled_feature_is_undecided_unless_nobody_endorsed_it(chain, edit):
+def test_a_key_level_policy_on_our_records_is_undecided_unless_nobody_endorsed_it(chain):
     with pytest.raises(Unavailable, match="does not model"):
-        replayed(chain.then([chain.call("add", b"a", edit=edit)]))
-    assert_flagged(chain, [chain.call("add", b"a", chain.operator, edit)], [Code.ENDORSEMENT_POLICY_FAILURE])
+        replayed(chain.then([chain.call("add", b"a", edit=key_level(CHAINCODE))]))
+    alone = chain.call("add", b"a", chain.operator, key_level(CHAINCODE))
+    assert_flagged(chain, [alone], [Code.ENDORSEMENT_POLICY_FAILURE])
+
+
+def goes_on_after(chain, blocks):
+    """Whether the next call of our chaincode is still validated and applied."""
+    last = chain.then([chain.call("add", b"a")], after=blocks)
+    assert_fails(forgery.flip_flag(last, len(blocks)), len(blocks), VALIDITY)
+    return replayed(last).get("a") == b"3"
+
+
+@pytest.mark.parametrize("namespace", [CHAINCODE, LIFECYCLE])
+@pytest.mark.parametrize("kind", ["hashed_writes", "metadata_writes"])
+def test_what_one_organisation_puts_in_its_own_collection_ends_nothing(chain, namespace, kind):
+    private = adding(namespace, HashedRWSet(**{kind: [{"key_hash": b"k"}]}), "_implicit_org_Operator")
+    assert goes_on_after(chain, chain.then([chain.write(namespace, {}, chain.operator, private)]))
+
+
+def test_another_chaincodes_key_level_policy_ends_nothing_and_lets_nothing_in(chain):
+    blocks = chain.then([defining(chain, "other", "/Channel/Application/Endorsement")])
+    blocks = chain.then([chain.write("other", {"a": b"1"}, edit=key_level("other"))], after=blocks)
+    reading = adding("other", KVRWSet(reads=[{"key": "a", "version": {"block_num": 9}}]))
+    by_the_keys_policy = chain.write("other", {"a": b"2"}, chain.operator)
+    blocks = chain.then([by_the_keys_policy, chain.write("other", {"b": b"1"}, edit=reading)], after=blocks)
+    assert goes_on_after(chain, blocks)
+
+    reaching = chain.write("other", {"a": b"3"}, chain.operator, adding(CHAINCODE, write_set({"a": b"9"})))
+    assert_fails(chain.then([reaching], after=blocks), 10, VALIDITY, "lacks the endorsements")
+    assert goes_on_after(chain, chain.then([reaching], [Code.ENDORSEMENT_POLICY_FAILURE], blocks))
+    with pytest.raises(Unavailable, match="a key in doubt"):
+        replayed(chain.then([chain.call("add", b"a", edit=reading)], after=blocks))
+
+
+def test_history_from_before_fabric_2_is_passed_over(chain):
+    def with_capability(blocks, old, name):
+        new = Config(sequence=old.sequence + 1, channel_group=old.channel_group)
+        value = new.channel_group.groups["Application"].values["Capabilities"]
+        value.value, value.version = (
+            Capabilities(capabilities={name: Capability()}).SerializeToString(),
+            value.version + 1,
+        )
+        request = update_request(old, new, [chain.keys.identity(each, "admin") for each in chain.keys.organisations])
+        return chain.then([announcement(chain.keys, new, request)], after=blocks), new
+
+    blocks, config = with_capability(chain.blocks, Channel.from_block(chain.blocks[0]).config, "V1_4_2")
+    assert_fails(chain.then([chain.call("add", b"a")], after=blocks), 8, VALIDITY, "could not yet run")
+    blocks = chain.then([chain.write("lscc", {"old": b"1"}), chain.write("old", {"a": b"1"})], after=blocks)
+    blocks, _ = with_capability(blocks, config, "V2_0")
+    assert goes_on_after(chain, chain.then([chain.write("old", {"b": b"1"}, chain.operator)], after=blocks))
+
+
+@pytest.mark.parametrize(
+    "curve", [None, ec.SECP224R1(), ec.SECP384R1(), ec.SECP521R1()], ids=["Ed25519", "P-224", "P-384", "P-521"]
+)
+def test_a_member_may_have_any_key_that_fabric_accepts(chain, curve):
+    client = client_with(ec.generate_private_key(curve) if curve else Ed25519PrivateKey.generate(), chain.keys)
+    envelope = endorsed_envelope(propose(client, "write", b""), [], CHAINCODE, write_set({"c": b"1"}), b"")
+    endorsed = forgery.reendorsed(envelope.SerializeToString(), forgery.peers(chain.keys))
+    assert assert_flagged(chain, [sign_envelope(client, endorsed).SerializeToString()], [Code.VALID]).get("c") == b"1"
+    endorsed.signature = client.sign(b"something else")
+    assert_flagged(chain, [endorsed.SerializeToString()], [Code.BAD_CREATOR_SIGNATURE])
 
 
 def test_batch_keeps_the_blocks_before_a_refusal_and_nothing_of_that_block(chain, tmp_path):

@@ -4,11 +4,12 @@ from contextlib import closing
 
 import grpc
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from fabric_protos.common.common_pb2 import SUCCESS
 from fabric_protos.orderer.ab_pb2_grpc import AtomicBroadcastStub
 from fabric_protos.peer.transaction_pb2 import TxValidationCode as Code
 from support import fabric, forgery
-from support.chains import replayed, revocation_list, update_request, with_members
+from support.chains import client_with, replayed, revocation_list, update_request, with_members
 
 from fl_core.ledger.fabric.client import FabricLedger
 from fl_core.ledger.protocol.blocks import committed_writes, flags_of
@@ -66,6 +67,15 @@ def test_ranges_of_every_shape_replay(keys, ledger):
     mirror = dict(write for block in blocks for write in committed_writes(block))
     assert dict(state.scan("")) == {key: value for key, value in mirror.items() if value}
     assert state.get("seen") == b"2700"
+
+
+@pytest.mark.parametrize("curve", [None, ec.SECP384R1(), ec.SECP521R1()], ids=["Ed25519", "P-384", "P-521"])
+def test_a_member_with_another_kind_of_key(keys, ledger, curve):
+    key = ec.generate_private_key(curve) if curve else ed25519.Ed25519PrivateKey.generate()
+    client = client_with(key, keys)
+    proposal = propose(client, "run", fabric.script(["put", "by", key.__class__.__name__]))
+    assert list(flags_of(order(keys, ledger, fabric.endorsed(keys, client, proposal)))) == [Code.VALID]
+    assert replayed(list(ledger.blocks(0)), genesis=keys.genesis()).get("by") == key.__class__.__name__.encode()
 
 
 def test_replay_follows_a_real_revocation(keys, ledger):
