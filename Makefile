@@ -8,12 +8,17 @@ GENERATED := fl_core/messages/generated
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/.installed: .venv/.runnable
 	$(BIN)/pip install --quiet --editable '.[torch,dev]'
 	touch $@
 
-demo: install
+# Without the developers' tools, some of which have no wheels for the newest Python.
+.venv/.runnable: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[torch]'
+	touch $@
+
+demo: .venv/.runnable
 	$(BIN)/fl-lab demo --ledger $(LEDGER)
 
 test: install lint

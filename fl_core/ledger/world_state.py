@@ -50,7 +50,7 @@ class WorldState:
         self._path = path
         self._lock = threading.RLock()
         with self._reporting(), _opening_alone(path):
-            self._db = sqlite3.connect(path, _PATIENCE_S, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(path, timeout=_PATIENCE_S, isolation_level=None, check_same_thread=False)
             found = self._value("PRAGMA user_version")
             if found != FORMAT and (found or self._value("SELECT count(*) FROM sqlite_master")):
                 self._db.close()
