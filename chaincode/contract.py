@@ -8,14 +8,14 @@ from google.protobuf.message import DecodeError, Message
 
 from chaincode import versions, view
 from chaincode.erasure import filings, lookup, unlearning
-from chaincode.governance import enrolment, founding, on_behalf, revocation
+from chaincode.governance import enrolment, founding, on_behalf, revocation, update_access
 from chaincode.later_fields import refuse_later_fields
 from chaincode.rounds import close, lifecycle
 from chaincode.rounds.jobs import EndorserWork, Work
 from chaincode.state import LedgerState
 from fl_core.ledger.contract_api import Call, Contract, Refused, State
 from fl_core.messages.generated import records_pb2 as pb
-from fl_core.messages.generated.audit_pb2 import Lookup
+from fl_core.messages.generated.audit_pb2 import Lookup, Withdrawal
 from fl_core.messages.signing import BadMessage, decode, encode
 from fl_core.store.api import Store
 
@@ -40,6 +40,7 @@ FUNCTIONS = {
     "enrol": Function(pb.Enrolments, GATEWAY, enrolment.enrol),
     "revoke": Function(pb.Revocation, ADMIN, revocation.revoke),
     "erase": Function(pb.ParticipantId, ADMIN, on_behalf.erase, since=2),
+    "withdraw_access": Function(Withdrawal, ADMIN, update_access.withdraw_access, since=2),
     "open": Function(pb.RoundNumber, GATEWAY, lifecycle.open_round),
     "record": Function(pb.Recording, GATEWAY, lifecycle.record),
     "close": Function(pb.Closing, GATEWAY, close.close, reads_files=True),
@@ -83,7 +84,7 @@ def _version_for(state: LedgerState, call: Call) -> versions.Version:
     try:
         return versions.numbered(pb.Charter.FromString(call.argument).version)
     except DecodeError:
-        raise Refused("this is not a valid Charter") from None
+        return versions.NEWEST  # it is refused later, once the caller has been checked
 
 
 def _authorise(state: LedgerState, call: Call, function: Function) -> None:

@@ -6,6 +6,7 @@ from typing import Generic
 from chaincode import versions
 from fl_core.ledger.contract_api import FENCE, Refused, State
 from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.generated.audit_pb2 import Withdrawal
 from fl_core.messages.signing import M, encode
 
 FORMAT = 1
@@ -100,6 +101,7 @@ class LedgerState:
         self.participants = Table(state, "participant", pb.Participant)
         self.motions = Table(state, "motion", pb.Motion)  # to revoke, by participant
         self.erasure_motions = Table(state, "erasure_motion", pb.Motion)  # by the site's first pseudonym
+        self.withdrawals = Table(state, "withdrawal", Withdrawal)  # by an auditor's certificate, then organisation
         self.rounds = Table(state, "round", pb.Round)
         self.updates = Table(state, "update", pb.Update)  # by round, then participant
         self.files = Table(state, "file", pb.FileRecord)

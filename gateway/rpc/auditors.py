@@ -35,9 +35,8 @@ class Evidence(audit_pb2_grpc.EvidenceServicer):
                 file = state.files.get(request.digest)
                 if file is None or lineage.erased_under(state, file):
                     raise Refused("the ledger has no such file, or it has been erased")
-                charter = state.federation.charter
-            if file.participant:
-                require_update_access(charter, auditor, request.approvals)
+                if file.participant:
+                    require_update_access(state, auditor, request.approvals)
             if not await asyncio.to_thread(store.has, request.digest):
                 raise Refused("that file is not in the store")
             async with aclosing(chunks_of(store, request.digest)) as chunks:

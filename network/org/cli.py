@@ -133,7 +133,7 @@ def upgrade(folder: Path, yes: bool) -> None:
 @main.command()
 @federation_dir
 @click.argument("which", metavar="ID")
-@click.option("--auditor", is_flag=True, help="ID is an auditor that this organisation invited.")
+@click.option("--auditor", is_flag=True, help="ID is an auditor that this organisation invited or countersigned.")
 @yes_option
 def revoke(folder: Path, which: str, auditor: bool, yes: bool) -> None:
     """Revoke a participant, which takes two organisations, or an auditor."""

@@ -13,6 +13,7 @@ from fl_core.base.files import require_new
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.messages import armour
 from fl_core.messages.generated import records_pb2 as pb
+from fl_core.messages.generated.audit_pb2 import UpdateAccess
 from fl_core.messages.generated.organisations_pb2 import InviteTicket
 from fl_core.terminal.command import dir_option_for
 from gateway.federation.charter import load_founded
@@ -23,7 +24,7 @@ from network.governance import erasure, proposals, upgrade
 from network.governance.proposals import Confirm
 from network.governance.terms import fingerprint
 from network.messages import render_up
-from network.org import cards, join_founding, revoke_auditor
+from network.org import cards, countersigned_auditors, join_founding, revoke_auditor
 from network.runtime.runtimes import Choice
 
 
@@ -89,8 +90,13 @@ def countersign_ticket(folder: Path, file: Path, output: Path | None, confirm: C
         confirm(f"{asked}\n{consequences}\nIs it the same site?")
     else:
         confirm(f"{asked} Have you agreed on which?")
+    said = []
+    if isinstance(terms, UpdateAccess):
+        which = countersigned_auditors.remember(consortium, terms, inviter)
+        said.append(f"`fl-org revoke --auditor {which}` takes this approval back.")
     armour.save(output, signed)
     return [
+        *said,
         f"Wrote {output}. Send it back to {inviter}, which runs:",
         f"  fl-org invite {typed(output)} -o {typed(file, '.invite')}",
     ]
@@ -110,6 +116,10 @@ def erase_site(folder: Path, which: str, confirm: Confirm) -> list[str]:
 
 def revoke(folder: Path, which: str, auditor: bool, confirm: Confirm) -> list[str]:
     consortium = load_founded(folder)
+    which = which.strip().lower()
+    if auditor and which in countersigned_auditors.countersigned(consortium):
+        countersigned_auditors.withdraw(consortium, which, confirm)
+        return [f"The approval for auditor {which} is withdrawn. Only its own organisation can shut it out altogether."]
     if auditor:
         revoke_auditor.revoke_auditor(consortium, which, confirm)
         return [f"Auditor {which} is revoked. The peers and the gateway no longer answer it."]

@@ -43,9 +43,9 @@ def invited(consortium: Consortium) -> list[Invited]:
 
 
 def revoke_auditor(consortium: Consortium, which: str, confirm: Confirm) -> None:
-    auditor = next((each for each in invited(consortium) if each.id == which.strip().lower()), None)
+    auditor = next((each for each in invited(consortium) if each.id == which), None)
     if auditor is None:
-        raise BadInput(f"this folder invited no auditor {which!r}; `fl-org status` lists those that it did")
+        raise BadInput(f"this folder knows no auditor {which!r}; `fl-org status` lists those that it does")
     if consortium.kind == "embedded":
         raise BadInput(
             f"the embedded ledger has no revocation lists; this invite lasts until {auditor.expires:%Y-%m-%d}"

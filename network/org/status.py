@@ -10,7 +10,7 @@ from gateway.federation.charter import charter_in, founding_in, is_founded, load
 from gateway.federation.participants import standing
 from network.governance import founding_daemon, proposals, upgrade
 from network.governance.terms import fingerprint
-from network.org import revoke_auditor
+from network.org import countersigned_auditors, revoke_auditor
 
 _NOT_FOUNDED = "It has not been founded yet. That goes on by itself while `fabric-up` has the servers running."
 
@@ -42,6 +42,10 @@ def status_of(folder: Path) -> dict[str, Any]:
             "auditors": {
                 each.id: f"invited until {each.expires:%Y-%m-%d}" if each.is_member_of(channel) else "revoked"
                 for each in revoke_auditor.invited(consortium)
+            }
+            | {
+                which: countersigned_auditors.standing(consortium, state, access)
+                for which, access in countersigned_auditors.countersigned(consortium).items()
             },
             "proposals": [f"{each.text} (agreed by {', '.join(each.agreed)})" for each in proposals.proposals(state)],
         }

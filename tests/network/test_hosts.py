@@ -118,6 +118,15 @@ def test_after_a_renewal_a_revoked_site_is_still_erased(hosts):
     assert trained(operator) == 3
 
 
+def test_an_auditor_with_the_default_invite_verifies_a_request_and_asks_each_peer_about_deleted_files(hosts):
+    _, hospital, lab = hosts
+    lab.run("fl-org", "invite", "--auditor", "-o", "plain.invite")
+    lab.send("plain.invite", hospital)
+    hospital.run("audit", "join", "--dir", "plain", "--invite", "plain.invite")
+    said = hospital.run("audit", "verify", "--dir", "plain", "--all")
+    assert "asked afresh, found none of them back" in said and "invite gives no updates" in said
+
+
 def test_an_auditor_that_two_organisations_let_see_updates_verifies_it_all_until_it_is_revoked(hosts):
     operator, hospital, lab = hosts
     assert "second" in operator.run("fl-gateway", "invite", "--auditor", "--updates", "-o", "alone.invite", status=2)
@@ -129,6 +138,11 @@ def test_an_auditor_that_two_organisations_let_see_updates_verifies_it_all_until
         assert (found["result"], found["single_party"]) == ("VERIFIED", False)
         assert [request["verdict"] for request in found["requests"]] == ["EXCLUDED BY LINEAGE"]
         assert any("recomputed" in check["detail"] for check in found["checks"])
+
+    (countersigned,) = (each for each in lab.json("fl-org", "status")["auditors"] if each.startswith("hospital-"))
+    lab.run("fl-org", "revoke", "--auditor", countersigned, "--yes")
+    assert lab.json("fl-org", "status")["auditors"][countersigned] == "approval withdrawn"
+    assert "withdrawn" in lab.run("audit", "verify", "--dir", "auditor", "--all", status=3)
 
     auditor = re.search(r"for auditor (\w+)", said)[1]
     hospital.run("fl-org", "revoke", "--auditor", auditor, "--yes")

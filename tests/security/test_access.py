@@ -95,6 +95,7 @@ def served(tmp_path_factory):
                 ("Upload", ""): parts(stage.statement(stage.keys[own], contents=contents), contents),
                 ("File", ""): filings[own],
                 ("Predict", ""): api.Query(model=model, salt=bytes(SALT_SIZE), inputs=[bytes(8)]),
+                ("LookFor", "embedded ledger only"): audit_pb2.Lookup(nonce=bytes(16)),
                 ("Fetch", "a model"): audit_pb2.FetchRequest(digest=model),
                 ("Fetch", "an update"): audit_pb2.FetchRequest(
                     digest=update, approvals=shown_by(stage, callers, caller)

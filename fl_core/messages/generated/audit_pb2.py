@@ -26,7 +26,7 @@ from fl_core.messages.generated import node_pb2 as fedwitness_dot_v1_dot_node__p
 from fl_core.messages.generated import records_pb2 as fedwitness_dot_v1_dot_records__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x66\x65\x64witness/v1/audit.proto\x12\rfedwitness.v1\x1a\x18\x66\x65\x64witness/v1/node.proto\x1a\x1b\x66\x65\x64witness/v1/records.proto\"K\n\x0cUpdateAccess\x12\x12\n\nfederation\x18\x01 \x01(\x0c\x12\x13\n\x0b\x63\x65rtificate\x18\x02 \x01(\x0c\x12\x12\n\nexpires_ms\x18\x03 \x01(\x04\"J\n\x0c\x46\x65tchRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\x0c\x12*\n\tapprovals\x18\x02 \x03(\x0b\x32\x17.fedwitness.v1.Approval\"\x1d\n\x0c\x42lockRequest\x12\r\n\x05start\x18\x01 \x01(\x04\"+\n\x05\x45ntry\x12\x10\n\x08\x66unction\x18\x01 \x01(\t\x12\x10\n\x08\x61rgument\x18\x02 \x01(\x0c\"(\n\x08Recorded\x12\r\n\x05tx_id\x18\x01 \x01(\t\x12\r\n\x05\x62lock\x18\x02 \x01(\x04\"(\n\x06Lookup\x12\r\n\x05nonce\x18\x01 \x01(\x0c\x12\x0f\n\x07\x64igests\x18\x02 \x03(\x0c\"\x18\n\x05\x46ound\x12\x0f\n\x07\x64igests\x18\x01 \x03(\x0c\"\xbd\x01\n\rAuditorInvite\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x10\n\x08manifest\x18\x02 \x01(\x0c\x12\x15\n\rgenesis_block\x18\x03 \x01(\x0c\x12\x0f\n\x07gateway\x18\x04 \x01(\x0c\x12\x14\n\x0corganisation\x18\x05 \x01(\t\x12\x13\n\x0b\x63\x65rtificate\x18\x06 \x01(\x0c\x12\x0b\n\x03key\x18\x07 \x01(\x0c\x12*\n\tapprovals\x18\x08 \x03(\x0b\x32\x17.fedwitness.v1.Approval\"\xb1\x01\n\rContributions\x12\x12\n\nfederation\x18\x01 \x01(\x0c\x12\x13\n\x0bparticipant\x18\x02 \x01(\x0c\x12\x10\n\x08\x63laimant\x18\x03 \x01(\t\x12\x30\n\x06rounds\x18\x04 \x03(\x0b\x32 .fedwitness.v1.Contributions.One\x1a\x33\n\x03One\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0e\n\x06update\x18\x02 \x01(\x0c\x12\r\n\x05proof\x18\x03 \x01(\x0c\"K\n\x0bRewardClaim\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12,\n\rcontributions\x18\x02 \x01(\x0b\x32\x15.fedwitness.v1.Signed2\xf8\x01\n\x08\x45vidence\x12<\n\x05\x46\x65tch\x12\x1b.fedwitness.v1.FetchRequest\x1a\x14.fedwitness.v1.Chunk0\x01\x12=\n\x06\x42locks\x12\x1b.fedwitness.v1.BlockRequest\x1a\x14.fedwitness.v1.Chunk0\x01\x12\x37\n\x06Record\x12\x14.fedwitness.v1.Entry\x1a\x17.fedwitness.v1.Recorded\x12\x36\n\x07LookFor\x12\x15.fedwitness.v1.Lookup\x1a\x14.fedwitness.v1.Chunkb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x66\x65\x64witness/v1/audit.proto\x12\rfedwitness.v1\x1a\x18\x66\x65\x64witness/v1/node.proto\x1a\x1b\x66\x65\x64witness/v1/records.proto\"K\n\x0cUpdateAccess\x12\x12\n\nfederation\x18\x01 \x01(\x0c\x12\x13\n\x0b\x63\x65rtificate\x18\x02 \x01(\x0c\x12\x12\n\nexpires_ms\x18\x03 \x01(\x04\"!\n\nWithdrawal\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\"J\n\x0c\x46\x65tchRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\x0c\x12*\n\tapprovals\x18\x02 \x03(\x0b\x32\x17.fedwitness.v1.Approval\"\x1d\n\x0c\x42lockRequest\x12\r\n\x05start\x18\x01 \x01(\x04\"+\n\x05\x45ntry\x12\x10\n\x08\x66unction\x18\x01 \x01(\t\x12\x10\n\x08\x61rgument\x18\x02 \x01(\x0c\"(\n\x08Recorded\x12\r\n\x05tx_id\x18\x01 \x01(\t\x12\r\n\x05\x62lock\x18\x02 \x01(\x04\"(\n\x06Lookup\x12\r\n\x05nonce\x18\x01 \x01(\x0c\x12\x0f\n\x07\x64igests\x18\x02 \x03(\x0c\"\x18\n\x05\x46ound\x12\x0f\n\x07\x64igests\x18\x01 \x03(\x0c\"\xbd\x01\n\rAuditorInvite\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x10\n\x08manifest\x18\x02 \x01(\x0c\x12\x15\n\rgenesis_block\x18\x03 \x01(\x0c\x12\x0f\n\x07gateway\x18\x04 \x01(\x0c\x12\x14\n\x0corganisation\x18\x05 \x01(\t\x12\x13\n\x0b\x63\x65rtificate\x18\x06 \x01(\x0c\x12\x0b\n\x03key\x18\x07 \x01(\x0c\x12*\n\tapprovals\x18\x08 \x03(\x0b\x32\x17.fedwitness.v1.Approval\"\xb1\x01\n\rContributions\x12\x12\n\nfederation\x18\x01 \x01(\x0c\x12\x13\n\x0bparticipant\x18\x02 \x01(\x0c\x12\x10\n\x08\x63laimant\x18\x03 \x01(\t\x12\x30\n\x06rounds\x18\x04 \x03(\x0b\x32 .fedwitness.v1.Contributions.One\x1a\x33\n\x03One\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0e\n\x06update\x18\x02 \x01(\x0c\x12\r\n\x05proof\x18\x03 \x01(\x0c\"K\n\x0bRewardClaim\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12,\n\rcontributions\x18\x02 \x01(\x0b\x32\x15.fedwitness.v1.Signed2\xf8\x01\n\x08\x45vidence\x12<\n\x05\x46\x65tch\x12\x1b.fedwitness.v1.FetchRequest\x1a\x14.fedwitness.v1.Chunk0\x01\x12=\n\x06\x42locks\x12\x1b.fedwitness.v1.BlockRequest\x1a\x14.fedwitness.v1.Chunk0\x01\x12\x37\n\x06Record\x12\x14.fedwitness.v1.Entry\x1a\x17.fedwitness.v1.Recorded\x12\x36\n\x07LookFor\x12\x15.fedwitness.v1.Lookup\x1a\x14.fedwitness.v1.Chunkb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,26 +35,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_UPDATEACCESS']._serialized_start=99
   _globals['_UPDATEACCESS']._serialized_end=174
-  _globals['_FETCHREQUEST']._serialized_start=176
-  _globals['_FETCHREQUEST']._serialized_end=250
-  _globals['_BLOCKREQUEST']._serialized_start=252
-  _globals['_BLOCKREQUEST']._serialized_end=281
-  _globals['_ENTRY']._serialized_start=283
-  _globals['_ENTRY']._serialized_end=326
-  _globals['_RECORDED']._serialized_start=328
-  _globals['_RECORDED']._serialized_end=368
-  _globals['_LOOKUP']._serialized_start=370
-  _globals['_LOOKUP']._serialized_end=410
-  _globals['_FOUND']._serialized_start=412
-  _globals['_FOUND']._serialized_end=436
-  _globals['_AUDITORINVITE']._serialized_start=439
-  _globals['_AUDITORINVITE']._serialized_end=628
-  _globals['_CONTRIBUTIONS']._serialized_start=631
-  _globals['_CONTRIBUTIONS']._serialized_end=808
-  _globals['_CONTRIBUTIONS_ONE']._serialized_start=757
-  _globals['_CONTRIBUTIONS_ONE']._serialized_end=808
-  _globals['_REWARDCLAIM']._serialized_start=810
-  _globals['_REWARDCLAIM']._serialized_end=885
-  _globals['_EVIDENCE']._serialized_start=888
-  _globals['_EVIDENCE']._serialized_end=1136
+  _globals['_WITHDRAWAL']._serialized_start=176
+  _globals['_WITHDRAWAL']._serialized_end=209
+  _globals['_FETCHREQUEST']._serialized_start=211
+  _globals['_FETCHREQUEST']._serialized_end=285
+  _globals['_BLOCKREQUEST']._serialized_start=287
+  _globals['_BLOCKREQUEST']._serialized_end=316
+  _globals['_ENTRY']._serialized_start=318
+  _globals['_ENTRY']._serialized_end=361
+  _globals['_RECORDED']._serialized_start=363
+  _globals['_RECORDED']._serialized_end=403
+  _globals['_LOOKUP']._serialized_start=405
+  _globals['_LOOKUP']._serialized_end=445
+  _globals['_FOUND']._serialized_start=447
+  _globals['_FOUND']._serialized_end=471
+  _globals['_AUDITORINVITE']._serialized_start=474
+  _globals['_AUDITORINVITE']._serialized_end=663
+  _globals['_CONTRIBUTIONS']._serialized_start=666
+  _globals['_CONTRIBUTIONS']._serialized_end=843
+  _globals['_CONTRIBUTIONS_ONE']._serialized_start=792
+  _globals['_CONTRIBUTIONS_ONE']._serialized_end=843
+  _globals['_REWARDCLAIM']._serialized_start=845
+  _globals['_REWARDCLAIM']._serialized_end=920
+  _globals['_EVIDENCE']._serialized_start=923
+  _globals['_EVIDENCE']._serialized_end=1171
 # @@protoc_insertion_point(module_scope)

@@ -17,6 +17,12 @@ class UpdateAccess(_message.Message):
     expires_ms: int
     def __init__(self, federation: _Optional[bytes] = ..., certificate: _Optional[bytes] = ..., expires_ms: _Optional[int] = ...) -> None: ...
 
+class Withdrawal(_message.Message):
+    __slots__ = ("certificate",)
+    CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
+    certificate: bytes
+    def __init__(self, certificate: _Optional[bytes] = ...) -> None: ...
+
 class FetchRequest(_message.Message):
     __slots__ = ("digest", "approvals")
     DIGEST_FIELD_NUMBER: _ClassVar[int]

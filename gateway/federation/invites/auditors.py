@@ -10,6 +10,7 @@ from pathlib import Path
 from cryptography import x509
 
 from chaincode.governance.founding import federation_id
+from chaincode.state import LedgerState
 from fl_core.base.clock import milliseconds
 from fl_core.base.errors import BadInput
 from fl_core.base.files import write_private
@@ -19,7 +20,7 @@ from fl_core.ledger.consortium.organisation import UNITS
 from fl_core.ledger.contract_api import Caller, Refused
 from fl_core.ledger.protocol.identity import Authority, caller_of, creator_of, key_pem, name_of, new_key
 from fl_core.messages.generated.audit_pb2 import AuditorInvite, UpdateAccess
-from fl_core.messages.generated.records_pb2 import Approval, Charter
+from fl_core.messages.generated.records_pb2 import Approval
 from gateway.federation.charter import charter_in
 from gateway.federation.folder import GATEWAY_FILE
 from gateway.federation.invites.approvals import approve, approved_terms
@@ -65,6 +66,9 @@ def auditor_invite(consortium: Consortium, organisation: str, updates: bool, day
     return invite
 
 
-def require_update_access(charter: Charter, auditor: Caller, approvals: Sequence[Approval]) -> None:
+def require_update_access(state: LedgerState, auditor: Caller, approvals: Sequence[Approval]) -> None:
+    """Refuses unless two organisations have approved of this auditor, and have not taken that back."""
+    charter = state.federation.charter
+    approvals = [each for each in approvals if not state.withdrawals.get(auditor.certificate_digest, each.organisation)]
     if len(approvals) < 2 or approved_terms(charter, approvals, UpdateAccess).certificate != auditor.certificate_digest:
-        raise Refused("this auditor's invite does not include update files")
+        raise Refused("this auditor's invite does not include update files, or an approval was withdrawn")

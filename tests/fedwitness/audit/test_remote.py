@@ -5,12 +5,16 @@ from contextlib import ExitStack
 
 import pytest
 from support.auditing import audit
+from support.commands import wait_until
 from support.gateways import Gateway
 from support.stage import staged
 
 from fedwitness.audit.evidence import remote
 from fl_core.messages import armour
+from fl_core.messages.generated.audit_pb2 import UpdateAccess
 from gateway.federation.invites.auditors import auditor_invite
+from network.org import commands, countersigned_auditors
+from network.org.status import status_of
 
 
 @pytest.fixture(scope="module")
@@ -44,3 +48,21 @@ def test_each_file_is_downloaded_once_and_never_has_a_name(joined, monkeypatch):
 def test_a_download_ends_at_the_largest_size_that_a_file_can_have(joined, monkeypatch):
     monkeypatch.setattr(remote, "MAX_FILE_BYTES", 10)
     assert "than any file can hold" in audit("verify", "--round", 1, "--dir", joined[0], status=3)
+
+
+def test_an_organisation_takes_back_its_approval_of_updates(tmp_path):
+    with staged(tmp_path / "federation", rounds=1) as stage, ExitStack() as stack:
+        stage.enrol(2)
+        stage.serve()
+        Gateway(stage.folder, stack).start()
+        invite = auditor_invite(stage.consortium, "Partner", True, 1)
+        armour.save(tmp_path / "invite", invite)
+        audit("join", "--dir", tmp_path / "auditor", "--invite", tmp_path / "invite")
+        which = countersigned_auditors.remember(
+            stage.consortium, UpdateAccess.FromString(invite.approvals[0].ticket.body), "Partner"
+        )
+        assert status_of(stage.folder)["auditors"][which].startswith("countersigned")
+        audit("verify", "--all", "--dir", tmp_path / "auditor")
+        commands.revoke(stage.folder, which.upper(), True, lambda question: None)
+        assert status_of(stage.folder)["auditors"][which] == "approval withdrawn"
+        wait_until(lambda: "not recomputed" in audit("verify", "--all", "--dir", tmp_path / "auditor", status=None))
