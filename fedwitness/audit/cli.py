@@ -136,19 +136,24 @@ def record(sources: "Sources", file: Path, as_json: bool) -> None:
 
 
 @main.command()
-@click.option("--probes", type=existing_file, required=True, help="The file from `fl-node export-probes`.")
+@click.option("--request", metavar="ID", help="Repeat this request's test, with the probes in the store.")
+@click.option("--probes", type=existing_file, help="Or with these, from `fl-node export-probes`.")
 @model_option
 @device_option
 @click.option("--yes", is_flag=True, help="With --model, do not ask before recording that answers were false.")
 @reads_ledger
 @json_option
-def recheck(sources: "Sources", probes: Path, model: str, device: str, yes: bool, as_json: bool) -> None:
+def recheck(
+    sources: "Sources", request: str | None, probes: Path | None, model: str, device: str, yes: bool, as_json: bool
+) -> None:
     """Repeat a leaver's test on the model's file, and record what that shows. Exit 1 if answers were false."""
     from fedwitness.audit.actions import recheck
     from fedwitness.audit.checks.repeat import Repeat
 
+    if (request is None) == (probes is None):
+        raise click.UsageError("Give one of --request and --probes.")
     with sources.evidence() as evidence:
-        found = recheck.repeat_test(evidence, probes, model, device)
+        found = recheck.repeat_test(evidence, probes or str(request), model, device)
     if found.false_answers and model and not yes:
         click.confirm(recheck.CAUTION.format(found.false_answers), abort=True, err=True)
     recheck.record(sources.auditor, found)

@@ -1,6 +1,7 @@
 """A leaver's watermark and verdict, through the real node, gateway and contract."""
 
 import os
+import sys
 from contextlib import nullcontext
 
 import numpy as np
@@ -149,7 +150,22 @@ def test_a_server_that_says_no_to_everything_is_caught_by_repeating_the_test(run
     with monkeypatch.context() as patch:
         patch.setattr(Reply, "answer", 0)
         run.verify_unlearning(0)
-    assert repeated(run).false_answers
+    which, where, report = run.request_of(0).id.hex(), ("--dir", run.folder), run.folder / "report.html"
+    assert "test repeated by nobody" in audit("requests", *where)
+    for scope in (["--all"], ["--request", which]):
+        (case,) = audit("verify", *scope, *where, "--json", status=1)["requests"]
+        assert (case["verdict"], case["adverse"], case["repeated_here"]) == ("NOT FORGOTTEN", ["false_answers"], True)
+    audit("report", "--request", which, "-o", report, *where, status=1)
+    assert ">NOT FORGOTTEN<" in report.read_text() and "signed answers FALSE" in report.read_text()
+    audit("verify", "--report", report, *where)
+
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "torch", None)
+        assert "did not repeat the test: that needs PyTorch" in audit("verify", "--request", which, *where)
+    assert "are NOT the model's own" in audit("recheck", "--request", which[:8], *where, status=1)
+    run.gateway.store.delete(run.request_of(0).mark.probes)
+    said = audit("verify", "--request", which, *where, status=3)  # to withhold the probes gains nothing
+    assert "is missing" in said and "DISPUTED" in said
 
 
 def test_a_leaver_cannot_pick_its_coin_or_its_counts_or_test_twice(run):

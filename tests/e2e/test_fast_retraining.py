@@ -67,7 +67,7 @@ def test_half_the_rounds_lose_the_mark_and_regain_the_accuracy(run, found, words
     audit("export", "--with-files", "-o", bundle, "--dir", run.folder)
     status = 0 if found == "FORGOTTEN" else 3
     assert found in audit("verify", "--all", "--bundle", bundle, "--trust", trust, status=status)
-    audit("report", "--request", run.request_of(0).id.hex(), "--dir", run.folder, "-o", report, status=status)
+    audit("report", "--request", run.request_of(0).id.hex(), "--dir", run.folder, "-o", report)
     assert words in report.read_text()
 
 

@@ -1,8 +1,9 @@
-"""Repeats a leaver's test from the probes that it exported, and records what that shows."""
+"""Repeats a leaver's test from the stored probes or those that it exported, and records what that shows."""
 
 from contextlib import closing
 from pathlib import Path
 
+from fedwitness.audit.checks.examination import Examination
 from fedwitness.audit.evidence import repeated_test
 from fedwitness.audit.evidence.auditor import Auditor
 from fedwitness.audit.evidence.load import Evidence
@@ -18,13 +19,17 @@ CAUTION = (
 )
 
 
-def repeat_test(evidence: Evidence, path: Path, model_code: str, device: str) -> pb.Recheck:
-    probes, state = armour.load(path, ProbeFile), evidence.state()
-    if probes.format != predictions.PROBES_FORMAT:
-        require_format(path, probes.format, predictions.YES_OR_NO_FORMAT)
-    request = state.requests.get(probes.request)
+def repeat_test(evidence: Evidence, which: Path | str, model_code: str, device: str) -> pb.Recheck:
+    """Repeats the test of a file of probes, or of a request's id."""
+    state, probes = evidence.state(), None
+    if isinstance(which, Path):
+        probes = armour.load(which, ProbeFile)
+        if probes.format != predictions.PROBES_FORMAT:
+            require_format(which, probes.format, predictions.YES_OR_NO_FORMAT)
+    request_id = probes.request if probes else Examination(evidence).request(str(which)).id
+    request = state.requests.get(request_id)
     if request is None:
-        raise Unavailable(f"the ledger has no test for request {probes.request.hex()}; `audit record` adds one")
+        raise Unavailable(f"the ledger has no test for request {request_id.hex()}; `audit record` adds one")
     return repeated_test.repeat_test(
         state, evidence.files, request, model_code=model_code, device=device, exported=probes
     )

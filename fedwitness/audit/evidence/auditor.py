@@ -77,7 +77,7 @@ class Auditor:
         if self.is_remote:
             from fedwitness.audit.evidence.remote import GatewayFiles
 
-            how = "the operator has to restore what is missing"
+            how = "the operator has to restore what is missing, unless an approval of this auditor was withdrawn"
             if not self.is_given_updates:
                 how = "the gateway gives update files only to an auditor invited with --updates"
             with closing(GatewayFiles(self.folder, self.identity)) as remote:
