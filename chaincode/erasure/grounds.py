@@ -3,7 +3,7 @@
 A node has no copy of the ledger, so the contract hands it these grounds, and it draws the same verdict as an auditor.
 """
 
-from chaincode.erasure.lineage import ancestry, classify, line, pseudonyms, retired_under
+from chaincode.erasure.lineage import ancestry, classify, line, retired_under, same_site
 from chaincode.erasure.stage import current_attempt
 from chaincode.state import LedgerState
 from fl_core.messages.generated import records_pb2 as pb
@@ -16,7 +16,6 @@ def grounds_of(state: LedgerState, request: pb.Request, time_ms: int) -> pb.Grou
     named = bool(attempt.done_ms) and is_retrained(state, request, attempt.model_round)
     judged = request.test.model_round if tested else attempt.model_round if named else head.model_round
     rounds = line(state, judged)
-    later = [(n, who) for n in sorted(ancestry(rounds)) if n > request.through for who in pseudonyms(request)]
     return pb.Grounds(
         as_of_ms=time_ms,
         model_round=judged,
@@ -28,7 +27,7 @@ def grounds_of(state: LedgerState, request: pb.Request, time_ms: int) -> pb.Grou
         nobody_left=not head.enrolled,
         named=named and not retired_under(state, attempt.model_round),
         tested=tested,
-        leaver_took_part=tested and request.partial and any(state.updates.many(later)),
+        leaver_took_part=tested and _took_part(state, request, rounds),
     )
 
 
@@ -66,6 +65,13 @@ def _target_depth(state: LedgerState, request: pb.Request, model_round: int) -> 
     """Returns the depth that a model had to regain. Later erasures raise the head's figure, and are left out."""
     last = max(model_round, request.through, *(attempt.from_round for attempt in request.attempts[:1]))
     return min(state.head.retrain_to, max(round_.depth for round_ in state.rounds.all()[: last + 1]))
+
+
+def _took_part(state: LedgerState, request: pb.Request, rounds: list[pb.Round]) -> bool:
+    """Tells whether a line draws on an update that the site made after its request, under any pseudonym."""
+    site = same_site(state, state.participants[request.participant])
+    later = [number for number in sorted(ancestry(rounds)) if number > request.through]
+    return any(state.updates.many([(number, each.id) for number in later for each in site]))
 
 
 def _test_counts(state: LedgerState, request: pb.Request) -> bool:

@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 from support.answers import answer
 from support.auditing import audit
+from support.marks import MarkedRequest
 from support.stage import id_of, staged
 
 from chaincode.state import statement_of
@@ -173,3 +174,15 @@ def test_the_commands_show_whom_they_are_about_and_do_nothing_unless_told_to(sta
     (request,) = stage.state.requests.all()
     assert request.id.hex() in said and (request.participant, request.also_covers) == (id_of(key), [who])
     assert fl_org("erase", who.hex(), answer="y\n").exit_code == 2
+
+
+@pytest.mark.parametrize("partial", [False, True])
+def test_a_leaver_that_comes_back_under_a_new_pseudonym_cannot_dispute_its_erasure_alone(tmp_path, partial):
+    with staged(tmp_path, rounds=2) as stage:
+        leaver, *_ = stage.enrol(3)
+        request = MarkedRequest(stage, leaver, partial=partial)
+        succeed(stage, leaver)
+        stage.serve()
+        request.test(present=True)
+        found = answer(stage, request.id)
+    assert (found.verdict, found.adverse) == ("EXCLUDED BY LINEAGE", ("mark_present",))
