@@ -18,6 +18,7 @@ WORSE_TODAY = {
 }
 REPORTS = [
     ("histories/aggregation", "report-rounds.json"),
+    ("fabric/separate", "report.json"),
     *(
         ("histories/clean-findings", f"report{end}")
         for end in (".json", "-early.json", "-request.html", "-request.pdf")
@@ -42,8 +43,8 @@ def verify_as_then(sample, then, *words):
     exit_statuses = [then["status"]]
     for new, old in zip(now["requests"], then["said"]["requests"], strict=True):
         name, pinned = names[old["request"]], PINNED
-        assert new["by_version"].get("1", new["verdict"]) == old["verdict"], name
-        if name in WORSE_TODAY and new["by_version"]:
+        assert new["by_version"]["1"] == old["verdict"], name
+        if name in WORSE_TODAY:
             assert new["verdict"] == WORSE_TODAY[name]
             exit_statuses.append(new["exit_status"])
         else:

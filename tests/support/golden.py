@@ -12,7 +12,7 @@ HISTORIES = [
     )
 ]
 SITES = ["sites/tested", "sites/a2e"]
-BUNDLES = [*HISTORIES, *SITES]
+BUNDLES = [*HISTORIES, *SITES, "fabric/separate"]
 FOLDERS = ["histories/rounds", "histories/neglect", "histories/federaser-cut-short", *SITES]
 
 

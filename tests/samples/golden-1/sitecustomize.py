@@ -18,7 +18,14 @@ os.environ.setdefault("GOLDEN_BEHIND_NS", str(_real_ns() - int(_START.timestamp(
 
 time.time_ns = lambda: _real_ns() - int(os.environ["GOLDEN_BEHIND_NS"])
 identity._BACKDATING = datetime.now(UTC) - _START + timedelta(days=30)
-identity._draft = lambda subject, issuer, key, days: _real_draft(subject, issuer, key, days + 36_500)
+
+
+def _draft(subject, issuer, key, days):
+    is_invited_auditor = "CN=auditor" in subject.rfc4514_string()  # whose invite may not last so long
+    return _real_draft(subject, issuer, key, days if is_invited_auditor else days + 36_500)
+
+
+identity._draft = _draft
 
 # Fabric's servers keep the true time, so they are told to bear with clients that do not.
 _real_peer, _real_orderer, _WINDOW = configuration._peer_settings, configuration._orderer_settings, "900000h"
