@@ -37,6 +37,7 @@ def stop_on_signals() -> None:
 @runtime_option
 @fabric_bin_option
 @click.option("--orderers", type=click.Choice([1, 4, 7, 10]), help="For a new ledger: 1 is Raft, and more are BFT.")
+@click.option("--foreground", is_flag=True, help="Stay until Ctrl-C or SIGTERM, and then stop the servers.")
 @json_option
 def up(
     folder: Path,
@@ -47,6 +48,7 @@ def up(
     runtime: str | None,
     fabric_bin: Path | None,
     orderers: int | None,
+    foreground: bool,
     as_json: bool,
 ) -> None:
     """Start Hyperledger Fabric and the gateway, or resume them, and return when they are ready."""
@@ -61,7 +63,10 @@ def up(
         folder, config=config, listen=listen, public_name=public_name, store=store, choice=choice, orderers=orderers
     )
     show(facts_of(folder, outcome), render_up(folder, outcome), as_json)
-    click.get_current_context().exit(3 if outcome.waiting_for else 0)
+    if foreground:
+        lifecycle.stay(folder, outcome)
+    elif outcome.waiting_for:
+        click.get_current_context().exit(3)
 
 
 @click.command(cls=Command)

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from fl_core.base.endpoints import LOOPBACK
 from fl_core.base.errors import BadInput, Problem, Unavailable
+from fl_core.base.retry import attempts
 from fl_core.ledger.consortium import expiry
 from fl_core.ledger.consortium import folder as layout
 from fl_core.ledger.consortium.folder import Consortium
@@ -108,6 +109,23 @@ def fabric_up(folder: Path, chaincode: Sequence[str] = CHAINCODE_SERVER, orderer
     ):
         start_fabric(consortium, runtime, processes, chaincode)
         yield
+
+
+def stay(folder: Path, outcome: Outcome) -> None:
+    """Waits while the servers run, and stops them when it is interrupted. A service manager can then own them."""
+    supervisord = Processes(folder).supervisord
+    try:
+        for _ in attempts(pause=1):
+            with FileLock(folder / LOCK):  # another `fabric-up` may be replacing it
+                if not supervisord.process():
+                    break
+            if not outcome.founded and is_founded(folder):
+                outcome = up(folder)  # the gateway could not start before
+    except KeyboardInterrupt:
+        down(folder)
+    if not supervisord.was_stopped():
+        down(folder)
+        raise Unavailable(f"supervisord has died, so the servers were stopped; its log is in {folder / 'logs'}")
 
 
 def down(folder: Path, *, delete: bool = False) -> list[str]:

@@ -12,6 +12,7 @@ import subprocess
 import tarfile
 import tempfile
 import urllib.request
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -20,6 +21,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from fl_core.base.errors import BadInput, Unavailable
+from fl_core.base.text import excerpt
 
 VERSION = "3.1.5"
 _RELEASES = "https://github.com/hyperledger/fabric/releases"
@@ -61,7 +63,7 @@ def find(option: Path | None = None) -> Binaries | None:
         return _on(None) or _on(_cache())
     found = _on(option) or _on(option / "bin")
     if found is None:
-        raise BadInput(f"{option} has no `peer` and `orderer` of Fabric 3.1 or later. {_ADVICE}")
+        raise BadInput(f"{option} has no `peer` and `orderer` of Fabric 3.1 or later{_complaint(option)}. {_ADVICE}")
     return found
 
 
@@ -88,7 +90,7 @@ def download(release: Release, folder: Path) -> Binaries:
         raise Unavailable(f"Fabric could not be downloaded from {release.url}: {error}. {_ADVICE}") from error
     found = _on(folder)
     if found is None:
-        raise Unavailable(f"the Fabric in {folder} does not run on this machine. {_ADVICE}")
+        raise Unavailable(f"the Fabric in {folder} does not run on this machine{_complaint(folder)}. {_ADVICE}")
     return found
 
 
@@ -104,9 +106,21 @@ def _on(folder: Path | None) -> Binaries | None:
     return None
 
 
+def _complaint(folder: Path) -> str:
+    """Returns what keeps a folder's peer from starting, such as the loader's wish for a newer glibc."""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        said = _ask_version(folder.absolute() / "peer")
+        return f" ({excerpt(said.stderr.decode(errors='replace').strip())})" if said.returncode else ""
+    return ""
+
+
+def _ask_version(program: str | Path) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run([program, "version"], capture_output=True, stdin=subprocess.DEVNULL, timeout=30)
+
+
 def _is_recent(program: str | Path) -> bool:
     try:
-        said = subprocess.run([program, "version"], capture_output=True, stdin=subprocess.DEVNULL, timeout=30)
+        said = _ask_version(program)
     except (OSError, subprocess.TimeoutExpired):
         return False
     version = re.search(rb"^ Version: (?:latest|v?(\d+)\.(\d+))", said.stdout, re.MULTILINE)

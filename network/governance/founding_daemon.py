@@ -43,9 +43,9 @@ def start_founding(consortium: Consortium, package_ids: Mapping[str, str], proce
         processes.stop([NAME])
         _reason(consortium.folder).unlink(missing_ok=True)
         command = [sys.executable, "-P", "-m", __name__, package, str(consortium.folder)]
-        processes.start(Program(NAME, command, version=package))
+        processes.start(Program(NAME, command, version=package, once=True))
     for _ in attempts(_PATIENCE_S, pause=_POLL_S):
-        if not processes.find(NAME):
+        if processes.has_ended(NAME):
             break
         if absent := _absent(consortium):
             return absent

@@ -30,8 +30,9 @@ from fl_core.ledger.consortium.folder import Consortium
 from network.fabric import ports
 from network.fabric.binaries import VERSION
 from network.fabric.config_files import LOGGING
+from network.runtime.records import GRACE_S
 from network.runtime.runtimes import ARGUMENTS
-from network.runtime.supervisor import GRACE_S, Program, Supervisor, uninterrupted
+from network.runtime.supervisor import Program, Supervisor, uninterrupted
 
 IMAGES = {service: f"hyperledger/fabric-{service}:{VERSION}" for service in ("peer", "orderer")}
 
@@ -46,8 +47,9 @@ logging.getLogger("testcontainers.core.container").setLevel(logging.WARNING)
 
 
 def engine_answers() -> bool:
+    """Tells whether there is an engine to use by default. A rootless one cannot reach the chaincode servers."""
     with suppress(Unavailable):
-        return bool(_connect())
+        return not _is_rootless(_connect())
     return False
 
 
@@ -57,6 +59,11 @@ def _reporting() -> Iterator[None]:
         yield
     except (DockerException, OSError) as error:
         raise Unavailable(f"Docker failed: {getattr(error, 'explanation', None) or error}. {_ADVICE}") from error
+
+
+@_reporting()
+def _is_rootless(engine: Any) -> bool:
+    return "name=rootless" in engine.info().get("SecurityOptions", ())
 
 
 @_reporting()
@@ -89,6 +96,10 @@ class Containers(Supervisor):
         return None
 
     @_reporting()
+    def has_ended(self, name: str) -> bool:
+        return self.version(name) is None or (name in self._log_starts and self.inspect(name)["RestartCount"] > 0)
+
+    @_reporting()
     @uninterrupted()
     def stop(self, names: Iterable[str]) -> None:
         def remove(name: str) -> None:
@@ -108,16 +119,18 @@ class Containers(Supervisor):
 
     @_reporting()
     def _launch(self, program: Program) -> None:
-        # In a rootless engine it is root who stands for the user.
-        rootless = "name=rootless" in self.engine.info().get("SecurityOptions", ())
+        rootless = _is_rootless(self.engine)  # there it is root who stands for the user
         options: dict[str, Any] = {
             "labels": {_FOLDER: self._folder, _NAME: program.name, _VERSION: program.version},
             "user": "0:0" if rootless else f"{os.getuid()}:{os.getgid()}",
+            "restart_policy": {"Name": "unless-stopped"},
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
         }
         service = "orderer" if program.command[0] == "orderer" else "peer"
-        container = DockerContainer(IMAGES[service], name=self._full(program.name), env=dict(program.environment or {}))
+        # Docker would hand on the user's proxy, through which a peer cannot reach its chaincode.
+        environment = {"no_proxy": "*", "NO_PROXY": "*", **(program.environment or {})}
+        container = DockerContainer(IMAGES[service], name=self._full(program.name), env=environment)
         script = f"exec {shlex.join(map(str, program.command))}"
         if program.folder:
             container.with_volume_mapping(str(program.folder), _HOME, "rw")

@@ -17,6 +17,7 @@ from network.runtime.supervisor import Program
 NAME = "gateway"
 GATEWAY = (sys.executable, "-P", "-m", "gateway", "serve")
 
+_AS_IT_WAS = "--keep-settings"
 _TIMEOUT_S = 300  # it reads the ledger, and may build a large model
 _POLL_S = 0.02
 
@@ -39,16 +40,20 @@ def start_gateway(
     peer = consortium.nearby(consortium.endpoint(operator, "peer"))
     certificate = consortium.identity(operator, "gateway").certificate
     version = hashlib.sha256(certificate + peer.address.encode() + code_digest().encode()).hexdigest()
+
+    def program(*words: str) -> Program:
+        return Program(NAME, [*command, "--dir", folder, *words, "--ready-file", ready], version=version)
+
     with processes.all_or_nothing():
         if options or processes.version(NAME) != version:
             processes.stop([NAME])
             ready.unlink(missing_ok=True)
-            words = options if "--config" in options else [*options, "--keep-settings"]
-            processes.start(Program(NAME, [*command, "--dir", folder, *words, "--ready-file", ready], version=version))
+            processes.start(program(*options) if "--config" in options else program(*options, _AS_IT_WAS))
+            processes.describe(program(_AS_IT_WAS))  # federation.yaml may have been edited by the time that it dies
         for _ in attempts(_TIMEOUT_S, pause=_POLL_S):
+            if processes.has_ended(NAME):
+                processes.pass_on_error(NAME)
             with suppress(FileNotFoundError, ValueError):
                 said = json.loads(ready.read_bytes())
                 return Serving(said["address"], said["name"], said["genesis"])
-            if not processes.find(NAME):
-                processes.pass_on_error(NAME)
         raise Unavailable(f"the gateway was not ready after {_TIMEOUT_S} s; its log is {processes.log(NAME)}")

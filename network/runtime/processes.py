@@ -1,12 +1,11 @@
-"""Runs servers as processes that outlive the command that started them.
+"""Runs servers as processes that outlive the command that started them, and come back when they die.
 
-A server is remembered in `run/` by its pid and its start time, so a pid that has been reused is never signalled. The
-caller holds the folder's lock.
+Whoever starts or stops one holds the folder's lock.
 """
 
 import json
-import subprocess
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,70 +13,76 @@ import psutil
 
 from fl_core.base.errors import BadInput, Failed, Unavailable
 from fl_core.base.files import write_private
-from fl_core.base.retry import attempts
-from network.runtime.supervisor import GRACE_S, Program, Supervisor, uninterrupted
+from network.runtime import records
+from network.runtime.supervisor import Program, Supervisor, uninterrupted
+from network.runtime.supervisord import Supervisord
 
-_POLL_S = 0.02
 PROBLEMS = {problem.exit_status: problem for problem in (Failed, BadInput, Unavailable)}
 
 
 class Processes(Supervisor):
-    """Supervises one folder's processes."""
+    """Supervises one folder's processes, through supervisord."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self._records = folder / "run"
-        self._started: dict[str, subprocess.Popen[bytes]] = {}
+        self.supervisord = Supervisord(folder)
+        self._run = folder / "run"
+        self._started: dict[str, psutil.Process | None] = {}  # as this command started each, unless it ended at once
 
     def running(self) -> list[str]:
-        return [record.stem for record in sorted(self._records.glob("*.pid")) if self.find(record.stem)]
+        return [record.stem for record in sorted(self._run.glob("*.pid")) if self.find(record.stem)]
 
     def find(self, name: str) -> psutil.Process | None:
-        try:
-            record = json.loads(self._record(name).read_bytes())
-            process = psutil.Process(record["pid"])
-            return process if _is_alive(process) and _started_as(process, record) else None
-        except (FileNotFoundError, ValueError, KeyError, TypeError, psutil.Error):
-            return None
+        found = records.recall(self._record(name))
+        return found[0] if found else None
 
     def version(self, name: str) -> str | None:
-        return json.loads(self._record(name).read_bytes()).get("version", "") if self.find(name) else None
+        """Returns None too for a server that nothing would bring back, so that it is started afresh."""
+        found, supervisord = records.recall(self._record(name)), self.supervisord.process()
+        with suppress(psutil.NoSuchProcess):
+            return found[1] if found and supervisord and found[0].ppid() == supervisord.pid else None
+        return None
 
-    def _launch(self, program: Program) -> None:
-        with self.log(program.name).open("ab") as log:
-            child = self._started[program.name] = subprocess.Popen(
-                program.command,
-                cwd=program.folder,
-                env=program.environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                umask=0o077,
-            )
-        started = psutil.Process(child.pid).create_time()
-        record = {
-            "pid": child.pid,
-            "started": started,
-            "after_boot": started - psutil.boot_time(),
-            "last_argument": str(program.command[-1]),
+    def has_ended(self, name: str) -> bool:
+        process = self._started[name] if name in self._started else self.find(name)
+        return process is None or not records.is_alive(process)
+
+    def describe(self, program: Program) -> None:
+        """Says what to run the next time that a server starts, which may be after its death."""
+        server = {
+            "command": list(map(str, program.command)),
+            "folder": str((program.folder or self._run).absolute()),
+            "log": str(self.log(program.name).absolute()),
+            "environment": program.environment,
+            "settings": {name: value for name, value in os.environ.items() if name.startswith("FEDWITNESS_")},
             "version": program.version,
         }
-        write_private(self._record(program.name), json.dumps(record).encode())
+        write_private(self._run / f"{program.name}.server", json.dumps(server).encode())
+
+    def _launch(self, program: Program) -> None:
+        self.describe(program)
+        pid = self.supervisord.start(program.name, once=program.once)
+        self._started[program.name] = None
+        with suppress(psutil.NoSuchProcess):
+            self._started[program.name] = psutil.Process(pid) if pid else None
 
     @uninterrupted()
     def stop(self, names: Iterable[str]) -> None:
         names = list(names)
-        _end([process for name in names if (process := self.find(name))])
-        for name in names:
-            if child := self._started.pop(name, None):
-                child.kill()  # in case its record could not be written
-                child.wait()
-            self._record(name).unlink(missing_ok=True)
+        if not self.supervisord.stop(names):
+            self.supervisord.quit()
+        self._end(names)  # what release 0.1.0 started, or a supervisord that has died
+
+    @uninterrupted()
+    def stop_all(self) -> list[str]:
+        """Stops every process, and returns the names of the servers that were running."""
+        running = self.running()
+        self.stop(record.stem for pattern in ("*.pid", "*.server") for record in self._run.glob(pattern))
+        return running
 
     def exit_status(self, name: str) -> int | None:
         """Returns a server's exit status; None while it runs, or if another command started it."""
-        return self._started[name].poll() if name in self._started else None
+        return self.supervisord.exit_status(name) if name in self._started and self.has_ended(name) else None
 
     def pass_on_error(self, name: str) -> None:
         """Raises the error with which one of our own programs ended."""
@@ -87,34 +92,11 @@ class Processes(Supervisor):
             raise PROBLEMS[status](message.strip())
         self.check([name])
 
+    def _end(self, names: list[str]) -> None:
+        records.end([process for name in names if (process := self.find(name))])
+        for name in names:
+            self._started.pop(name, None)
+            self._record(name).unlink(missing_ok=True)
+
     def _record(self, name: str) -> Path:
-        return self._records / f"{name}.pid"
-
-
-def _started_as(process: psutil.Process, record: Mapping[str, float]) -> bool:
-    started = process.create_time()
-    if started == record["started"]:
-        return True
-    # Linux counts from the boot, so there a start time moves whenever the clock is set.
-    same_tick = abs(started - psutil.boot_time() - record["after_boot"]) < 0.005
-    return same_tick and process.cmdline()[-1:] == [str(record["last_argument"])]
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        # The first thread of a dying process is a zombie while the others still hold its ports and locks.
-        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
-    except psutil.NoSuchProcess:
-        return False
-
-
-def _end(processes: list[psutil.Process]) -> None:
-    for end in (psutil.Process.terminate, psutil.Process.kill):
-        for process in processes:
-            with suppress(psutil.NoSuchProcess):
-                end(process)
-        for _ in attempts(GRACE_S, pause=_POLL_S):
-            processes = [each for each in processes if _is_alive(each)]
-            if not processes:
-                return
-    raise Unavailable(f"process {processes[0].pid} does not end, even when killed; check its disk")
+        return self._run / f"{name}.pid"

@@ -111,9 +111,7 @@ def open_runtime(folder: Path, choice: Choice) -> Runtime:
 
 def stop_servers(folder: Path) -> list[str]:
     """Stops every process and container of the folder, and returns the names of those that were running."""
-    processes = Processes(folder)
-    running = processes.running()
-    processes.stop(running)
+    running = Processes(folder).stop_all()
     if Choice.remembered(folder).runtime == "docker":
         from network.runtime.docker_containers import Containers
 

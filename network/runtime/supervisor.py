@@ -10,7 +10,6 @@ from pathlib import Path
 
 from fl_core.base.errors import Unavailable
 
-GRACE_S = 8
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -23,6 +22,7 @@ class Program:
     folder: Path | None = None
     environment: Mapping[str, str] | None = None
     version: str = ""  # of what it reads when it starts
+    once: bool = False  # it has a job to finish, and is not started again after that
 
 
 @contextmanager
@@ -56,6 +56,10 @@ class Supervisor(ABC):
         """Returns the version that a running server was started with, or None if it is not running."""
 
     @abstractmethod
+    def has_ended(self, name: str) -> bool:
+        """Tells whether a server is not running, or has had to be brought back since this command started it."""
+
+    @abstractmethod
     def stop(self, names: Iterable[str]) -> None: ...
 
     @abstractmethod
@@ -84,7 +88,7 @@ class Supervisor(ABC):
 
     def check(self, names: Iterable[str]) -> None:
         for name in names:
-            if self.version(name) is None:
+            if self.has_ended(name):
                 lines = self.output(name).strip().splitlines()
                 cause = [line for line in lines if line.startswith("panic: ")] or lines  # Go says it first
                 raise Unavailable("\n".join([f"{name} has stopped; its log is {self.log(name)}", *cause[-1:]]))

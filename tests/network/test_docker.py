@@ -47,7 +47,7 @@ def test_docker_is_the_default_without_fabric_and_trains(machines):
     assert names(engine) == ["orderer-Ordering", "peer-Operator", "peer-Partner", "ports"]
     bridge = engine.networks.get("bridge").attrs["IPAM"]["Config"][0]["Subnet"].rpartition(".")[0] + ".1"
     addresses = [each.rpartition(":")[0] for each in host.listeners()]
-    assert sorted(addresses) == ["127.0.0.1"] * 5 + [bridge] * 2  # the two are the chaincode servers
+    assert sorted(addresses) == ["127.0.0.1"] * 6 + [bridge] * 2  # the two are the chaincode servers
     host.join_sample(2)
     host.wait_for("site1", "training has finished")
 
@@ -55,6 +55,9 @@ def test_docker_is_the_default_without_fabric_and_trains(machines):
 def test_a_dead_container_is_replaced_and_the_ledger_outlives_them_all(machines):
     host, _, engine = machines
     before = {each.labels["fedwitness.name"]: each for each in engine.containers.list()}
+    os.kill(before["peer-Operator"].attrs["State"]["Pid"], 9)  # Docker brings this one back, since it was not told to
+    wait_until(lambda: engine.containers.get(before["peer-Operator"].id).attrs["RestartCount"])
+    wait_until(lambda: engine.containers.get(before["peer-Operator"].id).status == "running")
     before["peer-Partner"].kill()
     before["peer-Partner"].wait()
     host.up()

@@ -11,14 +11,17 @@ from contextlib import closing
 import psutil
 import pytest
 from click.testing import CliRunner
+from support.commands import wait_until
 from support.fabric import kill, pids, run, up
 
 from fl_core.base.endpoints import LOOPBACK
 from fl_core.base.errors import BadInput, Unavailable
+from fl_core.base.retry import retry
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.fabric.client import FabricLedger
 from network import cli, lifecycle
 from network.fabric import ports
+from network.runtime import records
 from network.runtime.processes import Processes
 from network.runtime.supervisor import Program
 
@@ -27,8 +30,7 @@ from network.runtime.supervisor import Program
 def folder(tmp_path):
     folder = tmp_path / "a federation"
     yield folder
-    processes = Processes(folder)
-    processes.stop(processes.running())
+    Processes(folder).stop_all()
 
 
 def working_in(folder):
@@ -82,11 +84,49 @@ def test_up_resumes_the_same_ledger_and_restarts_only_what_is_dead(folder, monke
 
 
 @pytest.mark.fabric
+def test_dead_servers_come_back_by_themselves_without_the_options_that_were_for_one_start(folder):
+    up(folder, public_name="elsewhere")
+    assert count(folder) == 1
+    before = pids(folder)
+    for name in before:
+        Processes(folder).find(name).kill()
+    wait_until(lambda: len(Processes(folder).running()) == 6 and not set(pids(folder).values()) & set(before.values()))
+    assert retry(lambda: count(folder), 120) == 2
+    assert "--public-name" not in Processes(folder).find("gateway").cmdline()
+
+    Processes(folder).supervisord.process().kill()
+    up(folder)
+    assert {psutil.Process(pid).ppid() for pid in pids(folder).values()} == {
+        Processes(folder).supervisord.process().pid
+    }
+
+
+@pytest.mark.fabric
+@pytest.mark.parametrize(("ending", "status"), [("SIGTERM", 0), ("supervisord dies", 3)])
+def test_in_the_foreground_it_owns_the_servers(folder, ending, status):
+    program = (
+        "import functools; from network import cli, lifecycle;"
+        f"lifecycle.up = functools.partial(lifecycle.up, **{up.keywords!r}); cli.up()"
+    )
+    command = [sys.executable, "-c", program, "--dir", folder, "--foreground"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert "is up" in process.stdout.readline()
+        if ending == "SIGTERM":
+            process.terminate()
+        else:
+            Processes(folder).supervisord.process().kill()
+        assert process.wait(60) == status
+    assert working_in(folder) == []
+
+
+@pytest.mark.fabric
 def test_two_commands_at_once_start_one_network(folder):
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(up, [folder, folder])
     assert first == second
-    assert sorted(process.pid for process in working_in(folder)) == sorted(pids(folder).values())
+    assert sorted(process.pid for process in working_in(folder)) == sorted(
+        [*pids(folder).values(), Processes(folder).supervisord.process().pid]
+    )
     assert count(folder) == 1
 
 
@@ -102,7 +142,8 @@ def test_a_failure_says_why_and_leaves_no_process(folder):
     assert working_in(folder) == []
 
     half_made = folder / "organisations/Partner/peer/data/transientStoreFileLock"
-    shutil.rmtree(half_made.parent, ignore_errors=True)  # the peer may or may not have got as far as joining
+    for data in list(folder.glob("organisations/*/*/data")):  # they may or may not have got as far as joining
+        shutil.rmtree(data)
     half_made.mkdir(parents=True)
     (half_made / "MANIFEST-000000").touch()
     with pytest.raises(Unavailable, match=r"(?s)gateway has stopped.*out of luck"):
@@ -137,19 +178,20 @@ def test_a_reused_pid_is_not_signalled(folder):
     Consortium.create(folder, "fabric")
     processes = Processes(folder)
     processes.start(Program("bystander", [sys.executable, "-c", "import time; time.sleep(60)"]))
+    wait_until(processes.running)
     record = json.loads((folder / "run/bystander.pid").read_text())
     record["started"] -= 5
     record["after_boot"] -= 5
     (folder / "run/bystander.pid").rename(folder / "run/aside")
     (folder / "run/gateway.pid").write_text(json.dumps(record))
-    assert lifecycle.down(folder) == []
-    assert processes.exit_status("bystander") is None
-    processes.stop(["bystander"])
+    processes.stop(["gateway"])
+    assert records.is_alive(psutil.Process(record["pid"]))
 
 
 def test_a_server_is_still_known_after_the_clock_is_set(folder):
     folder.mkdir()
     Processes(folder).start(Program("server", [sys.executable, "-c", "import time; time.sleep(60)"]))
+    wait_until(Processes(folder).running)
     record = json.loads((folder / "run/server.pid").read_text())
     (folder / "run/server.pid").write_text(json.dumps({**record, "started": record["started"] - 3600}))
     assert Processes(folder).running() == ["server"]

@@ -38,6 +38,7 @@ def resume(folder):
 
 
 def kill(folder, name):
+    """For good, until `fabric-up`."""
     processes = Processes(folder)
     processes.find(name).kill()
     processes.stop([name])
@@ -45,7 +46,7 @@ def kill(folder, name):
 
 def pids(folder):
     processes = Processes(folder)
-    return {name: processes.find(name).pid for name in processes.running()}
+    return {name: process.pid for name in processes.running() if (process := processes.find(name))}
 
 
 def script(*steps):

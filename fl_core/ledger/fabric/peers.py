@@ -27,6 +27,11 @@ MESSAGE_SIZES = (
 _OPTIONS = (
     *MESSAGE_SIZES,
     ("grpc.max_metadata_size", 1024 * 1024),  # every endorser's refusal comes in the trailer
+    # Finds a connection that has gone silent. Fabric ends one that pings more than once a minute.
+    ("grpc.keepalive_time_ms", 65_000),
+    ("grpc.keepalive_timeout_ms", 15_000),
+    ("grpc.http2.ping_timeout_ms", 15_000),
+    ("grpc.http2.max_pings_without_data", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 250),
     ("grpc.use_local_subchannel_pool", 1),  # or a new connection inherits another's backoff
