@@ -12,20 +12,15 @@ from fl_core.terminal.command import (
     config_option,
     federation_dir,
     force_option,
+    health_option,
     json_option,
     log_format_option,
+    metrics_option,
     new_file,
     show,
     store_option,
 )
 from gateway.invite_cli import invite
-
-
-def _listener_option(name: str, does: str) -> Any:
-    text = f"{does} A bare port means loopback."
-    return click.option(
-        f"--{name}", metavar="[ADDR:]PORT", envvar=f"FEDWITNESS_{name.upper()}", show_envvar=True, help=text
-    )
 
 
 @click.group(cls=Group)
@@ -40,8 +35,8 @@ def main() -> None:
 @click.option("--listen", metavar="ADDR[:PORT]", help="Where to listen. At first, a free port on loopback.")
 @click.option("--public-name", metavar="HOST", help="The name by which sites reach this host.")
 @store_option
-@_listener_option("health", "Answer gRPC health checks there, without TLS.")
-@_listener_option("metrics", "Serve Prometheus metrics there.")
+@health_option
+@metrics_option
 @log_format_option
 @click.option("--ready-file", type=new_file, hidden=True)
 @click.option("--keep-settings", is_flag=True, hidden=True, help="Ignore a federation.yaml that happens to be here.")
@@ -88,15 +83,16 @@ def serve(
 @json_option
 @click.option("--watch", is_flag=True, help="Keep it up to date until Ctrl-C: as a live table, on a terminal.")
 def status(folder: Path, as_json: bool, watch: bool) -> None:
-    """Show the training, what it waits for, and the erasure requests."""
+    """Show the training, what it waits for, and the erasure requests. Exits with 3 while it is held up."""
     from gateway.federation.folder import Home
-    from gateway.observe.status import follow, render
+    from gateway.observe.status import exit_status, follow, render
 
     if watch:
         follow(Home(folder), as_json)
     else:
         found = Home(folder).last_status()
         show(found, render(found), as_json)
+        click.get_current_context().exit(exit_status(found))
 
 
 main.add_command(invite)

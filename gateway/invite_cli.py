@@ -23,6 +23,7 @@ from fl_core.terminal.command import Command, existing_file, federation_dir, new
 @click.option(
     "--predecessor", metavar="ID", help="The participant that this site was before it lost its folder or key."
 )
+@click.option("--label", help="Your name for the site, which status shows. It stays in this folder.")
 @yes_option
 def invite(
     folder: Path,
@@ -33,6 +34,7 @@ def invite(
     updates: bool,
     organisation: str | None,
     predecessor: str | None,
+    label: str | None,
     yes: bool,
 ) -> None:
     """Write an invite that one site can use once, or one for an auditor.
@@ -43,14 +45,12 @@ def invite(
 
     if ((updates or organisation) and not auditor) or (approval and (auditor or days)):
         raise click.UsageError("--updates and --organisation go with --auditor, and an APPROVAL with -o alone")
-    if predecessor and (auditor or approval):
-        raise click.UsageError("--predecessor is for a site's new invite")
+    if (predecessor or label) and (auditor or approval):
+        raise click.UsageError("--predecessor and --label are for a site's new invite")
     if approval:
         said = command.finish_invite(folder, output, approval)
     elif auditor:
         said = command.invite_auditor(folder, output, days, updates, organisation)
-    elif predecessor:
-        said = command.invite_successor(folder, output, days, predecessor, asking(yes, abort=True))
     else:
-        said = command.invite_site(folder, output, days)
+        said = command.invite_site(folder, output, days, label, predecessor, asking(yes, abort=True))
     click.echo("\n".join(said))

@@ -1,5 +1,6 @@
 """The gateway's figures for Prometheus. No label names a participant, a request or an address."""
 
+import math
 from collections import Counter as Tally
 from typing import Any
 
@@ -27,8 +28,13 @@ class Metrics:
         self._calls = Counter("calls", "Calls that have ended.", ["method", "code"], **ours)
         self._seconds = Histogram("call_seconds", "How long calls took.", ["method"], buckets=_SECONDS, **ours)
         self._online = Gauge("participants_online", "Participants that are waiting for news or uploading.", **ours)
-        self._held_up = Gauge("held_up", "1 while the ledger or the store keeps the gateway from its work.", **ours)
+        self._held_up = Gauge("held_up", "1 while a server, a clock or the store holds the federation up.", **ours)
         self._requests = Gauge("erasure_requests", "Erasure requests, by verdict.", ["verdict"], **ours)
+        self._up = Gauge("server_up", "1 if it is well, as seen from here.", ["organisation", "server"], **ours)
+        self._releases = Gauge("releases", "How many different releases the organisations run.", **ours)
+        self._missing = Gauge("participants_missing", "Participants that the open round still waits for.", **ours)
+        self._left_out = Gauge("participants_left_out", "Participants in none of their last 3 rounds.", **ours)
+        self._deadline = Gauge("next_deadline_timestamp_seconds", "Of the requests that are not met; or +Inf.", **ours)
         self._gauges = {key: Gauge(name, text, **ours) for key, (name, text) in _FROM_STATUS.items()}
         self._verdicts = {"PENDING", "NOT FORGOTTEN"}  # shown from the start, so that an alert has a series
 
@@ -41,6 +47,13 @@ class Metrics:
             gauge.set(status[key])
         self._online.set(online)
         self._held_up.set(bool(status["trouble"]))
+        self._up.clear()
+        for each in status["servers"]:
+            self._up.labels(each["organisation"], each["server"]).set(not each["trouble"])
+        self._releases.set(len(set(filter(None, status["releases"].values()))))
+        self._missing.set(len(status["missing"]))
+        self._left_out.set(len(status["left_out"]))
+        self._deadline.set((status["next_deadline_ms"] or math.inf) / 1000)
         counts = Tally(request["verdict"] for request in status["requests"])
         self._verdicts.update(counts)
         for verdict in self._verdicts:

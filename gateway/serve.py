@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -25,7 +26,7 @@ from gateway.core import limits
 from gateway.core.coordinator import Coordinator
 from gateway.federation.folder import GATEWAY_FILE, Address, Home, choose_address
 from gateway.observe.listeners import Monitor, listener, monitoring
-from gateway.observe.snapshot import Summary
+from gateway.observe.watch import Watch, watching
 from gateway.rpc.auditors import Evidence
 from gateway.rpc.auth import Callers
 from gateway.rpc.interceptor import Admission
@@ -79,8 +80,9 @@ def serve(
         with closing(Coordinator(consortium, settings, store_url=store)) as coordinator:
 
             async def run() -> None:
-                async with monitoring(*listeners) as monitor:
-                    await _run(coordinator, consortium, address, monitor, ready)
+                with watching(consortium, coordinator.mirror, coordinator.clock, gateway=False) as watch:
+                    async with monitoring(*listeners) as monitor:
+                        await _run(coordinator, consortium, address, watch, monitor, ready)
 
             asyncio.run(run())
         log.info("stopped")
@@ -89,7 +91,7 @@ def serve(
 
 
 async def _run(
-    coordinator: Coordinator, consortium: Consortium, address: Address, monitor: Monitor, ready: Announce
+    coordinator: Coordinator, consortium: Consortium, address: Address, watch: Watch, monitor: Monitor, ready: Announce
 ) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     certificates = coordinator.certificates
@@ -121,12 +123,14 @@ async def _run(
 
     driving = asyncio.create_task(asyncio.to_thread(service.driver.run))
     ends = [driving, asyncio.create_task(told_to_stop.wait())]
-    summary, shown = Summary(coordinator, consortium.kind, address), None
+    fixed = {"name": coordinator.definition.name, "address": address.public} | monitor.addresses
+    shown = None
     try:
         while not any(end.done() for end in ends):
-            trouble = service.driver.trouble or coordinator.mirror.trouble
-            status = summary.now() | monitor.addresses | {"trouble": trouble}
+            status = fixed | watch.now(service.driver.trouble)
             await monitor.follow(status, len(service.online()))
+            with suppress(OSError):
+                os.utime(coordinator.home.status)  # shows that it does not hang
             if status != shown:
                 with suppress(OSError):  # a full disk must not stop the service
                     await asyncio.to_thread(write_private, coordinator.home.status, json.dumps(status).encode())

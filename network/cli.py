@@ -5,7 +5,16 @@ from pathlib import Path
 
 import click
 
-from fl_core.terminal.command import Command, config_option, federation_dir, json_option, show, store_option
+from fl_core.terminal.command import (
+    Command,
+    config_option,
+    federation_dir,
+    health_option,
+    json_option,
+    metrics_option,
+    show,
+    store_option,
+)
 from network.messages import facts_of, render_down, render_up
 
 existing_folder = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -37,6 +46,8 @@ def stop_on_signals() -> None:
 @runtime_option
 @fabric_bin_option
 @click.option("--orderers", type=click.Choice([1, 4, 7, 10]), help="For a new ledger: 1 is Raft, and more are BFT.")
+@health_option
+@metrics_option
 @click.option("--foreground", is_flag=True, help="Stay until Ctrl-C or SIGTERM, and then stop the servers.")
 @json_option
 def up(
@@ -48,6 +59,8 @@ def up(
     runtime: str | None,
     fabric_bin: Path | None,
     orderers: int | None,
+    health: str | None,
+    metrics: str | None,
     foreground: bool,
     as_json: bool,
 ) -> None:
@@ -60,7 +73,15 @@ def up(
         click.echo(f"Starting the servers in {folder} ...", err=True)
     choice = Choice(runtime, fabric_bin)
     outcome = lifecycle.up(
-        folder, config=config, listen=listen, public_name=public_name, store=store, choice=choice, orderers=orderers
+        folder,
+        config=config,
+        listen=listen,
+        public_name=public_name,
+        store=store,
+        choice=choice,
+        orderers=orderers,
+        health=health,
+        metrics=metrics,
     )
     show(facts_of(folder, outcome), render_up(folder, outcome), as_json)
     if foreground:

@@ -10,19 +10,22 @@ from filelock import FileLock
 
 from fl_core.base.endpoints import LOOPBACK
 from fl_core.base.errors import BadInput, Problem, Unavailable
+from fl_core.base.ports import is_free
 from fl_core.base.retry import attempts
 from fl_core.ledger.consortium import expiry
 from fl_core.ledger.consortium import folder as layout
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.store.ownership import WRITTEN_FILE
 from gateway.federation.charter import CARD_FILE, FOUNDING_FILE, founding_in, is_founded, load_own
-from gateway.federation.folder import GATEWAY_FILE
+from gateway.federation.folder import GATEWAY_FILE, Home
+from gateway.observe.listeners import listener
 from network.fabric import ports
 from network.fabric.listen import exposed, own_host
 from network.governance import founding_daemon, proposals
 from network.governance.shared_store import adopt_store, tried_store
 from network.runtime import runtimes
 from network.runtime.gateway_process import GATEWAY, NAME, Serving, start_gateway
+from network.runtime.monitor import start_monitor
 from network.runtime.processes import Processes
 from network.runtime.runtimes import Choice, ProcessRuntime, Runtime
 from network.runtime.start_fabric import CHAINCODE_SERVER, start_fabric
@@ -54,6 +57,8 @@ def up(
     store: str | None = None,
     choice: Choice | None = None,
     orderers: int | None = None,
+    health: str | None = None,
+    metrics: str | None = None,
     chaincode: Sequence[str] = CHAINCODE_SERVER,
     gateway: Sequence[str] = GATEWAY,
 ) -> Outcome:
@@ -61,6 +66,7 @@ def up(
         from chaincode import federation_yaml
 
         federation_yaml.load(config)
+    _require_free(folder, health, metrics)
     with _opened(folder, choice or Choice(), orderers) as (before, runtime):
         consortium, processes = exposed(before, listen, public_name), Processes(folder)
         if not consortium.single_party:
@@ -70,6 +76,7 @@ def up(
         renewed = expiry.renew(consortium, only_due=True)
         given = {"--config": config and config.absolute(), "--listen": listen, "--public-name": public_name}
         options = [str(word) for option in (given | {"--store": store}).items() if option[1] for word in option]
+        listeners = [word for option in Home(folder).listeners(health, metrics).items() for word in option]
 
         def start(consortium: Consortium, options: Sequence[str]) -> tuple[str, Serving | None]:
             consortium.save()
@@ -77,7 +84,9 @@ def up(
                 package_ids = start_fabric(consortium, runtime, processes, chaincode)
                 waiting = founding_daemon.start_founding(consortium, package_ids, processes)
                 ready = operator and (is_founded(folder) or not consortium.others)
-                return waiting, start_gateway(consortium, options, processes, gateway) if ready else None
+                if not operator:
+                    start_monitor(consortium, listeners, processes)
+                return waiting, start_gateway(consortium, options, processes, [*gateway, *listeners]) if ready else None
 
         was_serving = NAME in processes.running() if operator else bool(processes.running())
         try:
@@ -201,6 +210,15 @@ def _known(folder: Path, orderers: int | None) -> Consortium | None:
 
 def _taken(folder: Path) -> list[str]:
     return [name for name in (*_WORKING_FILES, *_CEREMONY_FILES) if (folder / name).exists()]
+
+
+def _require_free(folder: Path, health: str | None, metrics: str | None) -> None:
+    """Refuses a new monitoring port that cannot be used, before it is remembered."""
+    in_use = Home(folder).listeners(None, None).values()
+    for option, given in [("--health", health), ("--metrics", metrics)]:
+        address = listener(option, given)
+        if address and given not in in_use and not is_free(address.listen, address.port):
+            raise Unavailable(f"cannot listen on {address.bound}; free that port, or choose another with {option}")
 
 
 def _change_credentials(consortium: Consortium, store: str | None) -> None:

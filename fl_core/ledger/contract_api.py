@@ -10,6 +10,7 @@ CHANNEL = "fedwitness"
 CHAINCODE = "fedwitness"
 LIFECYCLE = "_lifecycle"  # Fabric's own chaincode, which holds the others' definitions
 CLOCK_TOLERANCE_MS = 5_000
+PROBE = "release"  # a call that a chaincode server refuses with its release's number, to show that it is well
 # A key written under this name also gets Fabric's key-level metadata, with no policy in it. A verifier of release 0.1.0
 # stops at that with "nothing was decided", where it would otherwise take a call that it does not know for a forgery.
 FENCE = "fence"

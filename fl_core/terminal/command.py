@@ -87,6 +87,17 @@ config_option = click.option(
 )
 
 
+def _listener_option(name: str, does: str) -> Any:
+    text = f"{does} A bare port means loopback."
+    return click.option(
+        f"--{name}", metavar="[ADDR:]PORT", envvar=f"FEDWITNESS_{name.upper()}", show_envvar=True, help=text
+    )
+
+
+health_option = _listener_option("health", "Answer gRPC health checks there, without TLS.")
+metrics_option = _listener_option("metrics", "Serve Prometheus metrics there.")
+
+
 def dir_option_for(folder: Path) -> str:
     """Returns the --dir that a suggested command needs: none for the default folder."""
     return "" if folder == Path("federation").resolve() else f" --dir {shlex.quote(str(folder))}"

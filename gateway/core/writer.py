@@ -26,6 +26,7 @@ MAX_BATCH = 1000
 # An update that would not seal its round waits this long for others to share its transaction.
 LINGER_SECONDS = 0.5
 RETRY_SECONDS = 1
+BOUNCE_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,15 @@ class Driver:
         self._filings: list[Arrival[pb.Filing]] = []
         self._wake = threading.Event()
         self._stopping = False
-        self.trouble = ""
+        self._own_trouble = ""
+        self._bounced = ("", 0.0)  # why something that a node sent could not be recorded, and until when to say so
         coordinator.mirror.listeners.append(self._wake.set)
+
+    @property
+    def trouble(self) -> str:
+        """Returns what has kept the gateway from its own last step, or lately from recording for a node."""
+        why, until = self._bounced
+        return self._own_trouble or (why if time.monotonic() < until else "")
 
     def enrol(self, request: api.EnrolRequest) -> Future[None]:
         return self._queue(self._enrolments, request)
@@ -68,13 +76,13 @@ class Driver:
             self._wake.clear()
             try:
                 busy = self._work()
-                self.trouble = ""
+                self._own_trouble = ""
             except NotReady:
                 busy = True
             except (Problem, OSError) as problem:
-                if str(problem) != self.trouble:
+                if str(problem) != self._own_trouble:
                     log.warning("held up: %s", problem)
-                self.trouble = str(problem)
+                self._own_trouble = str(problem)
                 self._wake.wait(RETRY_SECONDS)
                 continue
             if not busy:
@@ -83,9 +91,19 @@ class Driver:
     def _queue(self, queue: list[Arrival[T]], item: T) -> Future[None]:
         arrival = Arrival(item)
         arrival.committed.set_running_or_notify_cancel()  # a node that hangs up does not take it back
+        arrival.committed.add_done_callback(self._note_bounce)
         queue.append(arrival)
         self._wake.set()
         return arrival.committed
+
+    def _note_bounce(self, committed: Future[None]) -> None:
+        problem = committed.exception()
+        if isinstance(problem, Unavailable):
+            if not self.trouble:
+                log.warning("held up: %s", problem)
+            self._bounced = str(problem), time.monotonic() + BOUNCE_SECONDS
+        elif problem is None:
+            self._bounced = "", 0.0
 
     def _work(self) -> bool:
         coordinator = self._coordinator

@@ -1,6 +1,7 @@
 """Locates the gateway's files in the federation's folder: its keys, its address, and copies for quick commands."""
 
 import json
+import time
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from fl_core.base.files import write_private
 from fl_core.base.transport import is_loopback
 
 GATEWAY_FILE = "gateway.json"  # its address and authority, in every folder that deals with it
+_HUNG_S = 10
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,15 @@ class Home:
     def save_address(self, address: Address) -> None:
         write_private(self._address, json.dumps(asdict(address)).encode())
 
+    def listeners(self, health: str | None, metrics: str | None) -> dict[str, str]:
+        """Remembers the monitoring ports that are given, and returns all that are remembered. An empty one is off."""
+        file = self.folder / "listeners.json"
+        known = json.loads(file.read_bytes()) if file.exists() else {}
+        given = {name: value for name, value in {"--health": health, "--metrics": metrics}.items() if value is not None}
+        if given:
+            write_private(file, json.dumps(known | given).encode())
+        return {name: value for name, value in (known | given).items() if value}
+
     def last_status(self) -> dict[str, Any]:
         if not self.status.exists():
             raise BadInput(
@@ -82,4 +93,9 @@ class Home:
                 running = False
         except Timeout:
             running = True
-        return {"running": running, **json.loads(self.status.read_bytes())}
+        status = {"running": running, **json.loads(self.status.read_bytes())}
+        if not running:
+            status["trouble"] = "the gateway is not running"
+        elif time.time() - self.status.stat().st_mtime > _HUNG_S:
+            status["trouble"] = f"the gateway has shown no sign of life for {_HUNG_S} s; it hangs, or is still starting"
+        return status

@@ -73,6 +73,10 @@ class Mirror:
         with self._changed:
             yield Rehearsal(self._folders)
 
+    @property
+    def height(self) -> int:
+        return self._height
+
     def has_file(self, digest: bytes) -> bool:
         with self.reading() as state:
             return state.files.get(digest) is not None

@@ -26,7 +26,7 @@ class Monitor:
         self.addresses: dict[str, str] = {}
         self._ready: bool | None = None
 
-    async def follow(self, status: dict[str, Any], online: int) -> None:
+    async def follow(self, status: dict[str, Any], online: int = 0) -> None:
         self.metrics.follow(status, online)
         ready = not status["trouble"]
         if ready != self._ready:

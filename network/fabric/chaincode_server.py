@@ -10,7 +10,7 @@ from fl_core.ledger.consortium import expiry
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.contract_api import Contract
 from fl_core.ledger.fabric import shim
-from fl_core.ledger.fabric.releases import telling_release
+from fl_core.ledger.fabric.probing import telling_release
 from fl_core.ledger.protocol.identity import CERTIFICATE_FILE, Identity
 from fl_core.terminal.logs import start_logging
 from fl_core.terminal.signals import until_stopped

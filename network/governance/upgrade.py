@@ -6,17 +6,16 @@ from chaincode import versions
 from fl_core.base.errors import Unavailable
 from fl_core.base.release import RELEASE
 from fl_core.ledger.consortium.folder import Consortium
-from fl_core.ledger.fabric.releases import Release, releases_in
+from fl_core.ledger.fabric.probing import Release
 from gateway.federation.administrators import administrators_of
+from gateway.observe.checkup import Checkup
 
 Releases = Mapping[str, Release | None]
 
 
 def releases_of(consortium: Consortium) -> Releases:
-    """Returns the release that each organisation's chaincode runs. The embedded ledger runs it in this process."""
-    if consortium.kind == "embedded":
-        return dict.fromkeys(consortium.organisations, Release(RELEASE, versions.NEWEST.number))
-    return releases_in(consortium, consortium.identity(consortium.own[0], "admin"))
+    """Returns the release that each organisation's chaincode runs, or None where it does not answer."""
+    return Checkup(consortium, gateway=False).look().releases
 
 
 def upgrade(consortium: Consortium, confirm: Callable[[str], object]) -> list[str]:
@@ -64,7 +63,7 @@ def _require_ready(releases: Releases, version: int) -> None:
     """Refuses early, since every organisation's chaincode must endorse even one organisation's agreement."""
     for name, release in releases.items():
         if release is None:
-            raise Unavailable(f"{name}'s chaincode does not answer; its `fabric-up` starts it")
+            raise Unavailable(f"{name}'s chaincode does not answer; `fl-org status` says why")
         if release.newest_rules < version:
             raise Unavailable(
                 f"{name}'s servers run release {release.name}, which does not know version {version} of the rules. "

@@ -95,11 +95,13 @@ def join(
 @federation_dir
 @json_option
 def status(folder: Path, as_json: bool) -> None:
-    """Show the founding, releases, participants, auditors, open proposals and certificates."""
+    """Show the servers, training, requests, participants and proposals. Exits with 3 while something holds them up."""
+    from gateway.observe.status import exit_status
     from network.org.status import render, status_of
 
     found = status_of(folder)
     show(found, render(found), as_json)
+    click.get_current_context().exit(exit_status(found))
 
 
 main.add_command(invite)

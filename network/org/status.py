@@ -1,13 +1,20 @@
-"""Reports what an organisation's own folder and its own peer say (`fl-org status`)."""
+"""Reports how the federation stands, as one organisation's host sees it (`fl-org status`)."""
 
 from pathlib import Path
 from typing import Any
 
 from chaincode.governance.founding import federation_id, pinned_hash
+from fl_core.base.clock import now_ms
+from fl_core.base.errors import Unavailable
 from fl_core.ledger.consortium import expiry
+from fl_core.ledger.consortium.folder import Consortium
 from gateway.federation.administrators import administrators_of
 from gateway.federation.charter import charter_in, founding_in, is_founded, load_own
+from gateway.federation.labels import labels_of
 from gateway.federation.participants import standing
+from gateway.observe.checkup import Checkup
+from gateway.observe.snapshot import Summary
+from gateway.observe.status import rows_of, table
 from network.governance import founding_daemon, proposals, upgrade
 from network.governance.terms import fingerprint
 from network.org import countersigned_auditors, revoke_auditor
@@ -31,16 +38,25 @@ def status_of(folder: Path) -> dict[str, Any]:
     }
     if not found["founded"]:
         return found
-    releases = upgrade.releases_of(consortium)
+    seen = Checkup(consortium, gateway=True).look()
+    found |= seen.facts() | {"trouble": seen.holding_up}
+    try:
+        if not seen.troubles.get((consortium.own[0], "peer")):  # or it might be waited for in vain
+            found |= _on_ledger(consortium)
+            found["warnings"] += upgrade.notes_on(seen.releases, found["rules_version"])
+    except Unavailable as problem:
+        found["trouble"] = found["trouble"] or str(problem)
+    return found
+
+
+def _on_ledger(consortium: Consortium) -> dict[str, Any]:
     with administrators_of(consortium) as administrators, administrators.mirror.reading() as state:
-        channel = administrators.mirror.channel
-        return found | {
-            "rules_version": state.in_force.number,
-            "releases": {name: release.name if release else None for name, release in releases.items()},
-            "warnings": found["warnings"] + upgrade.notes_on(releases, state.in_force.number),
+        mirror = administrators.mirror
+        return Summary(consortium, mirror, now_ms).now() | {
             "participants": {each.id.hex(): standing(each) for each in state.participants.all()},
+            "labels": {who.hex(): label for who, label in labels_of(consortium, state).items()},
             "auditors": {
-                each.id: f"invited until {each.expires:%Y-%m-%d}" if each.is_member_of(channel) else "revoked"
+                each.id: f"invited until {each.expires:%Y-%m-%d}" if each.is_member_of(mirror.channel) else "revoked"
                 for each in revoke_auditor.invited(consortium)
             }
             | {
@@ -52,18 +68,15 @@ def status_of(folder: Path) -> dict[str, Any]:
 
 
 def render(found: dict[str, Any]) -> str:
+    labels = {who: f" ({label})" for who, label in found.get("labels", {}).items()}
     lines = [
         f"{' and '.join(found['organisations'])}, in federation {found['federation']}",
         f"Genesis hash, as nodes show it: {found['genesis']}",
         *(f"Organisation {name}: fingerprint {each}" for name, each in found["fingerprints"].items()),
         f"This folder's certificates last until {found['certificates_until']}.",
-        f"Version {found['rules_version']} of the rules is in force." if found["founded"] else _NOT_FOUNDED,
-        *(
-            f"{name} runs release {release}." if release else f"{name}'s chaincode does not answer."
-            for name, release in found.get("releases", {}).items()
-        ),
-        f"Waiting for {found['waiting_for']}" if found["waiting_for"] else "",
-        *(f"Participant {who}: {state}" for who, state in found.get("participants", {}).items()),
+        table(rows_of(found)) if found["founded"] else _NOT_FOUNDED,
+        f"Waiting for {found['waiting_for']}" if found["waiting_for"] and "model" not in found else "",
+        *(f"Participant {who}{labels.get(who, '')}: {state}" for who, state in found.get("participants", {}).items()),
         *(f"Auditor {who}: {state}" for who, state in found.get("auditors", {}).items()),
         *(f"Proposed: {each}" for each in found.get("proposals", ())),
         *(f"warning: {each}" for each in found["warnings"]),

@@ -39,7 +39,9 @@ def start_gateway(
     ready = folder / "run" / "gateway.json"
     peer = consortium.nearby(consortium.endpoint(operator, "peer"))
     certificate = consortium.identity(operator, "gateway").certificate
-    version = hashlib.sha256(certificate + peer.address.encode() + code_digest().encode()).hexdigest()
+    version = hashlib.sha256(
+        certificate + repr([peer.address, code_digest(), *command[len(GATEWAY) :]]).encode()
+    ).hexdigest()
 
     def program(*words: str) -> Program:
         return Program(NAME, [*command, "--dir", folder, *words, "--ready-file", ready], version=version)
@@ -49,11 +51,11 @@ def start_gateway(
             processes.stop([NAME])
             ready.unlink(missing_ok=True)
             processes.start(program(*options) if "--config" in options else program(*options, _AS_IT_WAS))
-            processes.describe(program(_AS_IT_WAS))  # federation.yaml may have been edited by the time that it dies
         for _ in attempts(_TIMEOUT_S, pause=_POLL_S):
             if processes.has_ended(NAME):
                 processes.pass_on_error(NAME)
             with suppress(FileNotFoundError, ValueError):
                 said = json.loads(ready.read_bytes())
+                processes.describe(program(_AS_IT_WAS))  # federation.yaml may be edited by the time that it dies
                 return Serving(said["address"], said["name"], said["genesis"])
         raise Unavailable(f"the gateway was not ready after {_TIMEOUT_S} s; its log is {processes.log(NAME)}")

@@ -7,7 +7,6 @@ from chaincode.verdict_text import facts
 from chaincode.view import view
 from fl_core.ledger.contract_api import Call, Caller
 from fl_core.messages.generated import records_pb2 as pb
-from gateway.federation.folder import Address
 from gateway.observe.snapshot import Summary
 
 
@@ -19,7 +18,7 @@ def answer(stage, which):
     ask = pb.Ask(nonce=os.urandom(16), participant=request.participant, request=which)
     shown = view(state, Call("view", b"", Caller("", frozenset(), b""), "", time_ms), pb.Asks(asks=[ask]))
     assert facts(answer_in(shown.federation, shown.head, shown.replies[0])) == facts(ours)
-    requests = Summary(stage.gateway, "embedded", Address()).now()["requests"]
+    requests = Summary(stage.consortium, stage.gateway.mirror, stage.clock).now()["requests"]
     (status,) = (each for each in requests if each["id"] == which.hex())
     assert all(status[name] == fact for name, fact in facts(ours).items() if name != "as_of")
     return ours

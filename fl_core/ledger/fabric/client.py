@@ -23,7 +23,7 @@ from fl_core.ledger.contract_api import CHAINCODE, NotReady, Refused
 from fl_core.ledger.fabric.peers import BROKEN, NOT_READY, REFUSED, Complaint, Orderer, Peer, complaints
 from fl_core.ledger.protocol.blocks import parse_transaction
 from fl_core.ledger.protocol.identity import Identity
-from fl_core.ledger.protocol.proposal import new_header, propose, sign_envelope
+from fl_core.ledger.protocol.proposal import propose, seek_request, sign_envelope
 
 _ENDORSE_TIMEOUT_S = 40  # beyond the 30 s that a peer gives its chaincode
 _READ_TIMEOUT_S = 60  # a longer read carries on from the block that it had reached
@@ -244,9 +244,7 @@ class FabricLedger:
             self._newest(self._own)
 
     def _seek(self, peer: Peer, seek: SeekInfo, ending: int) -> Iterator[common.Block]:
-        _, header = new_header(self._identity.creator, common.DELIVER_SEEK_INFO, self._channel)
-        payload = common.Payload(header=header, data=seek.SerializeToString()).SerializeToString()
-        request = sign_envelope(self._identity, common.Envelope(payload=payload))
+        request = seek_request(self._identity, self._channel, seek)
         waits = seek.behavior == SeekInfo.BLOCK_UNTIL_READY and seek.stop.HasField("specified")
         responses = peer.deliver.Deliver(iter([request]), timeout=None if waits else _READ_TIMEOUT_S)
         status = common.UNKNOWN

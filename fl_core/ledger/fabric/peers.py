@@ -62,11 +62,12 @@ class Orderer:
     def __init__(self, consortium: Consortium, endpoint: Endpoint) -> None:
         credentials = grpc.ssl_channel_credentials(consortium.tls_roots[endpoint.organisation])
         self._channel = grpc.secure_channel(consortium.nearby(endpoint).address, credentials, _OPTIONS)
+        self.service = AtomicBroadcastStub(self._channel)
 
     def offer(self, envelope: Envelope, timeout: float) -> bool:
         """Broadcasts a transaction, and says whether the orderer took it."""
         try:
-            answers = AtomicBroadcastStub(self._channel).Broadcast(iter([envelope]), timeout=timeout)
+            answers = self.service.Broadcast(iter([envelope]), timeout=timeout)
             return [answer.status for answer in answers] == [SUCCESS]
         except grpc.RpcError:
             return False

@@ -8,6 +8,7 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from queue import SimpleQueue
 
 import grpc
@@ -27,6 +28,7 @@ from fl_core.base.errors import TooNew
 from fl_core.ledger.contract_api import (
     CLOCK_TOLERANCE_MS,
     FENCE,
+    PROBE,
     Call,
     Contract,
     NotReady,
@@ -135,7 +137,7 @@ class _Stream:
             reason = f"the chaincode failed with {type(error).__name__}; its log has the details"
             response = Response(status=BROKEN, message=reason)
         del self._running[message.channel_id, message.txid]
-        if response.status in (REFUSED, WRONG_TIME):
+        if response.status in (REFUSED, WRONG_TIME) and not _is_probe(message):
             facts = {"tx_id": message.txid, "status": response.status}
             log.info("transaction %(tx_id)s was turned down with status %(status)d", facts, extra=facts)
         self._complete(message, response)
@@ -240,6 +242,12 @@ class _State:
                 self._failure = reply.payload.decode(errors="replace")
             self.check()
             return reply.payload
+
+
+def _is_probe(message: Message) -> bool:
+    with suppress(Refused):
+        return _call_of(message).function == PROBE
+    return False
 
 
 def _call_of(message: Message) -> Call:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fabric_protos.common import common_pb2 as common
+from fabric_protos.orderer.ab_pb2 import SeekInfo
 from fabric_protos.peer import chaincode_pb2, proposal_pb2, transaction_pb2
 from fabric_protos.peer.proposal_response_pb2 import Endorsement
 
@@ -71,6 +72,13 @@ def assemble(proposal: Proposal, response_payload: bytes, endorsements: Iterable
     )
     transaction = transaction_pb2.Transaction(actions=[action]).SerializeToString()
     return common.Envelope(payload=common.Payload(header=proposal.header, data=transaction).SerializeToString())
+
+
+def seek_request(identity: Identity, channel: str, seek: SeekInfo) -> common.Envelope:
+    """Builds the signed request for blocks that a peer or an orderer takes."""
+    _, header = new_header(identity.creator, common.DELIVER_SEEK_INFO, channel)
+    payload = common.Payload(header=header, data=seek.SerializeToString()).SerializeToString()
+    return sign_envelope(identity, common.Envelope(payload=payload))
 
 
 def sign_envelope(identity: Identity, envelope: common.Envelope) -> common.Envelope:

@@ -17,11 +17,13 @@ from fl_core.base.files import require_new, write_private
 from fl_core.base.transport import is_loopback
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.messages import armour
+from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.audit_pb2 import AuditorInvite, UpdateAccess
 from fl_core.messages.generated.node_pb2 import Invite
 from fl_core.messages.generated.organisations_pb2 import InviteTicket
 from fl_core.messages.signing import decode, encode
 from fl_core.terminal.command import dir_option_for
+from gateway.federation import labels
 from gateway.federation.charter import load_founded
 from gateway.federation.folder import GATEWAY_FILE
 from gateway.federation.invites import predecessors, sites
@@ -31,21 +33,25 @@ from gateway.federation.invites.auditors import auditor_id, auditor_invite
 _SITE_DAYS = 14
 
 
-def invite_site(folder: Path, output: Path, days: float | None) -> list[str]:
-    consortium = _inviter(folder, output)
-    _require_ticket_name(consortium, output)
-    return _advance(consortium, *sites.draft(consortium, days or _SITE_DAYS), output)
-
-
-def invite_successor(
-    folder: Path, output: Path, days: float | None, predecessor: str, confirm: Callable[[str], object]
+def invite_site(
+    folder: Path,
+    output: Path,
+    days: float | None,
+    label: str | None = None,
+    predecessor: str | None = None,
+    confirm: Callable[[str], object] = print,
 ) -> list[str]:
-    """Invites a site again, and links its new pseudonym to its last one."""
-    consortium = _inviter(folder, output)
+    """Begins a site's invite. With a `predecessor`, its new pseudonym is linked to that one."""
+    consortium, who = _inviter(folder, output), b""
     _require_ticket_name(consortium, output)
-    who, consequences = predecessors.look_up(consortium, predecessor)
-    confirm(f"{consequences}\nIs it the same site?")
-    return _advance(consortium, *sites.draft(consortium, days or _SITE_DAYS, who), output)
+    label = None if label is None else labels.check_label(label)
+    if predecessor:
+        who, consequences = predecessors.look_up(consortium, predecessor)
+        confirm(f"{consequences}\nIs it the same site?")
+    ticket, secrets = sites.draft(consortium, days or _SITE_DAYS, who)
+    if label:
+        labels.keep_label(consortium, decode(pb.Ticket, ticket.approvals[0].ticket.body).invite_key, label)
+    return _advance(consortium, ticket, secrets, output)
 
 
 def invite_auditor(folder: Path, output: Path, days: float | None, updates: bool, whose: str | None) -> list[str]:
