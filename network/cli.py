@@ -1,6 +1,7 @@
 """The commands `fabric-up` and `fabric-down`."""
 
 import signal
+from functools import partial
 from pathlib import Path
 
 import click
@@ -83,11 +84,12 @@ def up(
         health=health,
         metrics=metrics,
     )
-    show(facts_of(folder, outcome), render_up(folder, outcome), as_json)
+    announce = partial(show, facts_of(folder, outcome), render_up(folder, outcome), as_json)
     if foreground:
-        lifecycle.stay(folder, outcome)
-    elif outcome.waiting_for:
-        click.get_current_context().exit(3)
+        lifecycle.stay(folder, outcome, announce)
+    else:
+        announce()
+        click.get_current_context().exit(3 if outcome.waiting_for else 0)
 
 
 @click.command(cls=Command)

@@ -1,7 +1,7 @@
 """What `fabric-up` and `fabric-down` do. One command at a time works on a folder."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -120,10 +120,11 @@ def fabric_up(folder: Path, chaincode: Sequence[str] = CHAINCODE_SERVER, orderer
         yield
 
 
-def stay(folder: Path, outcome: Outcome) -> None:
+def stay(folder: Path, outcome: Outcome, announce: Callable[[], None]) -> None:
     """Waits while the servers run, and stops them when it is interrupted. A service manager can then own them."""
     supervisord = Processes(folder).supervisord
     try:
+        announce()
         for _ in attempts(pause=1):
             with FileLock(folder / LOCK):  # another `fabric-up` may be replacing it
                 if not supervisord.process():

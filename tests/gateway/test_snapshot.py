@@ -46,6 +46,7 @@ def test_a_site_that_is_missing_or_keeps_being_left_out_is_named(tmp_path):
             stage.close_round()
         assert rows()["left out"] == f"North ({id_of(slow).hex()[:8]}) of its last 3 rounds"
         stage.ask_erasure(slow)
+        stage.ask_erasure(quick[0])
         assert "left out" not in rows() and "days left for the nearest request" in rows()["deadline"]
         stage.serve()
         assert "deadline" not in rows()
