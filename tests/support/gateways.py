@@ -34,10 +34,10 @@ class Gateway:
     def __init__(self, folder, stack):
         self.folder, self.home, self.stack = folder, Home(folder), stack
 
-    def start(self, *words, before="", environment=()):
+    def start(self, *words, before="", environment=(), ledger=("--embedded",)):
         """`before` is Python that runs first in its process."""
         self.home.status.unlink(missing_ok=True)
-        command = [sys.executable, "-c", f"{before}\nfrom gateway.cli import main; main()", "serve", "--embedded"]
+        command = [sys.executable, "-c", f"{before}\nfrom gateway.cli import main; main()", "serve", *ledger]
         with (self.folder / "out").open("w") as out, (self.folder / "err").open("w") as err:
             self.process = subprocess.Popen(
                 [*command, "--dir", self.folder, "--health", "0", "--metrics", "0", *words],

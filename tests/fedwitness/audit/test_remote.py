@@ -66,3 +66,27 @@ def test_an_organisation_takes_back_its_approval_of_updates(tmp_path):
         commands.revoke(stage.folder, which.upper(), True, lambda question: None)
         assert status_of(stage.folder)["auditors"][which] == "approval withdrawn"
         wait_until(lambda: "not recomputed" in audit("verify", "--all", "--dir", tmp_path / "auditor", status=None))
+
+
+@pytest.mark.fabric
+def test_with_the_gateway_stopped_the_peers_still_show_a_file_that_is_back(tmp_path):
+    where = ("--dir", tmp_path / "auditor")
+    with staged(tmp_path / "federation", "fabric", rounds=1) as stage:
+        leaver, _ = stage.enrol(2)
+        erased = stage.gateway.store.read(stage.play().model)
+        which = stage.ask_erasure(leaver).hex()
+        stage.serve()
+        with ExitStack() as stack:
+            Gateway(stage.folder, stack).start(ledger=())
+            armour.save(tmp_path / "invite", auditor_invite(stage.consortium, "Partner", True, 1))
+        audit("join", *where, "--invite", tmp_path / "invite")
+
+        said = audit("verify", "--request", which, *where, status=3)
+        assert "EXCLUDED BY LINEAGE" in said and "asked afresh" in said and "is not available" in said
+        audit("report", "-o", tmp_path / "report.json", *where, status=3)
+        audit("export", "-o", tmp_path / "bundle", *where, status=3)
+        assert (tmp_path / "bundle").exists()
+        audit("verify", "--report", tmp_path / "report.json", "--dir", stage.folder)
+
+        stage.gateway.store.put(erased)
+        assert "NOT FORGOTTEN" in audit("verify", "--request", which, *where, status=1)
