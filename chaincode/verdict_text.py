@@ -4,7 +4,7 @@ from fractions import Fraction
 from typing import Any
 
 from chaincode.crypto.statistics import fisher_power
-from chaincode.erasure.answer import Adverse, Answer, OwnChecks, name_of
+from chaincode.erasure.answer import Adverse, Answer, name_of
 from chaincode.erasure.lineage import pseudonyms
 from chaincode.erasure.methods import METHODS
 from chaincode.erasure.stage import current_attempt
@@ -44,26 +44,14 @@ def verdict_name(verdict: Verdict) -> str:
     return name_of(verdict.kind)
 
 
-def exit_status(verdict: Verdict) -> int:
-    return _bridge(pb.Request(), verdict).exit_status
-
-
-def _bridge(answer: Any, verdict: Verdict | None) -> Answer:
-    if verdict is None:
-        return answer
-    met_ms = current_attempt(answer).deleted_ms or None
-    return Answer(answer, OwnChecks(), verdict, {}, met_ms, verdict.overdue, verdict.testable, None)
-
-
 def finding_of(test: Test) -> str:
     return (
         f"inconclusive: {DOUBTS[test.doubt]}" if test.finding == pb.UNCLEAR else pb.Finding.Name(test.finding).lower()
     )
 
 
-def facts(answer: Any, verdict: Verdict | None = None) -> dict[str, Any]:
+def facts(answer: Answer) -> dict[str, Any]:
     """Returns the answer as every command's JSON has it."""
-    answer = _bridge(answer, verdict)
     request, judged, attempt = answer.request, answer.judged, current_attempt(answer.request)
     return {
         "request": request.id.hex(),
@@ -110,7 +98,17 @@ def figures_of(request: pb.Request) -> dict[str, Any]:
         "alpha": request.alpha_ppm / 1e6,
         "gap_upper_bound": None if mark.uncontrolled else test.gap_bound,
         "theorem_1_confidence": test.confidence,
+        "coins": max(test.coins, 1),
+        "power": None if mark.uncontrolled else _power(request),
     }
+
+
+def _power(request: pb.Request) -> float:
+    """Returns the chance that Fisher's test, as it was run, detects a mark that is as strong as before."""
+    mark, test = request.mark, request.test
+    alpha = Fraction(request.alpha_ppm, 10**6 * max(test.coins, 1))
+    rate = Fraction(mark.counts.marks_right, mark.pairs)
+    return float(fisher_power(rate, test.counts.controls_right, mark.pairs, alpha))
 
 
 def summary(answer: Answer) -> str:
@@ -136,9 +134,8 @@ def headline(answer: Answer) -> str:
     return ", ".join(notes)
 
 
-def explain(answer: Any, verdict: Verdict | None = None) -> list[str]:
+def explain(answer: Answer) -> list[str]:
     """Returns the answer in full, with the verdict as the last line."""
-    answer = _bridge(answer, verdict)
     request, judged = answer.request, answer.judged
     lines = [
         f"request    {request.id.hex()}: {'partial' if request.partial else 'full'} erasure, "
@@ -258,9 +255,7 @@ def _statistics(request: pb.Request) -> str:
     if mark.uncontrolled:
         return f"Theorem 1 confidence {test.confidence:.4f}"
     shared = f", shared among the {coins} coins that the leaver could have named" if coins > 1 else ""
-    rate, alpha = Fraction(mark.counts.marks_right, mark.pairs), Fraction(request.alpha_ppm, 10**6 * coins)
-    power = fisher_power(rate, test.counts.controls_right, mark.pairs, alpha)
     return (
         f"Fisher's p = {test.p_value:.3g} against α = {request.alpha_ppm / 1e6:g}{shared}; "
-        f"the gap is at most {test.gap_bound:.2f}; power against an unchanged mark {float(power):.4f}"
+        f"the gap is at most {test.gap_bound:.2f}; power against an unchanged mark {_power(request):.4f}"
     )

@@ -156,7 +156,9 @@ def test_a_server_that_says_no_to_everything_is_caught_by_repeating_the_test(run
         (case,) = audit("verify", *scope, *where, "--json", status=1)["requests"]
         assert (case["verdict"], case["adverse"], case["repeated_here"]) == ("NOT FORGOTTEN", ["false_answers"], True)
     audit("report", "--request", which, "-o", report, *where, status=1)
-    assert ">NOT FORGOTTEN<" in report.read_text() and "signed answers FALSE" in report.read_text()
+    page = report.read_text()
+    assert ">NOT FORGOTTEN<" in page and "signed answers FALSE" in page and "It was met" not in page
+    assert "show that it is gone" not in page
     audit("verify", "--report", report, *where)
 
     with monkeypatch.context() as patch:

@@ -182,7 +182,8 @@ def requested(tmp_path_factory):
 def test_retraining_gets_theorem_1s_confidence_and_a_verdict_by_lineage(requested, tmp_path):
     with simulated(folder := tmp_path / "copy", size=400, copy_of=requested) as simulation:
         simulation.run()
-        reply = simulation.verify_unlearning(0).view.reply
+        checked = simulation.verify_unlearning(0)
+        reply = checked.view.reply
         outcome = pb.Outcome.FromString(simulation.state.outcomes[reply.request.id].body)
         assert {*outcome.labels, *hypothesis_test.read_answers(simulation.state, outcome).labels} <= {0, 1}
         armour.save(tmp_path / "probes", verify_unlearning.probe_file(simulation.nodes[0].member.folder.erasure()))
@@ -191,7 +192,7 @@ def test_retraining_gets_theorem_1s_confidence_and_a_verdict_by_lineage(requeste
     assert mark.uncontrolled and hypothesis_test.gap(mark.counts, mark.pairs) >= 0.8
     assert test.counts.marks_right < mark.pairs / 2 and test.confidence > 0.99
     assert (reply.verdict.kind, test.doubt) == (pb.Verdict.EXCLUDED_BY_LINEAGE, pb.Test.NO_CONTROLS)
-    told = "\n".join(explain(reply.request, reply.verdict))
+    told = "\n".join(explain(checked.answer))
     assert "Theorem 1 confidence" in told and "Fisher" not in told
     audit("verify", "--all", "--dir", folder)
     audit("report", "--dir", folder, "-o", page := tmp_path / "report.html")

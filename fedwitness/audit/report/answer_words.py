@@ -15,6 +15,8 @@ _MEANINGS = plain_language.MEANINGS | {
 def headline(request: schema.Request, answer: schema.Answer, *, fully_checked: bool) -> tuple[str, str, str]:
     """Returns the verdict's label, its meaning and its tone. It is green only if nothing speaks against it."""
     label, said = request.verdict, [_MEANINGS[request.verdict]]
+    if answer.met and answer.exit_status == 1:
+        said = ["The operator's work is on the record, but the evidence does not bear it out."]
     if answer.adverse:
         said.append(f"Against the operator: {_adverse(answer)}.")
     if len(set(answer.by_version.values())) > 1:
@@ -41,7 +43,8 @@ def timing(request: schema.Request, answer: schema.Answer) -> str:
     said = [f"It was received on {when(request.received)}, and due by {when(request.deadline)}."]
     if answer.met:
         distance = plain_language.distance(answer.met, request.deadline)
-        said.append(f"It was met on {when(answer.met)}, {distance} the deadline.")
+        met = "The ledger records it as met" if answer.exit_status else "It was met"
+        said.append(f"{met} on {when(answer.met)}, {distance} the deadline.")
     else:
         said.append(f"The deadline has {'passed' if request.overdue else 'not passed'}, and it has not been met.")
     if request.overdue and request.verdict == "DISPUTED":
@@ -58,11 +61,26 @@ def finding(test: schema.Test, answer: schema.Answer) -> str:
     """Returns what the watermark's test shows of the judged model."""
     if not test.counts_for_verdict:
         return "The watermark was tested on an earlier model, so that test says nothing of this one."
+    if _is_contested(answer):
+        return "The answers that the operator signed in the watermark's test are contested, so they settle nothing."
     if answer.watermark != test.finding and test.finding == "present":
         return "The test found the watermark, but the participant trained on and may have taught it to the model again."
     if answer.watermark != test.finding:
         return "The test of the participant's watermark was too close to call."
     return plain_language.finding(test)
+
+
+def finding_in_brief(test: schema.Test, answer: schema.Answer | None) -> str:
+    """Returns the finding that the ledger records, and why it does not count if it does not."""
+    found = f"inconclusive: {plain_language.doubt(test)}" if test.doubt else test.finding
+    if answer and _is_contested(answer):
+        return f"{found}, by answers that are contested"
+    return f"{found}, which does not count for the verdict" if answer and answer.watermark != test.finding else found
+
+
+def _is_contested(answer: schema.Answer) -> bool:
+    """Tells whether somebody found false answers, and this report's auditor has not found them true."""
+    return "false_answers" in answer.adverse and answer.own.false_answers != 0
 
 
 def repeats(request: schema.Request, answer: schema.Answer) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from fedwitness.audit.check_result import counted, spans
 from fedwitness.audit.checks.examination import EXTENTS, Extent
-from fedwitness.audit.report import figures, plain_language, schema, summary
+from fedwitness.audit.report import answer_words, figures, plain_language, schema, summary
 from fedwitness.audit.report.blocks import Block
 
 MAX_ROWS_SET = 300  # on a page; JSON and CSV have them all
@@ -139,18 +139,24 @@ def _watermark(request: schema.Request, test: schema.Test, prefix: str) -> Itera
     yield Block("figure", figures.watermark(test), "The share of each kind of input that the model answered correctly.")
     before, after = test.before, test.after
     rows = [
-        ("Finding", f"inconclusive: {plain_language.doubt(test)}" if test.doubt else test.finding),
+        ("Finding", answer_words.finding_in_brief(test, request.answer)),
         ("Marks right, before and after", f"{before.marks_right} and {after.marks_right}, of {test.pairs}"),
         *(_against_controls(test) if test.p_value is not None else []),
-        (
-            "Chance of detecting an unchanged watermark (A2E, Theorem 1)",
-            f"{min(test.theorem_1_confidence, 0.9999):.2%}",
-        ),
+        _power(test),
     ]
     rows += [
         (f"Recheck for {each.organisation}", counted(each.false_answers, "false answer")) for each in request.rechecks
     ]
     yield Block("table", label=f"{prefix}watermark", columns=["Measure", "Value"], rows=rows)
+
+
+def _power(test: schema.Test) -> tuple[str, str]:
+    if test.power is None:
+        return (
+            "Chance of detecting an unchanged watermark (A2E, Theorem 1)",
+            f"{min(test.theorem_1_confidence, 0.9999):.2%}",
+        )
+    return "Chance of detecting an unchanged watermark", f"{min(test.power, 0.9999):.2%}"
 
 
 def _against_controls(test: schema.Test) -> list[tuple[str, str]]:
@@ -160,6 +166,7 @@ def _against_controls(test: schema.Test) -> list[tuple[str, str]]:
         ("Controls right, before and after", f"{before.controls_right} and {after.controls_right}, of {test.pairs}"),
         *([("Plain inputs right", plain)] if test.references else []),
         ("Chance of falsely accusing a clean model (α)", f"at most {test.alpha:g}"),
+        *([("Coins among which α is shared", f"{test.coins:,}")] if test.coins and test.coins > 1 else []),
         ("Chance of so large a lead by luck (Fisher's p)", f"{test.p_value:.3g}"),
         (
             "The marks' remaining lead, at 95% confidence",

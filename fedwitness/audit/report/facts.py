@@ -168,13 +168,12 @@ def _recipients(state: LedgerState, request: pb.Request, affected: Sequence[pb.R
 
 def _test(answer: Answer) -> schema.Test:
     test = answer.request.test
-    figures = {name: figure for name, figure in figures_of(answer.request).items() if name in schema.Test.model_fields}
     return schema.Test.model_validate(
         {
             "finding": pb.Finding.Name(test.finding).lower(),
             "doubt": pb.Test.Doubt.Name(test.doubt).lower() if test.doubt else None,
             "counts_for_verdict": answer.judged.finding != pb.NO_WATERMARK,
-            **figures,
+            **figures_of(answer.request),
         }
     )
 

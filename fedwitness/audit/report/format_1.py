@@ -85,7 +85,7 @@ def _adding(part: Json, **fields: object) -> Json:
 def _request(request: Json) -> Json:
     test, deletion = request["test"], request["deletion"]
     return _adding(request, answer=None, also_covers=[], filed_by=[]) | {
-        "test": test and test | {"doubt": _DOUBTS[test["doubt"]]},
+        "test": test and _adding(test, power=None, coins=None) | {"doubt": _DOUBTS[test["doubt"]]},
         "deletion": deletion and _adding(deletion, under_other_requests=None),
         "timeline": [_event(each, request["countersigned_by"]) for each in request["timeline"]],
     }
@@ -118,7 +118,7 @@ def _as_stated(facts: schema.Request, case: Case) -> schema.Request:
     request, verdict, attempt = case.request, case.answer.judged, current_attempt(case.request)
     undeleted = bool(request.rounds) and not attempt.deleted_ms
     counts = {"models": attempt.deleted_models, "updates": attempt.deleted_updates, "under_other_requests": None}
-    test = {"counts_for_verdict": current_test(request) is not None}
+    test = {"counts_for_verdict": current_test(request) is not None, "power": None, "coins": None}
     return facts.model_copy(
         update={
             "answer": None,

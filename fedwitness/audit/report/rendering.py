@@ -20,7 +20,7 @@ def html(report: schema.Report) -> bytes:
     import jinja2
 
     template = jinja2.Template((_HERE / "page.html").read_text("utf-8"), autoescape=True, trim_blocks=True)
-    return template.render(blocks=_for_a_page(report)).encode() + b"\n"
+    return template.render(blocks=_for_a_page(report), format=report.format).encode() + b"\n"
 
 
 def pdf(report: schema.Report) -> bytes:

@@ -103,7 +103,9 @@ class Test(Part):
     alpha: float
     p_value: float | None = Field(description="This and the next are null for a watermark without controls.")
     gap_upper_bound: float | None
-    theorem_1_confidence: float
+    theorem_1_confidence: float = Field(description="The power of the A2E paper's test, which has no controls.")
+    power: float | None = Field(description="That of Fisher's test against an unchanged mark. Null without controls.")
+    coins: int | None = Field(description="`alpha` is shared among this many coins that the leaver could have named.")
 
 
 class Recheck(Part):

@@ -90,6 +90,12 @@ def test_the_first_page_answers_a_lawyers_questions_and_the_rest_gives_the_evide
         assert words in " ".join(rest)
 
 
+def test_the_power_is_that_of_the_test_that_was_run(made):
+    (request,) = json.loads((made.made / "report.json").read_text())["report"]["facts"]["requests"]
+    assert request["test"]["power"] > 0.99 and request["answer"]["own"]["false_answers"] == 0
+    assert "Theorem 1" not in (made.made / "report.html").read_text()
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on the PATH")
 def test_the_page_in_a_browser(made):
     from playwright.sync_api import sync_playwright
