@@ -23,12 +23,10 @@ class Status:
     """`fl-gateway status` of one running gateway, which keeps answers until it sees a reason not to."""
 
     def __init__(self, ledger):
-        mirror = SimpleNamespace(reading=lambda: nullcontext(ledger.state))
-        gateway = SimpleNamespace(mirror=mirror, clock=lambda: ledger.now_ms, definition=pb.Definition())
-        self._summary = Summary(gateway, "", SimpleNamespace(public=""))
+        self._ledger, self._summary = ledger, Summary(consortium=None, mirror=None, clock=lambda: ledger.now_ms)
 
     def requests(self):
-        return self._summary.now()["requests"]
+        return self._summary._about_requests(self._ledger.state)["requests"]
 
 
 def of_node(ledger, participant, which):

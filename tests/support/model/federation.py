@@ -149,21 +149,27 @@ class Federation:
         self.oracle.debts[request.id.hex()] = request.debt
         return request
 
-    def run_test(self, request, *, gateway_lies):
-        """Puts the probes to the named model if the node would, and returns the signed outcome."""
+    def run_test(self, request, *, gateway_lies, old_node):
+        """Puts the probes to the judged model if the node would, and returns the signed outcome.
+
+        A node of the first release goes by version 1's verdict alone, while that version is in force.
+        """
         answer, debt = answers.of_node(self.ledger, request.site.id, request.id), request.debt
-        if not answer.testable or answer.judged.model not in self.store.held:
+        old_node = old_node and self.state.in_force.number == 1
+        judged = answer.by_version[1] if old_node else answer.judged
+        if not (judged.testable if old_node else answer.testable) or judged.model not in self.store.held:
             return None
-        model = self.store.read(answer.judged.model)
-        if self.node_sees_all:
+        model = self.store.read(judged.model)
+        if self.node_sees_all and not old_node:
             self.oracle.check_fit_to_test(debt, model)
         retaught = request.fate == "retaught" and holds(model, self.oracle.updates_of(debt.site) - debt.covered)
         survives = request.fate == "survives" and request.marking in model.traces
         remembered = holds(model, [request.marking]) or survives or retaught or request.fate == "taught by another"
-        approximate = bool(debt.covered & model.traces) or answer.judged.lineage == pb.CORRECTED
+        approximate = bool(debt.covered & model.traces) or judged.lineage == pb.CORRECTED
         debt.test = Test(model, approximate, showed_mark=remembered and not gateway_lies, retaught=retaught)
+        debt.test.under_version_1 = self.state.in_force.number == 1
         given = self.watermark.answers(self.state, answer.request.mark, showing_mark=debt.test.showed_mark)
-        given.model = answer.judged.model
+        given.model = judged.model
         outcome = pb.Outcome(federation=self.id, request=request.id, seed=SEED, labels=self.watermark.labels)
         outcome.answers.append(sign(GATEWAY_KEY, given))
         return pb.Filing(outcome=sign(request.site.key, outcome))
@@ -178,7 +184,7 @@ class Federation:
         """Puts a request or its test to the ledger, and tells whether that took it."""
         debt, time_ms, model = request.debt, self.ledger.now_ms, self.model
         if not self.ledger.accepts("file", filing):
-            assert filing.HasField("request") or self.state.in_force.number == 1, "the ledger refuses a true test"
+            assert filing.HasField("request") or debt.test.under_version_1, "the ledger refuses a true test"
             return False
         self.oracle.recorded(debt, time_ms, model)
         if filing.HasField("outcome"):

@@ -148,9 +148,10 @@ class Erasures(RuleBasedStateMachine):
 
     def test(self):
         lies, organisation = self.sometimes("gateway lies", 4), self.pick("hands it to", [None, None, PARTNERS[0]])
+        old_node = self.sometimes("old node")
         for request in self.recorded():
             if request.marking is not None and not request.debt.test:
-                filing = self.federation.run_test(request, gateway_lies=lies and self.cheats())
+                filing = self.federation.run_test(request, gateway_lies=lies and self.cheats(), old_node=old_node)
                 if filing and organisation:
                     self.federation.held.append((organisation, request, filing))
                 elif filing:

@@ -24,6 +24,7 @@ class Test:
     approximate: bool  # the model is not clean, by its bytes or by the ledger's more cautious word
     showed_mark: bool
     retaught: bool  # by the leaver itself, after its request
+    under_version_1: bool = False
     recorded: bool = False
 
 
