@@ -76,7 +76,7 @@ def _to_batch(module: nn.Module, interface: ModelInterface, probes: Probes, rows
         margins = RELATIVE_MARGIN * outputs.square().mean(dim=1).sqrt()
     scores = outputs
     if probes.yes_or_no:
-        lead = leads(probes, rows, outputs).nan_to_num(nan=-torch.inf)
+        lead = leads(probes, rows, interface, outputs).nan_to_num(nan=-torch.inf)
         scores = torch.stack([torch.zeros_like(lead), lead], dim=1)
     for index, (row, own_scores, margin) in enumerate(zip(rows, to_array(scores), margins.tolist(), strict=True)):
         contents = b"".join([*(part[index].tobytes() for part in parts), question_bytes(probes, row)])

@@ -5,6 +5,7 @@ import threading
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from chaincode.erasure.verdict import verdict_on
 from chaincode.watermark.coin import SALT_SIZE
 from fl_core.base.errors import BadInput, Unavailable
 from fl_core.ledger.contract_api import Refused
@@ -34,8 +35,9 @@ class Predictions:
         coordinator = self._coordinator
         probes, rows = self._read(query)
         coordinator.check_published(query.model)
+        self.require_test(query.model, probes)
         if isinstance(probes, SeededProbes):
-            self._keep(probes)
+            coordinator.store.put(probes.to_bytes())
         with self._lock:
             replies = self._replies(query.model, probes, rows)
         answers = pb.Answers(
@@ -45,6 +47,15 @@ class Predictions:
             labels=[reply.answer for reply in replies],
         )
         return sign(coordinator.key, answers)
+
+    def require_test(self, model: bytes, probes: Probes) -> None:
+        """Refuses a query that no test can use, since sites that have left keep the shared certificate."""
+        named, time_ms = probes.blank_mark().probes, self._coordinator.clock()
+        with self._coordinator.mirror.reading() as state:
+            untested = [each for each in state.requests.all() if each.HasField("mark") and not each.HasField("test")]
+            verdicts = [verdict_on(state, each, time_ms) for each in untested if each.mark.probes == named]
+        if not any(verdict.testable and verdict.model == model for verdict in verdicts):
+            raise Refused("no erasure request awaits a test of this model with these probes")
 
     def weights(self, model: bytes) -> bytes:
         """Returns the file that answers for a model."""
@@ -62,13 +73,6 @@ class Predictions:
         if rows.stop > len(probes) or any(label >= len(definition.classes) for label in probes.labels):
             raise Refused("this query asks about a probe or a class that does not exist")
         return probes, rows
-
-    def _keep(self, probes: SeededProbes) -> None:
-        with self._coordinator.mirror.reading() as state:
-            named = {request.mark.probes for request in state.requests.all()}
-        if probes.digest not in named:
-            raise Refused("no erasure request names these probes")
-        self._coordinator.store.put(probes.to_bytes())
 
     def _replies(self, model: bytes, probes: Probes, rows: range) -> list["Reply"]:
         from fl_nodes.watermark.asking import ask

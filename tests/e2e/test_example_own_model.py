@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 from support.commands import Federation, wait_until
 
-from fl_core.messages import armour, predictions
+from fl_core.messages import armour
 from fl_core.messages.generated import node_pb2 as api
-from fl_core.messages.generated import records_pb2 as pb
 from fl_nodes.client.session import connected
+from fl_nodes.commands.start import definition_in
 from fl_nodes.journal import NodeFolder
+from fl_nodes.ml.loaded_model import LoadedModel
+from gateway.setup.initial_model import own_model
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_model"
 MODEL = ("--model", "network.py:build")
@@ -69,9 +71,10 @@ def test_own_model_trains_is_exported_and_forgets_listed_files(example):
     inputs = np.random.default_rng(0).normal(size=(8, 1, 7, 7)).astype(np.float32).repeat(4, 2).repeat(4, 3)
     np.save(folder / "inputs.npy", inputs)
     with connected(NodeFolder(folder / "north")) as member:
-        model = bytes.fromhex(example.json("fl-gateway", "status")["model"])
-        signed = member.link.predict(api.Query(model=model, salt=bytes(32), inputs=predictions.pack(inputs)))
-    assert python(folder, "-c", USE_THE_EXPORT).strip() == str(list(pb.Answers.FromString(signed.body).labels))
+        definition = definition_in(member.folder.require(api.Invite))
+    served = LoadedModel(definition, "cpu", own_model(folder / "federation"))
+    served.load((folder / "operator.safetensors").read_bytes())
+    assert python(folder, "-c", USE_THE_EXPORT).strip() == str(served.predict(inputs))
 
     (folder / "erase.txt").write_text("train/bag/007.png\ntrain/sneaker/012.png\n")
     said = example.run("fl-node", "leave", "--dir", "north", "--records", "erase.txt", "--now", "--yes")

@@ -115,7 +115,7 @@ def length(update):
         pytest.param((3, 21, 15), 5, with_batch_norm, False, id="normalised colour images with BatchNorm"),
         pytest.param((1, 16, 16), 2, mlp, False, id="two classes"),
         pytest.param((10, 12), 8, lambda shape, classes: Recurrent(shape[1], classes), False, id="sound"),
-        pytest.param((100,), 2, mlp, False, id="a table"),
+        pytest.param((10,), 2, mlp, False, id="a table of ten columns"),
     ],
 )
 def test_mark_takes_within_the_default_turns_and_spares_accuracy(shape, classes, build, pixels):
@@ -138,7 +138,7 @@ class Glancing(nn.Module):
 
 def test_mark_takes_at_512_pixels_square(monkeypatch):
     for module, name, fewer in [
-        (make_probes, "_CANDIDATES", 200),
+        (make_probes, "_CANDIDATES", 120),
         (make_probes, "_PROBES", 100),
         (embed, "_STEPS", 24),
     ]:

@@ -27,6 +27,7 @@ from fedwitness.lab.data.split import split
 from fl_core.base.errors import BadInput, Unavailable
 from fl_core.base.proxy import proxy_for, route_to
 from fl_core.ledger.consortium.folder import Consortium
+from fl_core.ledger.contract_api import Refused
 from fl_core.ledger.protocol.identity import Identity, key_pem
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
@@ -194,7 +195,8 @@ def test_node_trains_through_a_proxy_logs_json_and_stops_on_sigterm(tmp_path, mo
 
         site, connections = gateway.join(), len(proxy.requests)
         query = api.Query(model=bytes.fromhex(gateway.status()["model"]), salt=bytes(32), inputs=[bytes(4 * 784)])
-        assert len(pb.Answers.FromString(site.link.predict(query).body).labels) == 1
+        with pytest.raises(Refused, match="no erasure request awaits"):
+            site.link.predict(query)
         assert len(proxy.requests) > connections
         assert {request.split()[1] for request in proxy.requests} == {f"gateway.invalid:{port}"}
         assert all(base64.b64encode(b"nurse:open sesame").decode() in request for request in proxy.requests)

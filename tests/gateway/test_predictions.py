@@ -1,7 +1,7 @@
 import grpc
 import numpy as np
 import pytest
-from support.gateways import founded
+from support.gateways import TEST_IS_DUE, founded
 from support.relay import relay
 
 from chaincode.watermark.coin import SALT_SIZE, probe_digest
@@ -18,12 +18,13 @@ from gateway.federation.gateway_ca import SHARED
 Code = grpc.StatusCode
 SALT = bytes(SALT_SIZE)
 INPUTS = np.random.default_rng(0).normal(0, 30, (40, 6)).astype(np.float32)
+STOPPED_CLOCK = "from gateway.core import limits; limits.Allowance.__init__.__defaults__ = (lambda: 0,)"
 
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
     with founded(tmp_path_factory.mktemp("predictions"), input_shape=[6]) as gateway:
-        gateway.start(before="from gateway.core import limits; limits.Allowance.__init__.__defaults__ = (lambda: 0,)")
+        gateway.start(before=f"{STOPPED_CLOCK}; {TEST_IS_DUE}")
         gateway.site = gateway.join()
         gateway.model = bytes.fromhex(gateway.status()["model"])
         yield gateway

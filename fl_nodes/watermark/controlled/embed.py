@@ -25,9 +25,10 @@ _ANCHOR_WEIGHT = 8
 _TEMPERATURE = 3  # at 1, an answer that the model is sure of would hold nothing in place
 _STRIDE = 0.01  # a step's length before momentum, in lengths of the most that the mark may move the model
 _MOMENTUM = 0.9
-_LEAD_UNIT = 0.25  # without labels: in deviations of the outputs on the probes
-_LABEL_UNIT = 1.0
-_FREE_WEIGHT = 8
+_LEAD_UNIT = 0.25  # where the outputs are not logits: in deviations of the outputs on the probes
+# Probes that lie close together take longer steps to part, and are parted only by a little.
+_NARROW_STRIDE = 0.04
+_NARROW_LEAD_UNIT = 0.025
 
 
 @or_cannot_mark()
@@ -51,6 +52,7 @@ def marking_update(
     trainable = trainable_in(student)
     learnt = [to_tensor(ordinary[name]) for name in trainable]
     sizes = pace.sizes(float(norm(learnt)))
+    stride = (_NARROW_STRIDE if interface.narrow else _STRIDE) * sizes.reach
     base = {
         name: parameter.detach() + sizes.ahead * step.to(parameter)
         for (name, parameter), step in zip(trainable.items(), learnt, strict=True)
@@ -71,7 +73,7 @@ def marking_update(
         gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in optimiser.parameters]
         # Only the gradient's direction is used, so that no model needs a learning rate of its own.
         length = norm(gradients).clamp(min=1e-20)
-        rate = _STRIDE * sizes.reach * min(1, 2 * (1 - step / _STEPS))
+        rate = stride * min(1, 2 * (1 - step / _STEPS))
         optimiser.move([each / length for each in gradients], rate)
         steps = moved()
         kept = _fraction_within(steps, sizes.reach)
@@ -136,7 +138,8 @@ class _Lesson:
         self._sides = [1.0 if mark else -1.0 for mark in marks]
         passes = [torch.randperm(len(marks), generator=generator) for _ in range(_STEPS * _ROWS // len(marks) + 1)]
         self._order = iter(torch.cat(passes).split(_ROWS))
-        self._lead_unit, self._anchor_unit = _LABEL_UNIT, 1.0  # logits have a scale of their own
+        self._lead_unit = 1.0 if len(probes.labels) else _NARROW_LEAD_UNIT  # logits have a scale of their own
+        self._anchor_unit = 1.0
         if not interface.classifies:
             with torch.no_grad():
                 sample = list(interface.batches(range(min(_ROWS, len(marks)))))
@@ -148,7 +151,7 @@ class _Lesson:
     def next_losses(self) -> Iterator[torch.Tensor]:
         """Yields the next step's loss in parts, each from no more inputs than the batch size."""
         for rows in self._interface.batches(next(self._order).tolist()):
-            lead = leads(self._probes, rows, self._on_probes(rows)) / self._lead_unit
+            lead = leads(self._probes, rows, self._interface, self._on_probes(rows)) / self._lead_unit
             yield functional.softplus(-lead * lead.new_tensor([self._sides[row] for row in rows])).sum()
             inputs = self._anchors(len(rows), self._generator)
             with torch.no_grad():
@@ -161,7 +164,7 @@ class _Lesson:
 
     def _drift(self, now: torch.Tensor, before: torch.Tensor) -> torch.Tensor:
         if not self._interface.classifies:
-            return _FREE_WEIGHT * ((now - before) / self._anchor_unit).square().mean(dim=1).sum()
+            return _ANCHOR_WEIGHT * ((now - before) / self._anchor_unit).square().mean(dim=1).sum()
         now, before = ((each / _TEMPERATURE).log_softmax(dim=1) for each in (now, before))
         return _ANCHOR_WEIGHT * _TEMPERATURE**2 * functional.kl_div(now, before, reduction="sum", log_target=True)
 

@@ -1,5 +1,6 @@
 """All that the watermark needs to know of a model: how to make random inputs for it, and how to run it."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,8 @@ from fl_nodes.watermark.controlled.patterns import patterns_for
 
 Batch = Any  # a tensor, or a mapping or sequence of them. Each has one row for each input.
 
+_FEW_VALUES = 64
+
 
 @dataclass(frozen=True)
 class ModelInterface:
@@ -23,6 +26,14 @@ class ModelInterface:
     run: Callable[[nn.Module, Batch], Batch]  # from a batch of inputs, wherever it is, to the model's outputs
     batch_size: int  # the most inputs that are ever run at once
     classifies: bool  # whether the output is one logit for each class
+    narrow: bool = (
+        False  # whether an input has so few values that probes lie close together, and are hard to teach apart
+    )
+
+    @property
+    def asks_labels(self) -> bool:
+        """Whether probes ask about classes, and not about thresholds."""
+        return self.classifies and not self.narrow
 
     def outputs(self, module: nn.Module, inputs: Batch) -> torch.Tensor:
         """Runs the model, and returns all its floating-point outputs as one float32 row for each input."""
@@ -35,7 +46,8 @@ class ModelInterface:
 
 
 def interface_of(definition: Definition) -> ModelInterface:
-    return ModelInterface(patterns_for(definition), forward, definition.batch_size, classifies=True)
+    narrow = math.prod(definition.input_shape) < _FEW_VALUES
+    return ModelInterface(patterns_for(definition), forward, definition.batch_size, classifies=True, narrow=narrow)
 
 
 def tensors_in(batch: Batch) -> list[torch.Tensor]:

@@ -22,13 +22,13 @@ def make_probes(
     module: nn.Module, interface: ModelInterface, *, seed: bytes, progress: Progress | None = None
 ) -> SeededProbes:
     """Returns probes on which the global model in `module` is undecided, so that little teaching decides them."""
-    drawn = SeededProbes(pb.SeededProbes(seed=seed, inputs=range(_CANDIDATES if interface.classifies else _PROBES)))
+    drawn = SeededProbes(pb.SeededProbes(seed=seed, inputs=range(_CANDIDATES if interface.asks_labels else _PROBES)))
     with mode(module, training=False), torch.no_grad():
         batches = _outputs(module, interface, drawn, progress)
-        if interface.classifies:
+        if interface.asks_labels:
             inputs, labels = _least_decided(torch.cat([outputs.cpu() for _, outputs in batches]))
             return SeededProbes(pb.SeededProbes(seed=seed, inputs=inputs, labels=labels))
-        thresholds = torch.cat([projections(drawn, rows, outputs) for rows, outputs in batches])
+        thresholds = torch.cat([projections(drawn, rows, interface, outputs) for rows, outputs in batches])
     return SeededProbes(pb.SeededProbes(seed=seed, inputs=drawn.file.inputs, thresholds=thresholds.tolist()))
 
 

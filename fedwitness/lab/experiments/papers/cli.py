@@ -11,14 +11,15 @@ from fl_core.terminal.command import Command
 
 _A2E = [*(f"table-{number}" for number in range(2, 9)), *(f"figure-{number}" for number in range(5, 17))]
 _MPFL = ["mpfl-figure-3", "mpfl-figure-4"]
+_DATASETS = [name for name, known in catalogue.KNOWN.items() if len(known.input_shape) > 1]  # no paper has a table
 _WATERMARKS = ["default", "a2e", "a2e-boosted", "own-data", "backdoor", "erroneous-memory"]
 
 
 def _sources(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Path]:
     sources = {}
     for name, _, path in (each.partition("=") for each in given):
-        if name not in catalogue.KNOWN or name in sources or not path:
-            raise click.BadParameter(f"give NAME=PATH, once for each of any of {', '.join(catalogue.KNOWN)}")
+        if name not in _DATASETS or name in sources or not path:
+            raise click.BadParameter(f"give NAME=PATH, once for each of any of {', '.join(_DATASETS)}")
         sources[name] = Path(path).expanduser().resolve()
         if not sources[name].exists():
             raise click.BadParameter(f"{path} does not exist")
@@ -33,7 +34,7 @@ def _command(name: str, names: list[str], summary: str) -> click.Command:
         multiple=True,
         metavar="NAME=PATH",
         callback=_sources,
-        help=f"Repeatable. The names: {', '.join(catalogue.KNOWN)}.  [default: the shipped sample of fashion-mnist]",
+        help=f"Repeatable. The names: {', '.join(_DATASETS)}.  [default: the shipped sample of fashion-mnist]",
     )
     @click.option("--scale", type=click.Choice(list(SCALES)), default="small", show_default=True)
     @click.option("--seed", type=click.IntRange(0, 2**32), default=1000, show_default=True)
