@@ -74,5 +74,6 @@ def _trial(trained: World, setting: Setting, seed: int, number: int) -> Trial:
         servers=servers,
         tosses=tosses,
         accusations=trial.accusations(right, alpha, tosses, [seed, number]),
+        picked_accusations=trial.accusations(right, alpha / results.COINS, tosses, [seed, number]),
         cpu_seconds=round(time.process_time() - started, 1),
     )

@@ -12,6 +12,7 @@ from fl_core.base.files import write_private
 
 RETRAINING = "retraining"
 HONEST = (RETRAINING, "scale", "subtract")
+COINS = 10  # that a leaver who picks its moment has to choose from
 
 
 def training_on(rounds: int) -> str:
@@ -40,6 +41,7 @@ class Trial(BaseModel):
     servers: dict[str, Judged]
     tosses: int
     accusations: int
+    picked_accusations: int | None = None  # of the same coins, those that accuse when α is shared among COINS
     cpu_seconds: float
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from chaincode.federation_yaml import Settings
-from fedwitness.lab.experiments.erasure.results import HONEST, RETRAINING, Trial, training_on
+from fedwitness.lab.experiments.erasure.results import COINS, HONEST, RETRAINING, Trial, training_on
 from fedwitness.lab.experiments.erasure.setting import Setting
 from fedwitness.lab.simulation.erasure import Judged
 
@@ -148,7 +148,11 @@ def _false_accusations(trials: Sequence[Trial]) -> Target:
         return Target(claim=claim, measured=f"{accusations} of {tosses:,} tosses, too few to tell", met=None)
     rate = accusations / tosses
     error = math.sqrt(rate * (1 - rate) / tosses)
-    return Target(claim=claim, measured=f"{accusations} of {tosses:,}, {rate:.3%} ± {error:.3%}", met=rate <= alpha)
+    measured = f"{accusations} of {tosses:,}, {rate:.3%} ± {error:.3%}"
+    picked = [trial.picked_accusations for trial in trials if trial.picked_accusations is not None]
+    if len(picked) == len(trials):
+        measured += f"; and by at most {sum(picked)} of {tosses // COINS:,} leavers who pick the best of {COINS} coins"
+    return Target(claim=claim, measured=measured, met=rate <= alpha)
 
 
 def _cost(trials: Sequence[Trial]) -> Target:
