@@ -9,7 +9,7 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from support.callers import PARTICIPANTS, identities, rows, table
 from support.commands import wait_until
-from support.gateways import Gateway, parts
+from support.gateways import TEST_IS_DUE, Gateway, parts
 from support.stage import DAY_MS, id_of, staged
 
 from chaincode.contract import FUNCTIONS, endorser
@@ -107,7 +107,7 @@ def served(tmp_path_factory):
                 ("Record", "another function"): audit_pb2.Entry(function="view"),
             }
         gateway = Gateway(folder, stack)
-        gateway.start()
+        gateway.start(before=TEST_IS_DUE)
 
         def dial(identity):
             pair = (key_pem(identity.key), identity.certificate) if identity else ()
