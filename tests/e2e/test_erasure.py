@@ -1,7 +1,6 @@
 """A leaver's watermark and verdict, through the real node, gateway and contract."""
 
 import os
-import sys
 from contextlib import nullcontext
 
 import numpy as np
@@ -140,9 +139,26 @@ def test_the_gateway_keeps_and_answers_only_probes_that_a_request_names(run):
         with pytest.raises(Failed, match=reason):
             run.link.predict(changed)
     probes.file.seed = bytes(32)
-    with pytest.raises(Failed, match="no erasure request names"):
+    with pytest.raises(Failed, match="no erasure request awaits"):
         run.link.predict(next(messages.queries(probes, run.state.model)))
     assert not run.gateway.store.has(probes.digest)
+
+
+def test_the_model_answers_only_while_a_test_is_due(run):
+    probes = messages.kept_in(run.nodes[0].member.folder.erasure().progress)
+
+    def refused(query):
+        with pytest.raises(Failed, match="no erasure request awaits"):
+            run.link.predict(query)
+
+    refused(next(messages.queries(probes, run.state.model)))
+    run.run()
+    query = next(messages.queries(probes, run.state.model))
+    assert run.link.predict(query).signature
+    refused(next(messages.queries(probes, run.state.rounds[0].model)))
+    refused(type(query)(model=query.model, salt=bytes(32), inputs=[bytes(4 * 784)]))
+    run.verify_unlearning(0)
+    refused(query)
 
 
 def test_a_server_that_says_no_to_everything_is_caught_by_repeating_the_test(run, monkeypatch):
