@@ -1,6 +1,7 @@
 """A leaver's watermark and verdict, through the real node, gateway and contract."""
 
 import os
+import sys
 from contextlib import nullcontext
 
 import numpy as np
