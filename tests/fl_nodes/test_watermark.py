@@ -17,7 +17,7 @@ from fl_nodes.data import Examples
 from fl_nodes.ml import models, training_loop
 from fl_nodes.watermark import CannotMark, Pace, SeededProbes
 from fl_nodes.watermark.asking import replies
-from fl_nodes.watermark.controlled import embed, make_probes
+from fl_nodes.watermark.controlled import anchors, embed, make_probes
 from fl_nodes.watermark.controlled.interface import ModelInterface
 from fl_nodes.watermark.controlled.patterns import random_bytes
 from fl_nodes.watermark.method import WithControls, method_of
@@ -144,6 +144,7 @@ def test_mark_takes_at_512_pixels_square(monkeypatch):
     ]:
         monkeypatch.setattr(module, name, fewer)  # for time alone; tests/e2e/test_gpu.py has ResNet-18 in full
     monkeypatch.setattr(embed, "_ROWS", 16)
+    monkeypatch.setattr(anchors, "_varied", lambda images, generator: images)
     module, examples = site((1, 512, 512), 6, Glancing, count=64, pixels=True)
     mark_until_it_takes(method_for((1, 512, 512), 6, batch_size=8), module, examples)
 
