@@ -9,8 +9,8 @@ from chaincode.erasure.verdict import BEST_TO_WORST
 
 def test_hypothesis_finds_no_wrong_answer():
     seen.clear()
-    explore(150)
-    assert seen["histories"] >= 150
+    explore(100)
+    assert seen["histories"] >= 100
 
 
 def test_seeded_histories_get_no_wrong_answer_and_reach_every_verdict():

@@ -45,7 +45,7 @@ class Federation:
         self.ledger = Ledger()
         self.store, self.oracle = self.ledger.store, Oracle(self.ledger.store)
         self.sites, self.requests, self.held = [], [], []
-        self.watermark = Watermark(version)
+        self.watermark, self.tested_early = Watermark(version), False
         rules = pb.Rules(rounds=rounds, unlearning=method, alpha_ppm=1000, round_seconds=300, max_examples=100)
         rules.min_participants = rules.min_updates = rules.marking_rounds = rules.max_marking_scale = 1
         charter = pb.Charter(
@@ -73,8 +73,8 @@ class Federation:
 
     @property
     def node_sees_all(self):
-        """A read under version 1 shows no model's depth, so a node cannot always tell that one was named too early."""
-        return self.state.in_force.number > 1 or not self.oracle.operator_at_fault
+        """A read under version 1 shows no model's depth, so a node may miss that one was named or tested too early."""
+        return self.state.in_force.number > 1 or not (self.oracle.operator_at_fault or self.tested_early)
 
     def observe(self):
         self.oracle.observe(self.ledger.now_ms, self.model, bool(self.state.head.enrolled))
@@ -160,7 +160,8 @@ class Federation:
         if not (judged.testable if old_node else answer.testable) or judged.model not in self.store.held:
             return None
         model = self.store.read(judged.model)
-        if self.node_sees_all and not old_node:
+        self.tested_early |= not answer.testable
+        if self.node_sees_all:
             self.oracle.check_fit_to_test(debt, model)
         retaught = request.fate == "retaught" and holds(model, self.oracle.updates_of(debt.site) - debt.covered)
         survives = request.fate == "survives" and request.marking in model.traces
