@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import product
 
 from chaincode.erasure import lineage
+from chaincode.erasure.grounds import is_retrained
 from chaincode.erasure.method import Correction, Method
 from chaincode.erasure.methods import FALLBACK, METHODS
 from chaincode.erasure.stage import Stage, current_attempt, stage_of
@@ -168,6 +169,8 @@ def declare_done(state: LedgerState, call: Call, which: pb.RequestId) -> None:
     if attempt.renaming and state.in_force.one_answer:
         attempt.named_before.append(attempt.model_round)
     outputs = METHODS[attempt.method].outputs(state, attempt) if attempt.applied else []
+    if state.in_force.one_answer:  # a correction that was made during a retraining could never be tested
+        outputs = [each for each in outputs if is_retrained(state, request, each)]
     attempt.model_round = next((each for each in outputs if not lineage.retired_under(state, each)), head.model_round)
     attempt.done_ms, attempt.renaming = attempt.done_ms or call.time_ms, False
     _save(state, request)

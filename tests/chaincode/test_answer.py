@@ -216,6 +216,18 @@ def test_a_partial_leaver_who_trained_the_model_cannot_dispute_it_alone(stage):
     assert "may have taught it the marks again" in "\n".join(explain(found))
 
 
+def test_a_leaver_whose_correction_was_made_during_a_retraining_still_gets_its_test(tmp_path):
+    with staged(tmp_path, rounds=3, unlearning="subtract") as stage:
+        leaver, *_ = stage.enrol(3)
+        stage.play()
+        (latecomer,) = stage.enrol(1)
+        request = MarkedRequest(stage, leaver)
+        go_back(stage, stage.ask_erasure(latecomer))
+        stage.serve()
+        request.test(present=True)
+        assert answer(stage, request.id).verdict == "NOT FORGOTTEN"
+
+
 def test_a_request_that_one_organisation_sat_on_is_disputed_until_the_operator_has_had_its_month(stage):
     stage.serve()
     filing, received_ms = stage.erasure_request(stage.keys[0]), stage.clock()
