@@ -45,7 +45,7 @@ class Federation:
         self.ledger = Ledger()
         self.store, self.oracle = self.ledger.store, Oracle(self.ledger.store)
         self.sites, self.requests, self.held = [], [], []
-        self.watermark, self.tested_early = Watermark(version), False
+        self.watermark = Watermark(version)
         rules = pb.Rules(rounds=rounds, unlearning=method, alpha_ppm=1000, round_seconds=300, max_examples=100)
         rules.min_participants = rules.min_updates = rules.marking_rounds = rules.max_marking_scale = 1
         charter = pb.Charter(
@@ -71,10 +71,13 @@ class Federation:
     def model(self):
         return self.store.ever[self.state.model]
 
-    @property
-    def node_sees_all(self):
+    def node_sees_all(self, request):
         """A read under version 1 shows no model's depth, so a node may miss that one was named or tested too early."""
-        return self.state.in_force.number > 1 or not (self.oracle.operator_at_fault or self.tested_early)
+        state = self.state
+        judged = [each.model_round for each in request.attempts[-1:] if each.done_ms]
+        judged += [request.test.model_round] if request.HasField("test") else []
+        too_early = any(state.rounds[number].depth < state.head.retrain_to for number in judged)
+        return state.in_force.number > 1 or not (self.oracle.operator_at_fault or too_early)
 
     def observe(self):
         self.oracle.observe(self.ledger.now_ms, self.model, bool(self.state.head.enrolled))
@@ -160,8 +163,7 @@ class Federation:
         if not (judged.testable if old_node else answer.testable) or judged.model not in self.store.held:
             return None
         model = self.store.read(judged.model)
-        self.tested_early |= not answer.testable
-        if self.node_sees_all:
+        if self.state.in_force.number > 1:
             self.oracle.check_fit_to_test(debt, model)
         retaught = request.fate == "retaught" and holds(model, self.oracle.updates_of(debt.site) - debt.covered)
         survives = request.fate == "survives" and request.marking in model.traces

@@ -173,6 +173,7 @@ class Erasures(RuleBasedStateMachine):
     def gateway_finishes(self):
         self.federation.serve()
         assert all(each["verdict"] != "PENDING" for each in self.status.requests()), "a request is left pending"
+        self.check_that_leavers_can_test()
         if self.sometimes("and leavers test"):
             self.test()
 
@@ -264,6 +265,14 @@ class Erasures(RuleBasedStateMachine):
         for said in self.status.requests():
             self.oracle.check(said)
 
+    def check_that_leavers_can_test(self):
+        state = self.ledger.state
+        if self.oracle.operator_at_fault or not state.head.enrolled or not state.federation.charter.version:
+            return
+        for request in self.recorded():
+            if request.marking is not None and not request.debt.test:
+                assert answers.of_node(self.ledger, request.site.id, request.id).testable, "a leaver gets no test"
+
     def check_agreement(self):
         federation, audit = self.federation, answers.Audit(self.ledger, [each[2] for each in self.federation.held])
         for said in audit.requests.values():
@@ -280,7 +289,7 @@ class Erasures(RuleBasedStateMachine):
             assert by_node["by_version"].get("1") == by_gateway["by_version"].get("1"), "version 1's verdicts differ"
             if self.ledger.state.in_force.number == 1:
                 keys -= {"by_version"}  # its read does not show whether a partial leaver trained on
-            if federation.node_sees_all:
+            if federation.node_sees_all(request):
                 assert all(by_node[key] == by_gateway[key] for key in keys), "the node and the gateway disagree"
 
         headline, reported = audit.report()
