@@ -8,9 +8,9 @@ from google.protobuf.message import DecodeError, Message
 
 from chaincode import versions, view
 from chaincode.erasure import filings, lookup, unlearning
-from chaincode.governance import enrolment, founding, on_behalf, revocation, update_access
+from chaincode.governance import enrolment, founding, on_behalf, revocation, rollback, update_access
 from chaincode.later_fields import refuse_later_fields
-from chaincode.rounds import close, lifecycle
+from chaincode.rounds import close, expiry, lifecycle
 from chaincode.rounds.jobs import EndorserWork, Work
 from chaincode.state import LedgerState
 from fl_core.ledger.contract_api import Call, Contract, Refused, State
@@ -41,10 +41,12 @@ FUNCTIONS = {
     "revoke": Function(pb.Revocation, ADMIN, revocation.revoke),
     "erase": Function(pb.ParticipantId, ADMIN, on_behalf.erase, since=2),
     "withdraw_access": Function(Withdrawal, ADMIN, update_access.withdraw_access, since=2),
+    "rollback": Function(pb.Rollback, ADMIN, rollback.rollback, since=2),
     "open": Function(pb.RoundNumber, GATEWAY, lifecycle.open_round),
     "record": Function(pb.Recording, GATEWAY, lifecycle.record),
     "close": Function(pb.Closing, GATEWAY, close.close, reads_files=True),
     "abandon": Function(pb.RoundNumber, GATEWAY, lifecycle.abandon),
+    "expire": Function(pb.RoundNumber, GATEWAY, expiry.expire, since=2),
     "file": Function(pb.Filing, GATEWAY + AUDITOR + ADMIN, filings.file),
     "unlearn": Function(pb.Unlearn, GATEWAY, unlearning.unlearn),
     "record_deletion": Function(pb.RequestId, GATEWAY, unlearning.record_deletion, reads_files=True),

@@ -112,6 +112,8 @@ class Settings(BaseModel):
     quorum: Count | None = None
     min_updates: Count = 2
     round_seconds: Count = 300
+    max_round_seconds: Annotated[int, Field(ge=1, le=100_000_000), Whole] | None = None
+    keep_rounds: Count | None = None
     max_examples: Annotated[int, Field(ge=1, lt=MAX_WEIGHT), Whole] = 100_000
     aggregation: Annotated[Literal[*RULE_NAMED], Lowered] = "fedavg"  # type: ignore[valid-type]
     outliers: Count | None = None
@@ -152,6 +154,8 @@ class Settings(BaseModel):
     def _quorum_can_be_met(self) -> Self:
         if self.quorum and self.participants_per_round and self.quorum > self.participants_per_round:
             raise ValueError("quorum may not be above participants_per_round")
+        if self.max_round_seconds and self.max_round_seconds < self.round_seconds:
+            raise ValueError("max_round_seconds may not be below round_seconds")
         return self
 
     @model_validator(mode="after")
@@ -179,6 +183,8 @@ class Settings(BaseModel):
             quorum=self.quorum,
             min_updates=self.min_updates,
             round_seconds=self.round_seconds,
+            max_round_seconds=self.max_round_seconds,
+            keep_rounds=self.keep_rounds,
             max_examples=self.max_examples,
             aggregation=rule.number,
             robustness=robustness if robustness.ListFields() else None,

@@ -97,6 +97,8 @@ class LedgerState:
         self.amendments = Table(state, "amendment", pb.Rules)  # likewise
         self.upgrades = Table(state, "upgrade", pb.Upgrade)  # likewise
         self.fences = Table(state, FENCE, pb.Upgrade)  # by transaction; never read
+        self.rollback_votes = Table(state, "rollback_vote", pb.Rollback)  # by organisation, until all agree
+        self.rollbacks = Table(state, "rollback", pb.Rollback)  # in order
         self.claims = Table(state, "claim", pb.Claim)  # by invite key
         self.participants = Table(state, "participant", pb.Participant)
         self.motions = Table(state, "motion", pb.Motion)  # to revoke, by participant

@@ -24,6 +24,7 @@ ABANDONED = {
     pb.Round.FILE_UNAVAILABLE: "the gateway says that a file was missing or damaged",
     pb.Round.NO_USABLE_UPDATE: "no update was usable",
     pb.Round.ERASURE: "an erasure request cut it short",
+    pb.Round.ROLLBACK: "the organisations went back to an earlier model",
     pb.Round.REVOCATION: "one of its participants was revoked",
 }
 

@@ -165,7 +165,8 @@ class Participant:
                 if self._lacks_lists:
                     self._say(f"round {round_.number}: no turn taken, for want of `fl-node import-erased`")
                 else:
-                    self._take_turn(view, round_)
+                    with self.member.link.training(self.member.id, round_.number):
+                        self._take_turn(view, round_)
             self._done_with = round_.number
 
     def _refuse_twin(self, view: LedgerView, turn: Turn | None) -> None:

@@ -95,6 +95,17 @@ def status(folder: Path, as_json: bool, watch: bool) -> None:
         click.get_current_context().exit(exit_status(found))
 
 
+@main.command()
+@federation_dir
+def resume(folder: Path) -> None:
+    """Carry on with training that has paused, from the model as it is."""
+    from gateway.federation.folder import Home
+
+    last_round = Home(folder).last_status()["last_round"]
+    Home(folder).accept_through(last_round)
+    click.echo(f"Nothing up to round {last_round} will pause training again.")
+
+
 main.add_command(invite)
 
 

@@ -77,7 +77,7 @@ def serve(
     except Timeout:
         raise BadInput(f"a gateway is already running in {folder}") from None
     try:
-        with closing(Coordinator(consortium, settings, store_url=store)) as coordinator:
+        with closing(Coordinator(consortium, settings, store_url=store, pauses=True)) as coordinator:
 
             async def run() -> None:
                 with watching(consortium, coordinator.mirror, coordinator.clock, gateway=False) as watch:

@@ -36,6 +36,8 @@ class Method:
 
     def suits(self, head: pb.Head, line: Sequence[pb.Round]) -> bool:
         """Says whether it can undo the rounds behind the current model, whatever the rules have since become."""
+        if not self.exact and any(0 < round_.number <= head.expired_through for round_ in line):
+            return False  # it works from the stored updates
         return all(self.suits_rule(round_.aggregation) for round_ in line)
 
     def went_back(self, state: LedgerState, retired: Sequence[pb.Round], chosen: bool) -> None:

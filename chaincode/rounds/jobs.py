@@ -1,9 +1,10 @@
 """Does the heavy part of closing a round. It is the contract's only contact with stored files."""
 
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from chaincode.crypto.accumulator import accumulate
 from chaincode.erasure.methods import method_behind
@@ -17,6 +18,7 @@ from fl_core.tensors.definition import layout_in, read_definition
 PATIENCE_SECONDS = 0.25
 # But each call reads all of its round's updates, so in a very large round many short calls would starve the work.
 _PATIENCE_SECONDS_PER_INPUT = 0.0002
+_LISTING_PATIENCE_SECONDS = 2
 
 
 class Work(Protocol):
@@ -42,12 +44,22 @@ def compute(store: Store, job: pb.Job, *, publish: bool) -> pb.Result:
     return pb.Result(model=made.model, accumulators=accumulate(made.used) if made.used else [], left_out=left_out)
 
 
+class _Search(NamedTuple):
+    """A listing of the store, in search of some files."""
+
+    digests: frozenset[bytes]
+    found: Future[Sequence[bytes]]
+    until: float = 0  # when it is too old to go by
+
+
 class EndorserWork:
     """Computes beside the transaction, from this organisation's own copy of the files."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="aggregation")
+        self._lister = ThreadPoolExecutor(1, thread_name_prefix="listing")
+        self._search: _Search | None = None
         self._lock = threading.Lock()
         self._latest: tuple[pb.Job, Future[pb.Result]] | None = None
 
@@ -65,11 +77,29 @@ class EndorserWork:
 
     def require_deleted(self, digests: Sequence[bytes], current_model: bytes) -> None:
         made = [model for model in self._made_from(set(digests)) if model != current_model]
-        if kept := [digest for digest in [*digests, *made] if self._store.has(digest)]:
+        if kept := self._still_there(frozenset([*digests, *made])):
             raise Refused(f"{len(kept)} of the erased files are still in the store, such as {kept[0].hex()}")
 
     def stored(self, digests: Sequence[bytes]) -> Sequence[bytes]:
         return sorted(set(digests).intersection(self._store.digests()))
+
+    def _still_there(self, digests: frozenset[bytes]) -> Sequence[bytes]:
+        """Lists the store once, beside the transaction.
+
+        A slow listing that finds nothing serves further calls for a minute, since the endorsers finish at different
+        times and must all answer the same call.
+        """
+        with self._lock:
+            search, self._search = self._search, None
+            is_new = not search or search.digests != digests or time.monotonic() > search.until
+            if search is None or is_new:
+                search = _Search(digests, self._lister.submit(self.stored, list(digests)))
+            if not wait([search.found], _LISTING_PATIENCE_SECONDS).done:
+                self._search = search._replace(until=time.monotonic() + 60)
+                raise NotReady("the store is still being listed")
+            if not is_new and not search.found.exception() and not search.found.result():
+                self._search = search
+        return search.found.result()
 
     def _made_from(self, digests: set[bytes]) -> list[bytes]:
         """Returns any model being made from these files by a round that was cut short: no record names it."""

@@ -24,7 +24,8 @@ def attempts(
     while time.monotonic() < deadline and not stop.is_set():
         stop.wait(pause(made) if callable(pause) else pause)
         made += 1
-        yield made
+        if not stop.is_set():
+            yield made
 
 
 def retry(

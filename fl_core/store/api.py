@@ -85,8 +85,8 @@ class Store(Protocol):
 
     def size(self, digest: bytes) -> int: ...
 
-    def delete(self, digest: bytes) -> None:
-        """Deletes the file, unless it is already gone."""
+    def delete(self, *digests: bytes) -> None:
+        """Deletes the files, but for any that are already gone."""
         ...
 
     def digests(self) -> list[bytes]: ...
@@ -185,12 +185,12 @@ class FolderStore:
         except FileNotFoundError:
             raise MissingFile(digest) from None
 
-    def delete(self, digest: bytes) -> None:
-        try:
-            os.unlink(self._path(digest))
-        except FileNotFoundError:
-            return
-        sync_folder(self.folder)
+    def delete(self, *digests: bytes) -> None:
+        for digest in digests:
+            with suppress(FileNotFoundError):
+                os.unlink(self._path(digest))
+        with suppress(FileNotFoundError):
+            sync_folder(self.folder)
 
     def digests(self) -> list[bytes]:
         try:

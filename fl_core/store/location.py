@@ -93,7 +93,7 @@ def _store_at(folder: Path, place: Place) -> Store:
 def _prepare(folder: Path, bucket: Bucket) -> None:
     from fl_core.store.s3 import S3Store
 
-    S3Store(bucket, folder).prepare()
+    S3Store(bucket, folder).rehearse()
 
 
 def _is_same(folder: Path, old: Place, new: Place) -> bool:

@@ -8,10 +8,12 @@ no cache. A bucket that keeps versions is neither written to nor deleted from.
 import hashlib
 import io
 import re
+import secrets
 import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 # S3 says "not found" of a missing bucket too. While this object is found, the same answer is about the file.
 _MARKER = "fedwitness-store"
 _UNVERSIONED = (None, "null")
+_LOOKS_AT_ONCE = 64
 _PIECE_BYTES = 8 << 20
 _SECONDS_A_PIECE = 30
 
@@ -60,6 +63,17 @@ class S3Store:
         """Checks that the bucket can be written to, and that what is written could be deleted again."""
         with self._marking, self._reaching():
             self._require_unversioned(self._client.put(_MARKER, b"fedwitness\n")["version"])
+
+    def rehearse(self) -> None:
+        """Checks that these credentials can put, list and delete, before an erasure depends on it."""
+        self.prepare()
+        name = f"{_MARKER}-trial-{secrets.token_hex(8)}"
+        with self._reaching():
+            self._client.put(name, b"")
+            self._client.delete([name])
+            listed = [found["path"] for found in self._client.list_with_delimiter()["objects"]]
+        if name in listed or _MARKER not in listed:
+            raise Unavailable(f"the store {self.bucket} does not list what was put, or keeps what was deleted")
 
     def put(self, data: Bytes) -> bytes:
         digest = hashlib.sha256(data).digest()
@@ -98,16 +112,22 @@ class S3Store:
     def size(self, digest: bytes) -> int:
         return self._describe(digest)["size"]
 
-    def delete(self, digest: bytes) -> None:
-        try:
-            self._require_unversioned(self._describe(digest)["version"])
-        except MissingFile:
+    def delete(self, *digests: bytes) -> None:
+        """Deletes a thousand files in a request. Only a look at each file shows whether it has a version to linger."""
+        with ThreadPoolExecutor(_LOOKS_AT_ONCE) as pool:
+            found = [
+                digest
+                for digest, is_there in zip(digests, pool.map(self._is_deletable, digests), strict=True)
+                if is_there
+            ]
+        if not found:
             return
         self.prepare()
         with self._reaching():
-            self._client.delete(digest.hex())
-        if self.has(digest):
-            raise Unavailable(f"the store {self.bucket} still holds file {digest.hex()} after deleting it")
+            self._client.delete([digest.hex() for digest in found])
+        kept = set(found) & set(self.digests()) if len(found) > 1 else {each for each in found if self.has(each)}
+        if kept:
+            raise Unavailable(f"the store {self.bucket} still holds file {min(kept).hex()} after deleting it")
 
     def digests(self) -> list[bytes]:
         with self._reaching():
@@ -120,6 +140,13 @@ class S3Store:
     def piece(self, digest: bytes, start: int, length: int) -> memoryview:
         with self._finding(digest):
             return memoryview(self._client.get_range(digest.hex(), start=start, length=length))
+
+    def _is_deletable(self, digest: bytes) -> bool:
+        try:
+            self._require_unversioned(self._describe(digest)["version"])
+        except MissingFile:
+            return False
+        return True
 
     def _upload(self, digest: bytes, data: Bytes) -> None:
         self.prepare()
@@ -167,7 +194,7 @@ class S3Store:
                 virtual_hosted_style_request=False,
                 s3_express=False,
                 skip_signature=False,
-                disable_bulk_delete=True,
+                disable_bulk_delete=False,
                 credential_provider=lambda: credential,
                 client_options=options,
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=_SECONDS_A_PIECE)},
@@ -190,11 +217,14 @@ class S3Store:
             raise Unavailable(f"there is no store {self.bucket}; the bucket must exist, and keep {_MARKER}") from None
         except (PermissionDeniedError, UnauthenticatedError):
             raise Unavailable(
-                f"the store {self.bucket} refuses these credentials; give --store again with others"
+                f"the store {self.bucket} refuses these credentials, which must allow get, put, list and delete; "
+                "give --store again with others"
             ) from None
         except (BaseError, OSError, ValueError) as error:
             # Without the request and its timing, so that one outage is one message.
-            cause = re.sub(r"Error performing .*? - ", "", str(error).partition("\n")[0])
+            first_line = re.sub(r"Error performing .*? - |<\?xml.*", "", str(error).partition("\n")[0])
+            said = re.search(r"<Message>(.*?)</Message>", str(error))  # Amazon's comes on the second line
+            cause = f"{first_line.partition('<Error')[0].strip()} {said[1]}" if said else first_line
             raise Unavailable(f"the store {self.bucket} cannot be used: {cause:.300}") from None
 
 

@@ -11,6 +11,7 @@ from fl_core.base.transport import is_loopback
 
 _URL = re.compile(r"s3://(?P<name>[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])(?P<prefix>(/[\w-][\w.=-]*)*)/?", re.ASCII)
 _ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?", re.ASCII)
+_AMAZON = re.compile(r"[.-]([a-z]{2}(?:-[a-z]+)+-\d+)(?:\.vpce)?\.amazonaws\.com(?:\.cn)?(?::\d+)?/?$")
 _NEEDED = ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 
 
@@ -59,12 +60,18 @@ def bucket_at(url: str, environment: Mapping[str, str], known: Bucket | None) ->
         _endpoint(given),
         name,
         prefix,
-        given.get("AWS_REGION") or given.get("AWS_DEFAULT_REGION", "us-east-1"),
+        _region(given),
         given["AWS_ACCESS_KEY_ID"],
         given["AWS_SECRET_ACCESS_KEY"],
         given.get("AWS_SESSION_TOKEN", ""),
         Path(given["AWS_CA_BUNDLE"]).read_text("ascii", "ignore") if "AWS_CA_BUNDLE" in given else "",
     )
+
+
+def _region(given: Mapping[str, str]) -> str:
+    """Returns the region that an endpoint of Amazon's names, since it takes a signature for no other."""
+    amazon = _AMAZON.search(given["AWS_ENDPOINT_URL"].lower())
+    return amazon[1] if amazon else given.get("AWS_REGION") or given.get("AWS_DEFAULT_REGION", "us-east-1")
 
 
 def _endpoint(given: Mapping[str, str]) -> str:

@@ -2,13 +2,14 @@
 
 import hashlib
 import io
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Protocol, TypeVar
 
 import grpc
 
-from fl_core.base.errors import Failed, Unavailable
+from fl_core.base.errors import Unavailable
 from fl_core.base.proxy import proxy_options, route_to
 from fl_core.base.retry import attempts
 from fl_core.base.text import excerpt
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 _CALL_SECONDS = 120
 _HANDSHAKE_SECONDS = 5
+_BUSY_SECONDS = 3
 _GLANCE_SECONDS = 0.25
 _RATE_LIMIT_SECONDS = 15
 _OPTIONS = [
@@ -47,6 +49,10 @@ class Link(Protocol):
         """Waits for news. Returns an empty message if none came, or as soon as `interrupted` is true."""
         ...
 
+    def training(self, participant: bytes, round_: int) -> AbstractContextManager[None]:
+        """Keeps telling the gateway that this node is busy with a round, so that the round waits for it."""
+        ...
+
     def download(self, digest: bytes, size: int) -> bytes:
         """Returns a stored file, unchecked, and stops soon after `size` bytes."""
         ...
@@ -62,7 +68,10 @@ def fetch(link: Link, digest: bytes, size: int, what: str) -> bytes:
     """Downloads a file and checks it against its digest."""
     contents = link.download(digest, size)
     if hashlib.sha256(contents).digest() != digest:
-        raise Failed(f"the gateway sent something other than {what} as the ledger names it; tell the auditor")
+        # Its store may be damaged, which the operator can mend.
+        raise Unavailable(
+            f"it sent something other than {what} as the ledger names it; if that lasts, tell the auditor"
+        )
     return contents
 
 
@@ -110,6 +119,24 @@ class GrpcLink:
                         return api.Endorsed()
         finally:
             call.cancel()
+
+    @contextmanager
+    def training(self, participant: bytes, round_: int) -> Iterator[None]:
+        busy, done = (
+            api.Interest(ask=pb.Ask(participant=participant), done_with=round_, training_for=round_),
+            threading.Event(),
+        )
+
+        def keep_telling() -> None:
+            for _ in attempts(pause=_BUSY_SECONDS, stop=done):
+                with suppress(grpc.RpcError, ValueError):  # the second if the channel has been closed
+                    self._stub.Watch(busy, timeout=_BUSY_SECONDS)
+
+        threading.Thread(target=keep_telling, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
 
     def download(self, digest: bytes, size: int) -> bytes:
         received = io.BytesIO()

@@ -13,7 +13,7 @@ from chaincode.erasure import filings, lineage, unlearning
 from chaincode.federation_yaml import Settings
 from chaincode.governance.enrolment import check_enrolment
 from chaincode.rounds import lifecycle
-from chaincode.state import LedgerState
+from chaincode.state import LedgerState, statement_of
 from fl_core.base.clock import Clock, now_ms
 from fl_core.ledger.connect import connect as connect_to
 from fl_core.ledger.consortium.folder import Consortium
@@ -25,8 +25,10 @@ from fl_core.messages.signing import decode, encode, load_key, pseudonym, sign, 
 from fl_core.store.api import configure_store, open_store
 from fl_core.tensors import tensor_file
 from fl_core.tensors.definition import layout_in, read_definition
-from gateway.core import limits, planner
+from gateway.core import limits, pausing, planner
+from gateway.core.patience import Patience
 from gateway.core.pending_uploads import PendingUploads
+from gateway.core.repairs import Repairs
 from gateway.federation.administrators import Administrators, Connect
 from gateway.federation.folder import Home
 from gateway.federation.gateway_ca import Certificates
@@ -47,7 +49,11 @@ class Coordinator:
         connect: Connect | None = None,
         clock: Clock = now_ms,
         store_url: str | None = None,
+        pauses: bool = False,
     ) -> None:
+        """Opens or founds the federation. Training `pauses` when it diverges, unless it is an experiment's."""
+        self.pauses, self.paused = pauses, ""
+        self.patience = Patience()
         self.home, self.clock = Home(consortium.folder), clock
         self.store = open_store(consortium.folder)
         connect = connect or (lambda org, name: connect_to(consortium, org, name, lambda: endorser(self.store)))
@@ -68,6 +74,8 @@ class Coordinator:
         self.key = load_key(self.home.signing_key)
         self.certificates = Certificates(self.home)
         self.pending = PendingUploads(consortium.folder, self.store, self.mirror, self.update_layout)
+        self.repairs = Repairs(self.store, self.mirror)
+        self._swept_through = 0  # the last round whose expired updates this run has deleted
         self.store.discard_drafts()
 
     def close(self) -> None:
@@ -87,7 +95,7 @@ class Coordinator:
         versions = filter(None, parse_transaction(envelope).reads.values())
         self.mirror.wait_for(max((block for block, _ in versions), default=0))
         with self.mirror.reading() as state:
-            return api.Endorsed(envelope=envelope, waiting_for=planner.waiting_for(state))
+            return api.Endorsed(envelope=envelope, waiting_for=self.paused or planner.waiting_for(state))
 
     # ---- Enrolment
 
@@ -119,7 +127,7 @@ class Coordinator:
         with self.mirror.reading() as state:
             round_ = state.open_round
             return round_ is not None and lifecycle.may_seal(
-                round_, arrivals + self.mirror.updates_in(round_.number), self.clock()
+                round_, arrivals + self.mirror.updates_in(round_.number), self.patience.time_for(state, self.clock())
             )
 
     def record(self, statements: Sequence[pb.Signed]) -> None:
@@ -159,11 +167,35 @@ class Coordinator:
 
     def next_step(self, online: Set[bytes]) -> planner.Step | None:
         with self.mirror.reading() as state:
-            return planner.erasure_step(state, self.clock()) or planner.round_step(state, self.clock(), online)
+            step = planner.erasure_step(state, self.clock()) or planner.expiry_step(state)
+            if step:
+                return step
+            step = planner.round_step(state, self.patience.time_for(state, self.clock()), online)
+            return self._unless_pausing(state, step) if self.pauses else step
 
     def take(self, step: planner.Step) -> None:
         if isinstance(step.argument, pb.RequestId):
             with self.mirror.reading() as state:
                 models, updates = unlearning.condemned(state, state.requests[step.argument.request])
+                self.repairs.suspect(state.model)  # it is about to be all that is left
+            self.repairs.attend()
             self.pending.delete_with_strays(models + updates)
         self.submit(step.function, step.argument)
+        self.delete_expired()
+
+    def delete_expired(self) -> None:
+        """Deletes the updates whose expiry is on the record. After a restart it looks for any that were missed."""
+        with self.mirror.reading() as state:
+            through, since = state.head.expired_through, self._swept_through
+            numbers = range(since + 1, through + 1)
+            digests = {statement_of(update).update for number in numbers for update in state.updates.all(number)}
+        if digests:
+            self.store.delete(*(digests if since else digests.intersection(self.store.digests())))
+        self._swept_through = through
+
+    def _unless_pausing(self, state: LedgerState, step: planner.Step | None) -> planner.Step | None:
+        opens = step is not None and step.function == "open"
+        self.paused = pausing.reason_to_pause(state, self.home.accepted_through()) if opens else ""
+        if step and isinstance(step.argument, pb.Closing):
+            step.argument.open_next &= not pausing.might_pause_next(state, self.home.accepted_through())
+        return None if self.paused else step

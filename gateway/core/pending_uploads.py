@@ -87,8 +87,7 @@ class PendingUploads:
         with self._mirror.reading() as state:
             unknown = stored - {request.mark.probes for request in state.requests.all()}  # stored before their test is
             strays = [] if state.open_round else [digest for digest in unknown if not state.files.get(digest)]
-        for digest in stored.intersection([*condemned, *strays]):
-            self._store.delete(digest)
+        self._store.delete(*stored.intersection([*condemned, *strays]))
         self._store.discard_drafts()
 
 

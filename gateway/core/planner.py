@@ -9,7 +9,7 @@ from chaincode.erasure import lineage
 from chaincode.erasure.methods import FALLBACK, METHODS
 from chaincode.erasure.stage import TRANSITIONS, Stage, current_attempt, stage_of
 from chaincode.erasure.verdict import verdict_on
-from chaincode.rounds import lifecycle
+from chaincode.rounds import expiry, lifecycle
 from chaincode.state import LedgerState
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
@@ -72,6 +72,13 @@ def _correction_failed(state: LedgerState, request: pb.Request, time_ms: int) ->
         and verdict_on(state, request, time_ms).kind == pb.Verdict.NOT_FORGOTTEN
         and bool(lineage.debts(lineage.line(state, state.head.model_round), request))
     )
+
+
+def expiry_step(state: LedgerState) -> Step | None:
+    """Lets updates expire a tenth of `keep_rounds` at a time, so that it seldom costs a transaction."""
+    through = expiry.may_expire_through(state)
+    due = through - state.head.expired_through > state.federation.rules.keep_rounds // 10
+    return Step("expire", pb.RoundNumber(round=through)) if due else None
 
 
 def round_step(state: LedgerState, time_ms: int, online: Set[bytes]) -> Step | None:

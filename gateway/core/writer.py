@@ -56,7 +56,9 @@ class Driver:
     def trouble(self) -> str:
         """Returns what has kept the gateway from its own last step, or lately from recording for a node."""
         why, until = self._bounced
-        return self._own_trouble or (why if time.monotonic() < until else "")
+        paused = self._coordinator.paused and f"training is paused: {self._coordinator.paused}"
+        bounced = why if time.monotonic() < until else ""
+        return self._own_trouble or bounced or self._coordinator.repairs.trouble or paused
 
     def enrol(self, request: api.EnrolRequest) -> Future[None]:
         return self._queue(self._enrolments, request)
@@ -66,6 +68,11 @@ class Driver:
 
     def file(self, filing: pb.Filing) -> Future[None]:
         return self._queue(self._filings, filing)
+
+    def suspect(self, model: bytes) -> None:
+        """Has a model's file checked, and mended if need be."""
+        self._coordinator.repairs.suspect(model)
+        self._wake.set()
 
     def stop(self) -> None:
         self._stopping = True
@@ -113,12 +120,18 @@ class Driver:
             _commit(_take(self._enrolments), coordinator.enrol)
         if self._statements and (self._oldest_waited() >= LINGER_SECONDS or coordinator.seals(len(self._statements))):
             _commit(_take(self._statements), self._record)
-        step = coordinator.next_step(self._online())
+        coordinator.repairs.attend()
+        coordinator.delete_expired()  # in case that failed, or was cut short
+        was_paused, step = coordinator.paused, coordinator.next_step(self._online())
+        if coordinator.paused and not was_paused:
+            log.warning("training is paused: %s", coordinator.paused)
         if step is None or (step.function in ("record", "abandon") and self._statements):
             return bool(self._filings or self._enrolments)
         try:
             coordinator.take(step)
         except Refused:
+            with coordinator.mirror.reading() as state:
+                coordinator.repairs.suspect(state.model)
             if not self._abandon_unreadable_round(step):
                 raise
         facts = {"step": step.function, "round": getattr(step.argument, "round", None)}
@@ -148,6 +161,8 @@ class Driver:
         if round_:
             left = (round_.deadline_ms - self._coordinator.clock()) / 1000
             waits.append(left if left > 0 else RETRY_SECONDS)
+        if self._coordinator.paused or self._coordinator.repairs.pending:  # neither ends by a block
+            waits.append(RETRY_SECONDS)
         return min(waits, default=None)
 
 

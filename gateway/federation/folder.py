@@ -61,6 +61,7 @@ class Home:
         self.shared_identity = self.folder / "shared"
         self.charter = self.folder / "charter"
         self.status = self.folder / "status.json"
+        self._accepted = self.folder / "accepted-through"
         self._address = self.folder / "address.json"
 
     @cached_property
@@ -72,6 +73,13 @@ class Home:
 
     def save_address(self, address: Address) -> None:
         write_private(self._address, json.dumps(asdict(address)).encode())
+
+    def accepted_through(self) -> int:
+        """Returns the last round that the operator has accepted, however badly it went."""
+        return int(self._accepted.read_text()) if self._accepted.exists() else 0
+
+    def accept_through(self, round_: int) -> None:
+        write_private(self._accepted, str(round_).encode())
 
     def listeners(self, health: str | None, metrics: str | None) -> dict[str, str]:
         """Remembers the monitoring ports that are given, and returns all that are remembered. An empty one is off."""

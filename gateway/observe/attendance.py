@@ -6,6 +6,7 @@ from fl_core.messages.generated import records_pb2 as pb
 
 SEVERAL = 3
 _ROUNDS_BACK = 30
+_CUT_SHORT = (pb.Round.ERASURE, pb.Round.REVOCATION, pb.Round.ROLLBACK)
 
 
 def missing(state: LedgerState) -> list[bytes]:
@@ -19,11 +20,11 @@ def missing(state: LedgerState) -> list[bytes]:
 def left_out(state: LedgerState) -> dict[bytes, int]:
     """Returns each site that is in none of the last several rounds that selected it, and how many those are.
 
-    Rounds that an erasure or a revocation cut short do not count, nor does being passed over by a robust rule.
+    Rounds that were cut short do not count, nor does being passed over by a robust rule.
     """
     last = state.head.last_round
     recent = [state.rounds[number] for number in range(last, max(last - _ROUNDS_BACK, 0), -1)]
-    counted = [r for r in recent if has_ended(r) and r.abandoned not in (pb.Round.ERASURE, pb.Round.REVOCATION)]
+    counted = [r for r in recent if has_ended(r) and r.abandoned not in _CUT_SHORT]
     streaks = {
         participant.id: _streak(state, counted, participant.id)
         for participant in state.participants.all()

@@ -116,7 +116,7 @@ class Checkup:
         """Keeps `latest` up to date, and logs each change."""
         for _ in attempts(pause=_EVERY_S, stop=stop):
             before = self.latest.troubles
-            for (organisation, name), trouble in {} if stop.is_set() else self.look().troubles.items():
+            for (organisation, name), trouble in self.look().troubles.items():
                 if trouble != before.get((organisation, name), ""):
                     level = logging.WARNING if trouble else logging.INFO
                     log.log(level, "%s's %s %s", organisation, name, trouble or "is well again")

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, aclosing, closing
 
 from chaincode.contract import endorser
 from chaincode.erasure import lineage
+from chaincode.rounds.expiry import is_expired_update
 from fl_core.ledger.api import Ledger
 from fl_core.ledger.connect import connect
 from fl_core.ledger.consortium.expiry import has_expired
@@ -33,8 +34,8 @@ class Evidence(audit_pb2_grpc.EvidenceServicer):
             auditor, store = await self._auditor(context), self._coordinator.store
             with self._coordinator.mirror.reading() as state:
                 file = state.files.get(request.digest)
-                if file is None or lineage.erased_under(state, file):
-                    raise Refused("the ledger has no such file, or it has been erased")
+                if file is None or lineage.erased_under(state, file) or is_expired_update(state, file):
+                    raise Refused("the ledger has no such file, or it has been erased or has expired")
                 if file.participant:
                     require_update_access(state, auditor, request.approvals)
             if not await asyncio.to_thread(store.has, request.digest):

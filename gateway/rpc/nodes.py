@@ -8,6 +8,7 @@ from contextlib import aclosing, contextmanager, suppress
 
 from chaincode.state import LedgerState
 from chaincode.view import askers_per_read, check_ask
+from fl_core.base.errors import Unavailable
 from fl_core.base.transport import HEARTBEAT_SECONDS
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import node_pb2 as api
@@ -15,6 +16,7 @@ from fl_core.messages.generated import node_pb2_grpc
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.predictions import MAX_INPUTS
 from fl_core.messages.signing import decode, pseudonym
+from fl_core.store.api import MissingFile
 from gateway.core import limits, planner
 from gateway.core.coordinator import Coordinator
 from gateway.core.writer import Driver
@@ -34,6 +36,7 @@ class Service(node_pb2_grpc.GatewayServicer):
         self._coordinator, self._callers = coordinator, callers
         self._predictions = Predictions(coordinator)
         self._connected: Counter[bytes] = Counter()
+        self._last_download: dict[bytes, bytes] = {}  # by participant
         self._costly, self._inputs = limits.costly_calls(), limits.predictions()
         # Threads of their own, so that neither kind of work can keep an update waiting.
         self._proving, self._predicting = ThreadPoolExecutor(2), ThreadPoolExecutor(1)
@@ -43,6 +46,7 @@ class Service(node_pb2_grpc.GatewayServicer):
         self._changed = asyncio.Event()
         self.driver = Driver(coordinator, self.online)
         self._uploads = Uploads(coordinator, self.driver, self._until)
+        coordinator.patience.begin_listening()
         loop = asyncio.get_running_loop()
 
         def announce() -> None:
@@ -76,6 +80,9 @@ class Service(node_pb2_grpc.GatewayServicer):
         async with answering(context):
             await self._callers.require(context, request.ask.participant.hex())
             self._require_aware(context)
+            if request.training_for:
+                self._coordinator.patience.hear(request.ask.participant, request.training_for)
+                return api.Endorsed()
             try:
                 with self._present(request.ask.participant):
                     news = self._until(lambda state: self._stopping or planner.has_news(state, request))
@@ -86,11 +93,18 @@ class Service(node_pb2_grpc.GatewayServicer):
 
     async def Download(self, request: api.FileRequest, context: Context) -> AsyncIterator[api.Chunk]:
         async with answering(context):
-            self._coordinator.check_download(await self._callers.participant(context), request.digest)
+            who = await self._callers.participant(context)
+            self._coordinator.check_download(who, request.digest)
             self._require_aware(context)
-            async with aclosing(chunks_of(self._coordinator.store, request.digest)) as chunks:
-                async for chunk in chunks:
-                    yield chunk
+            if self._last_download.get(who) == request.digest:  # a node asks again when a file fails its check
+                self.driver.suspect(request.digest)
+            self._last_download[who] = request.digest
+            try:
+                async with aclosing(chunks_of(self._coordinator.store, request.digest)) as chunks:
+                    async for chunk in chunks:
+                        yield chunk
+            except MissingFile as missing:
+                raise Unavailable(str(missing)) from None
 
     async def Upload(self, request_iterator: AsyncIterator[api.UploadPart], context: Context) -> pb.Signed:
         coordinator = self._coordinator

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from google.protobuf.message import Message
 
 from chaincode.erasure.lineage import same_site
+from chaincode.governance.rollback import agreed_to
 from chaincode.state import LedgerState
+from fl_core.base.clock import now_ms
 from fl_core.base.errors import BadInput, Unavailable
 from fl_core.ledger.consortium.folder import Consortium
+from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import encode
 from gateway.federation.administrators import administrators_of
 from gateway.federation.participants import participant_named
-from network.governance import erasure, upgrade
+from network.governance import erasure, rollback, upgrade
 from network.governance.terms import rule_changes
 
 Confirm = Callable[[str], object]  # raises unless the administrator says yes
@@ -61,6 +64,10 @@ def proposals(state: LedgerState) -> list[Proposal]:
         version = state.in_force.number + 1
         text = f"upgrade to version {version} of the rules"
         found.append(Proposal(text, "upgrade", pb.Upgrade(version=version), upgrading, upgrade.consequences(version)))
+    for number, agreed in agreed_to(state, now_ms()).items():
+        with suppress(Refused):  # the line has moved on
+            text, effect = f"go back to round {number}", rollback.consequences(state, number)
+            found.append(Proposal(text, "rollback", pb.Rollback(to_round=number), tuple(agreed), effect))
     for motion in state.motions.all():
         participant = state.participants[motion.participant]
         if not (participant.revoked_ms or participant.departed):

@@ -11,6 +11,12 @@ from fl_core.messages.generated.records_pb2 import Definition, Rules
 from fl_core.messages.signing import encode
 
 _MOST_ITEMS = 12
+_WHEN_UNSET = {
+    "participants_per_round": "everyone",
+    "quorum": "everyone",
+    "max_round_seconds": "the default",
+    "keep_rounds": "all",
+}
 
 
 def fingerprint(card: Card) -> str:
@@ -35,8 +41,8 @@ def _spelt(message: Message) -> dict[str, str]:
 
 
 def _value(field: Any, value: Any) -> str:
-    if field.name in ("participants_per_round", "quorum") and not value:
-        return "everyone"
+    if field.name in _WHEN_UNSET and not value:
+        return _WHEN_UNSET[field.name]
     if field.enum_type and isinstance(value, int) and value in field.enum_type.values_by_number:
         return field.enum_type.values_by_number[value].name.lower()
     if isinstance(value, Message):

@@ -146,6 +146,19 @@ def revoke(folder: Path, which: str, auditor: bool, yes: bool) -> None:
 
 @main.command()
 @federation_dir
+@click.option(
+    "--to-round", type=click.IntRange(0, 2**32 - 1), required=True, metavar="K", help="0 is the initial model."
+)
+@yes_option
+def rollback(folder: Path, to_round: int, yes: bool) -> None:
+    """Agree to go back to an earlier round's model, which happens once every organisation has."""
+    from network.org import commands
+
+    _say(commands.roll_back(folder, to_round, asking(yes, abort=True)))
+
+
+@main.command()
+@federation_dir
 @click.argument("which", metavar="ID")
 @yes_option
 def erase(folder: Path, which: str, yes: bool) -> None:

@@ -20,7 +20,7 @@ from gateway.federation.charter import load_founded
 from gateway.federation.invites import approvals, predecessors
 from gateway.federation.invites.command import typed
 from network import lifecycle
-from network.governance import erasure, proposals, upgrade
+from network.governance import erasure, proposals, rollback, upgrade
 from network.governance.proposals import Confirm
 from network.governance.terms import fingerprint
 from network.messages import render_up
@@ -108,6 +108,10 @@ def countersign_proposals(folder: Path, agrees: Callable[[str], bool]) -> list[s
 
 def upgrade_rules(folder: Path, confirm: Confirm) -> list[str]:
     return upgrade.upgrade(load_founded(folder), confirm)
+
+
+def roll_back(folder: Path, to_round: int, confirm: Confirm) -> list[str]:
+    return rollback.rollback(load_founded(folder), to_round, confirm)
 
 
 def erase_site(folder: Path, which: str, confirm: Confirm) -> list[str]:

@@ -1,9 +1,12 @@
 import hashlib
 import os
+import re
 import signal
 import stat
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
@@ -15,7 +18,8 @@ from chaincode.aggregation.combine import Contribution, aggregate
 from chaincode.aggregation.rules import RULES
 from fl_core.base.errors import BadInput, Unavailable
 from fl_core.store.api import FolderStore, MissingFile, WrongFile, configure_store, open_store
-from fl_core.store.s3_settings import bucket_at
+from fl_core.store.s3 import S3Store
+from fl_core.store.s3_settings import Bucket, bucket_at
 from fl_core.tensors.tensor_file import encode
 
 SETTINGS = {"AWS_ENDPOINT_URL": "https://s3.example", "AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret"}
@@ -218,3 +222,52 @@ def test_move_that_is_cut_short_loses_nothing(s3, tmp_path, line, undone):
     line.cut_after = float("inf")
     configure_store(tmp_path, "folder" if undone else url, {})
     assert [hashlib.sha256(store.read(digest)).digest() for digest in store.digests()] == digests
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "region"),
+    [
+        ("https://s3.eu-central-1.amazonaws.com", "eu-central-1"),
+        ("https://s3-fips.us-gov-west-1.amazonaws.com/", "us-gov-west-1"),
+        ("https://s3.dualstack.cn-north-1.amazonaws.com.cn", "cn-north-1"),
+        ("https://s3.example.org", "given"),
+    ],
+)
+def test_the_region_follows_an_endpoint_of_amazons(endpoint, region):
+    given = {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "a",
+        "AWS_SECRET_ACCESS_KEY": "b",
+        "AWS_REGION": "given",
+    }
+    assert bucket_at("s3://models", given, None).region == region
+
+
+@pytest.mark.parametrize(
+    ("refused", "status", "said"),
+    [("GET", 403, "must allow get, put, list"), ("POST", 403, "must allow"), ("PUT", 400, "the region is wrong")],
+)
+def test_set_up_tries_each_kind_of_request_and_passes_on_what_the_server_says(tmp_path, refused, status, said):
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            key = re.search(rb"<Key>.*</Key>", sent)
+            body = b"<DeleteResult><Deleted>%s</Deleted></DeleteResult>" % key[0] if key else b""
+            if self.command == refused:
+                body = b'<?xml version="1.0"?>\n<Error><Message>the region is wrong</Message></Error>'
+            self.send_response(status if self.command == refused else 200)
+            self.send_header("ETag", "any")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_PUT = do_POST = answer
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        bucket = Bucket(f"http://127.0.0.1:{server.server_port}", "models", "", "any", "a", "b")
+        try:
+            with pytest.raises(Unavailable, match=said):
+                S3Store(bucket, tmp_path).rehearse()
+        finally:
+            server.shutdown()

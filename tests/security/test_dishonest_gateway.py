@@ -10,7 +10,7 @@ from support.auditing import audit, failure
 from support.simulated import simulated
 
 from chaincode.state import statement_of
-from fl_core.base.errors import Failed
+from fl_core.base.errors import Failed, Unavailable
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
@@ -117,7 +117,7 @@ def test_another_model_stored_under_the_rounds_digest_is_caught_by_the_audit(run
 
 def test_a_node_that_is_shown_a_different_model_does_not_train_on_it(run, monkeypatch):
     monkeypatch.setattr(run.link, "download", lambda digest, size: other_weights(run))
-    with pytest.raises(Failed, match="something other than the base model of round 1"):
+    with pytest.raises(Unavailable, match="something other than the base model of round 1"):
         run.run()
     assert not run.state.updates.all(1)
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chaincode.erasure import lineage
+from chaincode.rounds.expiry import is_expired_update
 from fedwitness.audit.check_result import counted
 from fedwitness.audit.checks.examination import Examination
 from fedwitness.audit.evidence import bundle
 from fl_core.base.errors import BadInput
 from fl_core.base.files import replacing
-from fl_core.messages.generated import records_pb2 as pb
 from fl_core.terminal.progress import progress
 
 
@@ -48,10 +48,8 @@ def _unerased_files(examination: Examination) -> list[bytes]:
     state = examination.state
     prefix = state.files.key("")
     digests = [bytes.fromhex(key.removeprefix(prefix)) for key, _ in examination.evidence.world_state.scan(prefix)]
-    files = state.files.many([(digest,) for digest in digests])
-    return [
-        d for d, file in zip(digests, files, strict=True) if not lineage.erased_under(state, file or pb.FileRecord())
-    ]
+    files = {digest: state.files[digest] for digest in digests}
+    return [d for d, file in files.items() if not (lineage.erased_under(state, file) or is_expired_update(state, file))]
 
 
 def describe(exported: Exported, path: Path, *, with_files: bool) -> str:

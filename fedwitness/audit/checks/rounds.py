@@ -8,6 +8,7 @@ from chaincode.erasure import lineage
 from chaincode.erasure.methods import METHODS
 from chaincode.rounds import lifecycle
 from chaincode.rounds.close import job_of
+from chaincode.rounds.expiry import is_expired_update
 from chaincode.rounds.jobs import compute, files_of
 from fedwitness.audit.check_result import Check, CheckResult, Status, counted
 from fedwitness.audit.evidence.load import Evidence
@@ -101,12 +102,15 @@ class _Checks:
             except WrongFile:
                 block = block_of(self._evidence, records.files.key(digest))
                 return CheckResult(Check.FILES, Status.FAILED, f"block {block}: file {digest.hex()} has other contents")
-        lost = [digest for digest, request in erased_under.items() if not request]
+        unerased = [digest for digest, request in erased_under.items() if not request]
+        lost = [digest for digest in unerased if not is_expired_update(records, records.files[digest])]
         if lost and self._evidence.leaves_rounds_to_endorsers and all(records.files[each].participant for each in lost):
             return CheckResult(Check.FILES, Status.ATTESTED, WITHHELD)
         if lost:
             detail = f"{len(lost):,} of {len(digests):,} missing, such as {lost[0].hex()}"
             return CheckResult(Check.FILES, Status.INCOMPLETE, f"{detail}; {self._evidence.how_to_get_files()}")
+        if unerased:
+            return CheckResult(Check.FILES, Status.ATTESTED, "its updates have expired, as the organisations agreed")
         if erased_under:
             requests = " and ".join(sorted({request.hex() for request in erased_under.values()}))
             return CheckResult(Check.FILES, Status.ATTESTED, f"erased under request {requests}")

@@ -7,6 +7,7 @@ from chaincode.erasure import lineage
 from chaincode.erasure.answer import Answer, name_of
 from chaincode.erasure.methods import METHODS
 from chaincode.erasure.stage import current_attempt
+from chaincode.rounds.expiry import is_expired_update
 from chaincode.state import LedgerState, statement_of
 from chaincode.verdict_text import figures_of
 from fedwitness.audit.checks.case import Case
@@ -151,6 +152,7 @@ def _kept_updates(state: LedgerState, request: pb.Request, affected: Sequence[pb
         for number, who in senders
         if who not in lineage.pseudonyms(request)
         and not lineage.erased_under(state, pb.FileRecord(round=number, participant=who))
+        and not is_expired_update(state, pb.FileRecord(round=number, participant=who))
     ]
 
 

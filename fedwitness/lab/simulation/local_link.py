@@ -1,6 +1,7 @@
 """Links nodes to a gateway in the same process, with the service's checks but no TLS and no limits on rates."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 
 from fl_core.base.errors import Failed
@@ -72,6 +73,9 @@ class SiteLink:
 
     def watch(self, interest: api.Interest, interrupted: Callable[[], bool]) -> api.Endorsed:
         return self.read(interest.ask)
+
+    def training(self, participant: bytes, round_: int) -> AbstractContextManager[None]:
+        return nullcontext()  # no round ends while a simulated node takes its turn
 
     def download(self, digest: bytes, size: int) -> bytes:
         self._gateway.coordinator.check_download(self._participant, digest)

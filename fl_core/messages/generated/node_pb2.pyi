@@ -55,14 +55,16 @@ class Credentials(_message.Message):
     def __init__(self, certificate: _Optional[bytes] = ..., shared_certificate: _Optional[bytes] = ..., shared_key: _Optional[bytes] = ...) -> None: ...
 
 class Interest(_message.Message):
-    __slots__ = ("ask", "done_with", "idleness")
+    __slots__ = ("ask", "done_with", "idleness", "training_for")
     ASK_FIELD_NUMBER: _ClassVar[int]
     DONE_WITH_FIELD_NUMBER: _ClassVar[int]
     IDLENESS_FIELD_NUMBER: _ClassVar[int]
+    TRAINING_FOR_FIELD_NUMBER: _ClassVar[int]
     ask: _records_pb2.Ask
     done_with: int
     idleness: bool
-    def __init__(self, ask: _Optional[_Union[_records_pb2.Ask, _Mapping]] = ..., done_with: _Optional[int] = ..., idleness: bool = ...) -> None: ...
+    training_for: int
+    def __init__(self, ask: _Optional[_Union[_records_pb2.Ask, _Mapping]] = ..., done_with: _Optional[int] = ..., idleness: bool = ..., training_for: _Optional[int] = ...) -> None: ...
 
 class Endorsed(_message.Message):
     __slots__ = ("envelope", "waiting_for", "config")

@@ -73,7 +73,7 @@ class Robustness(_message.Message):
     def __init__(self, outliers: _Optional[int] = ..., keep: _Optional[int] = ..., clip_norm: _Optional[float] = ...) -> None: ...
 
 class Rules(_message.Message):
-    __slots__ = ("rounds", "participants_per_round", "min_participants", "quorum", "min_updates", "round_seconds", "max_examples", "aggregation", "unlearning", "alpha_ppm", "marking_rounds", "max_marking_scale", "robustness", "config")
+    __slots__ = ("rounds", "participants_per_round", "min_participants", "quorum", "min_updates", "round_seconds", "max_examples", "aggregation", "unlearning", "alpha_ppm", "marking_rounds", "max_marking_scale", "robustness", "config", "max_round_seconds", "keep_rounds")
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
     PARTICIPANTS_PER_ROUND_FIELD_NUMBER: _ClassVar[int]
     MIN_PARTICIPANTS_FIELD_NUMBER: _ClassVar[int]
@@ -88,6 +88,8 @@ class Rules(_message.Message):
     MAX_MARKING_SCALE_FIELD_NUMBER: _ClassVar[int]
     ROBUSTNESS_FIELD_NUMBER: _ClassVar[int]
     CONFIG_FIELD_NUMBER: _ClassVar[int]
+    MAX_ROUND_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    KEEP_ROUNDS_FIELD_NUMBER: _ClassVar[int]
     rounds: int
     participants_per_round: int
     min_participants: int
@@ -102,7 +104,9 @@ class Rules(_message.Message):
     max_marking_scale: int
     robustness: Robustness
     config: bytes
-    def __init__(self, rounds: _Optional[int] = ..., participants_per_round: _Optional[int] = ..., min_participants: _Optional[int] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., round_seconds: _Optional[int] = ..., max_examples: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., unlearning: _Optional[_Union[Unlearning, str]] = ..., alpha_ppm: _Optional[int] = ..., marking_rounds: _Optional[int] = ..., max_marking_scale: _Optional[int] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ..., config: _Optional[bytes] = ...) -> None: ...
+    max_round_seconds: int
+    keep_rounds: int
+    def __init__(self, rounds: _Optional[int] = ..., participants_per_round: _Optional[int] = ..., min_participants: _Optional[int] = ..., quorum: _Optional[int] = ..., min_updates: _Optional[int] = ..., round_seconds: _Optional[int] = ..., max_examples: _Optional[int] = ..., aggregation: _Optional[_Union[Aggregation, str]] = ..., unlearning: _Optional[_Union[Unlearning, str]] = ..., alpha_ppm: _Optional[int] = ..., marking_rounds: _Optional[int] = ..., max_marking_scale: _Optional[int] = ..., robustness: _Optional[_Union[Robustness, _Mapping]] = ..., config: _Optional[bytes] = ..., max_round_seconds: _Optional[int] = ..., keep_rounds: _Optional[int] = ...) -> None: ...
 
 class Organisation(_message.Message):
     __slots__ = ("name", "key")
@@ -235,8 +239,20 @@ class Definition(_message.Message):
     model_seed: int
     def __init__(self, salt: _Optional[bytes] = ..., name: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[Definition.Tensor, _Mapping]]] = ..., epochs: _Optional[int] = ..., batch_size: _Optional[int] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., columns: _Optional[_Iterable[str]] = ..., label_column: _Optional[str] = ..., sample_rate: _Optional[int] = ..., clip_seconds: _Optional[float] = ..., pixel_noise: _Optional[float] = ..., watermark: _Optional[str] = ..., a2e_attack: _Optional[str] = ..., a2e_epsilon: _Optional[float] = ..., a2e_percent: _Optional[float] = ..., a2e_epochs: _Optional[int] = ..., a2e_learning_rate: _Optional[float] = ..., a2e_mask: _Optional[float] = ..., a2e_noise: _Optional[float] = ..., a2e_boost: bool = ..., task: _Optional[str] = ..., frozen_base: _Optional[bytes] = ..., first_config: _Optional[bytes] = ..., model_seed: _Optional[int] = ...) -> None: ...
 
+class Rollback(_message.Message):
+    __slots__ = ("to_round", "from_round", "after_round", "agreed_ms")
+    TO_ROUND_FIELD_NUMBER: _ClassVar[int]
+    FROM_ROUND_FIELD_NUMBER: _ClassVar[int]
+    AFTER_ROUND_FIELD_NUMBER: _ClassVar[int]
+    AGREED_MS_FIELD_NUMBER: _ClassVar[int]
+    to_round: int
+    from_round: int
+    after_round: int
+    agreed_ms: int
+    def __init__(self, to_round: _Optional[int] = ..., from_round: _Optional[int] = ..., after_round: _Optional[int] = ..., agreed_ms: _Optional[int] = ...) -> None: ...
+
 class Head(_message.Message):
-    __slots__ = ("last_round", "round_open", "model_round", "depth", "retrain_to", "enrolled", "reopenings", "unfinished", "rapid", "replay")
+    __slots__ = ("last_round", "round_open", "model_round", "depth", "retrain_to", "enrolled", "reopenings", "unfinished", "rapid", "replay", "rolled_back_after", "expired_through")
     class Reopening(_message.Message):
         __slots__ = ("participant", "rounds_left")
         PARTICIPANT_FIELD_NUMBER: _ClassVar[int]
@@ -254,6 +270,8 @@ class Head(_message.Message):
     UNFINISHED_FIELD_NUMBER: _ClassVar[int]
     RAPID_FIELD_NUMBER: _ClassVar[int]
     REPLAY_FIELD_NUMBER: _ClassVar[int]
+    ROLLED_BACK_AFTER_FIELD_NUMBER: _ClassVar[int]
+    EXPIRED_THROUGH_FIELD_NUMBER: _ClassVar[int]
     last_round: int
     round_open: bool
     model_round: int
@@ -264,7 +282,9 @@ class Head(_message.Message):
     unfinished: _containers.RepeatedScalarFieldContainer[bytes]
     rapid: bool
     replay: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, last_round: _Optional[int] = ..., round_open: bool = ..., model_round: _Optional[int] = ..., depth: _Optional[int] = ..., retrain_to: _Optional[int] = ..., enrolled: _Optional[int] = ..., reopenings: _Optional[_Iterable[_Union[Head.Reopening, _Mapping]]] = ..., unfinished: _Optional[_Iterable[bytes]] = ..., rapid: bool = ..., replay: _Optional[_Iterable[int]] = ...) -> None: ...
+    rolled_back_after: int
+    expired_through: int
+    def __init__(self, last_round: _Optional[int] = ..., round_open: bool = ..., model_round: _Optional[int] = ..., depth: _Optional[int] = ..., retrain_to: _Optional[int] = ..., enrolled: _Optional[int] = ..., reopenings: _Optional[_Iterable[_Union[Head.Reopening, _Mapping]]] = ..., unfinished: _Optional[_Iterable[bytes]] = ..., rapid: bool = ..., replay: _Optional[_Iterable[int]] = ..., rolled_back_after: _Optional[int] = ..., expired_through: _Optional[int] = ...) -> None: ...
 
 class Ticket(_message.Message):
     __slots__ = ("federation", "invite_key", "expires_ms", "predecessor")
@@ -464,12 +484,14 @@ class Round(_message.Message):
         NO_USABLE_UPDATE: _ClassVar[Round.Abandoned]
         ERASURE: _ClassVar[Round.Abandoned]
         REVOCATION: _ClassVar[Round.Abandoned]
+        ROLLBACK: _ClassVar[Round.Abandoned]
     NOT_ABANDONED: Round.Abandoned
     TOO_FEW_UPDATES: Round.Abandoned
     FILE_UNAVAILABLE: Round.Abandoned
     NO_USABLE_UPDATE: Round.Abandoned
     ERASURE: Round.Abandoned
     REVOCATION: Round.Abandoned
+    ROLLBACK: Round.Abandoned
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     PURPOSE_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
