@@ -66,7 +66,7 @@ class Repairs:
             try:
                 if compute(self._store, job, publish=False).model != round_.model:
                     return _lost(round_.model, round_.number, "its inputs give another model")
-            except Failed as problem:
+            except (Failed, MissingFile, WrongFile) as problem:
                 return _lost(round_.model, round_.number, f"it cannot be computed again, since {problem}")
             self._store.delete(round_.model)
             compute(self._store, job, publish=True)

@@ -1,4 +1,4 @@
-"""Seeded faults on real Fabric. FAULT_EPISODES=10 runs the long form, and FAULT_SEED chooses another plan."""
+"""Seeded faults on real Fabric. FAULT_EPISODES=15 runs the long form, and FAULT_SEED chooses another plan."""
 
 import os
 import warnings
@@ -44,9 +44,12 @@ def test_no_fault_loses_what_was_acknowledged_or_closes_a_round_twice(tmp_path, 
         played.run("fl-node", "export-probes", "--dir", LEAVER, "-o", "probes")
         assert check_secrets(tmp_path) >= {"signing.key", "key.pem", "leaver.invite", "journal.sqlite", "probes"}
     assert not [log for log in tmp_path.rglob("*.log") if b"Traceback" in log.read_bytes()]
+    assert not [each for each in played.named if each[1] not in each[2]]
     for fault in played.skipped:
         warnings.warn(f"SKIPPED, since this machine does not allow it: {fault}", stacklevel=1)
-    print(f"episode {number}: {len(played.struck)} faults, {receipts} receipts, {rounds} rounds closed once")
+    print(
+        f"episode {number}: {len(played.struck)} faults, {len(played.named)} named, {receipts} receipts, {rounds} rounds closed once"
+    )
 
 
 def check_acknowledgements(records, folder, store):
@@ -80,5 +83,5 @@ def check_rounds(records, ledger):
 
 
 def test_the_long_form_meets_every_stage_with_every_kind_of_fault():
-    faults = [fault for number in range(10) for stage in plan(SEED, number, 3, 6).values() for fault in stage]
+    faults = [fault for number in range(len(KINDS)) for stage in plan(SEED, number, 3, 6).values() for fault in stage]
     assert Counter((fault.stage, fault.kind) for fault in faults) == {(s, k): 3 for s in STAGES for k in KINDS}

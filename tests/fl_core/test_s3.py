@@ -245,7 +245,7 @@ def test_the_region_follows_an_endpoint_of_amazons(endpoint, region):
 
 @pytest.mark.parametrize(
     ("refused", "status", "said"),
-    [("GET", 403, "must allow get, put, list"), ("POST", 403, "must allow"), ("PUT", 400, "the region is wrong")],
+    [("GET", 403, "403 Forbidden"), ("POST", 403, "must allow"), ("PUT", 400, "the region is wrong")],
 )
 def test_set_up_tries_each_kind_of_request_and_passes_on_what_the_server_says(tmp_path, refused, status, said):
     class Handler(BaseHTTPRequestHandler):

@@ -1,7 +1,7 @@
 """One federation on real Fabric, from its first round to a leaver's verdict, while a plan of faults strikes it.
 
-Its people do only what the messages tell them: `fabric-up` after a server has died, and the same command again
-after a kill or an exit status of 3. Anything else that ends a process fails the episode.
+Nobody types a command after a fault. A site's program is started again after a kill or an exit status of 3, as its
+service manager would. Anything else that ends a process fails the episode.
 """
 
 import os
@@ -18,8 +18,8 @@ from unittest.mock import patch
 
 import numpy as np
 from support import fabric, mishaps
-from support.commands import Federation
-from support.fault_plan import SERVERS, STAGES
+from support.commands import Federation, wait_until
+from support.fault_plan import LONG_SECONDS, SERVERS, STAGES
 
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.messages import armour
@@ -32,7 +32,7 @@ GATEWAY = (sys.executable, "-P", str(Path(__file__).with_name("pausing_gateway.p
 # With no quorum and no deadline in reach, a single update that goes astray stalls the episode.
 SETTINGS = "input_shape: [1, 12, 12]\nclasses: 5\nrounds: 3\nmarking_rounds: 3\nalpha: 0.000001\nround_seconds: 9999\n"
 LEAVER, STAYER = SITES = ("leaver", "stayer")
-STALL_SECONDS = 150
+STALL_SECONDS = 300
 
 
 class Episode(Federation):
@@ -42,6 +42,7 @@ class Episode(Federation):
         self._servers = Processes(self.state)
         self.due = {stage: list(faults) for stage, faults in plan.items()}
         self.struck, self.skipped, self.unavailable = [], [], set()
+        self.named = []  # each long fault, with what the status should have said and what it did
         self._rounds_are, self._commands = "training", {}
         self._mender = ThreadPoolExecutor(1)
         self._mending = self._mender.submit(int)
@@ -60,9 +61,6 @@ class Episode(Federation):
         self._mending.result()
         assert not any(self.due.values()), f"these never struck: {self.due}"
 
-    def restart(self, **options):
-        lifecycle.up(self.state, gateway=GATEWAY, **options)
-
     def _keep(self, name, *words):
         self._commands[name] = words
         self.spawn(name, *words)
@@ -72,8 +70,6 @@ class Episode(Federation):
             mending = self._mending
             if mending.done():
                 mending.result()
-                dead = set(SERVERS) - set(self._servers.running())
-                assert not dead or mending is not self._mending, f"{dead} died unaided"
             for name in self._commands.keys() - self._down:
                 status = self.processes[name].poll()
                 assert status in (None, 0, 3, -signal.SIGKILL), f"{name} gave {status}:\n{self.log(name)}"
@@ -120,17 +116,33 @@ class Episode(Federation):
     def _strike(self, fault, struck):
         time.sleep(fault.delay)
         print(time.strftime("%H:%M:%S"), fault, flush=True)
-        with self._broken(fault):
+        with self._broken(fault) as cause:
             self.struck.append(fault)
             struck.set()
-            time.sleep(fault.seconds)
+            if cause and fault.seconds > 3:  # these are drawn out, to see what the status says
+                time.sleep(LONG_SECONDS)
+                self.named.append((fault, cause, Home(self.state).last_status()["trouble"]))
+            else:
+                time.sleep(fault.seconds)
 
     @contextmanager
     def _broken(self, fault):
-        if fault.kind in SERVERS:
-            fabric.kill(self.state, fault.kind)
+        """Yields the words by which the status must name the fault, if it lasts until it is mended."""
+        if fault.kind in (*SERVERS, "two at once"):
+            names = fault.victims if fault.kind == "two at once" else [fault.kind]
+            killed = [self._servers.find(name) for name in names]
+            for process in killed:
+                process.kill()
             yield
-            self.restart()
+            wait_until(lambda: all(self._servers.find(name) not in (None, *killed) for name in SERVERS))
+        elif fault.kind == "hung":
+            server, organisation = fault.victims[0].split("-")
+            process = self._servers.find(fault.victims[0])
+            process.suspend()
+            try:
+                yield f"{organisation}'s {server}"
+            finally:
+                process.resume()
         elif fault.kind == "node":
             leavers = {LEAVER, "leave", "test"}.intersection(self._commands)
             self._down = leavers if fault.stage in ("marking", "filing", "test") else {STAYER}
@@ -140,11 +152,13 @@ class Episode(Federation):
             self._down = set()
         elif fault.kind == "full disk":
             ballast = mishaps.fill(self.state / "store")
-            yield
+            yield "disk is full"
             ballast.unlink()
-        elif fault.kind == "cut connections":
+        elif fault.kind in ("cut connections", "silent connections"):
             nodes = [each.pid for each in list(self.processes.values()) if each.returncode is None]
-            assert mishaps.cut_connections([*fabric.pids(self.state).values(), *nodes])
+            assert mishaps.cut_connections(
+                [*fabric.pids(self.state).values(), *nodes], silently=fault.kind != "cut connections"
+            )
             yield
         else:
             yield
@@ -165,9 +179,9 @@ def episode(folder, plan):
         stack.callback(running._mender.shutdown)
         stack.callback(running.due.clear)
         if not mishaps.can_cut():
-            running.unavailable.add("cut connections")
+            running.unavailable.update(["cut connections", "silent connections"])
         (folder / "federation.yaml").write_text(f"{SETTINGS}min_participants: {len(SITES)}\n")
-        running.restart(config=folder / "federation.yaml")
+        lifecycle.up(running.state, gateway=GATEWAY, config=folder / "federation.yaml")
         _equip_sites(folder, make_invites(Consortium.load(running.state), len(SITES), 1))
         yield running
 

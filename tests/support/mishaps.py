@@ -4,12 +4,15 @@ import ctypes
 import errno
 import os
 import socket
+import struct
 import subprocess
 from contextlib import contextmanager, suppress
 
 import psutil
 
 _PIDFD_GETFD = 438  # on every architecture
+_SO_ATTACH_FILTER = 26
+_DROP_EVERYTHING = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))  # one BPF instruction: return 0
 
 
 @contextmanager
@@ -46,23 +49,26 @@ def can_cut():
     return True
 
 
-def cut_connections(pids):
-    """Shuts every TCP connection of these processes, and returns how many."""
+def cut_connections(pids, *, silently=False):
+    """Shuts every TCP connection of these processes, or makes each deaf for good, and returns how many."""
     count = 0
     for pid in pids:
         with suppress(psutil.NoSuchProcess):
             for each in psutil.Process(pid).net_connections("tcp"):
                 if each.status == psutil.CONN_ESTABLISHED:
                     with suppress(OSError), open(_borrow(pid, each.fd), "rb", buffering=0) as borrowed:
-                        count += _shut(borrowed.fileno(), each)
+                        count += _shut(borrowed.fileno(), each, silently)
     return count
 
 
-def _shut(descriptor, listed):
+def _shut(descriptor, listed, silently):
     connection = socket.socket(fileno=descriptor)
     try:
         same = connection.getpeername()[:2] == tuple(listed.raddr)  # the number may have been reused
-        if same:
+        if same and silently:
+            program = struct.pack("HP", 1, ctypes.addressof(_DROP_EVERYTHING))
+            connection.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
+        elif same:
             connection.shutdown(socket.SHUT_RDWR)
         return same
     finally:
