@@ -47,9 +47,8 @@ def test_no_fault_loses_what_was_acknowledged_or_closes_a_round_twice(tmp_path, 
     assert not [each for each in played.named if each[1] not in each[2]]
     for fault in played.skipped:
         warnings.warn(f"SKIPPED, since this machine does not allow it: {fault}", stacklevel=1)
-    print(
-        f"episode {number}: {len(played.struck)} faults, {len(played.named)} named, {receipts} receipts, {rounds} rounds closed once"
-    )
+    faults = f"{len(played.struck)} faults, {len(played.named)} of them long and named"
+    print(f"episode {number}: {faults}; {receipts} receipts; {rounds} rounds closed once")
 
 
 def check_acknowledgements(records, folder, store):
