@@ -6,7 +6,7 @@ trains, marks and signs.
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -111,7 +111,10 @@ class NodeFolder:
             db = sqlite3.connect(self._journal, timeout=60, check_same_thread=False)
             (found,) = db.execute("PRAGMA user_version").fetchone()
             db.execute(f"PRAGMA synchronous = {self._synchronous}")
-            db.executescript("PRAGMA journal_mode = WAL;" + ("" if found else _SCHEMA))
+            # Not WAL, which needs shared memory: on a cluster, `start` and `leave` may run on different hosts.
+            with suppress(sqlite3.OperationalError):  # a node of release 0.1.0 may still have it open that way
+                db.execute("PRAGMA journal_mode = TRUNCATE")
+            db.executescript("" if found else _SCHEMA)
         except sqlite3.OperationalError as error:
             raise self._cannot_write(error) from None
         except sqlite3.DatabaseError as error:

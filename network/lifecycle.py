@@ -69,6 +69,7 @@ def up(
     _require_free(folder, health, metrics)
     with _opened(folder, choice or Choice(), orderers) as (before, runtime):
         consortium, processes = exposed(before, listen, public_name), Processes(folder)
+        consortium = ports.with_private_ports_free(consortium, processes.running())
         if not consortium.single_party:
             _change_credentials(consortium, store)
             store, public_name = None, own_host(consortium) if listen else None

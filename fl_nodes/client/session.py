@@ -22,13 +22,12 @@ from fl_core.ledger.protocol.blocks import data_hash, header_hash
 from fl_core.ledger.protocol.identity import key_pem, new_key
 from fl_core.ledger.validation.channel import Channel
 from fl_core.ledger.validation.endorsed_read import endorsed_result
+from fl_core.messages.formats import INVITE_FORMAT
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import SigningKey, create_key, decode, load_key, pseudonym, public, sign
 from fl_nodes.client.link import GrpcLink, Link
 from fl_nodes.journal import NodeFolder
-
-INVITE_FORMAT = 1
 
 
 @dataclass(frozen=True)

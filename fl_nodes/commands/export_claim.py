@@ -1,13 +1,12 @@
 """A node's signed statement of the rounds that it contributed to, for claiming a reward."""
 
 from fl_core.base.errors import BadInput
+from fl_core.messages.formats import REWARD_CLAIM_FORMAT
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.audit_pb2 import Contributions, RewardClaim
 from fl_core.messages.signing import decode, load_key, pseudonym, public, sign
 from fl_nodes.journal import NodeFolder
-
-FORMAT = 1
 
 
 def make_claim(folder: NodeFolder, claimant: str) -> tuple[RewardClaim, int]:
@@ -25,4 +24,4 @@ def make_claim(folder: NodeFolder, claimant: str) -> tuple[RewardClaim, int]:
     )
     if not stated.rounds:
         raise BadInput("this node has no proof of inclusion yet, so there is nothing to claim")
-    return RewardClaim(format=FORMAT, contributions=sign(key, stated)), len(stated.rounds)
+    return RewardClaim(format=REWARD_CLAIM_FORMAT, contributions=sign(key, stated)), len(stated.rounds)

@@ -77,7 +77,8 @@ def test_up_resumes_the_same_ledger_and_restarts_only_what_is_dead(folder, monke
 
     assert "Stopped 6 servers" in invoke(cli.down, folder).stdout
     assert working_in(folder) == []
-    up(folder)
+    with socket.create_server((LOOPBACK, Consortium.load(folder).endpoint("Partner", "chaincode").port)):
+        up(folder)  # nobody else was told of that port, so another is chosen
     assert count(folder) == 2
     assert invoke(cli.down, folder, "--delete", "--yes").exit_code == 0
     assert working_in(folder) == [] and not folder.exists()

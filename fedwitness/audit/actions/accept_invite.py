@@ -10,15 +10,16 @@ from fl_core.base.files import write_private
 from fl_core.ledger.consortium.folder import GENESIS, MANIFEST
 from fl_core.ledger.protocol.identity import CERTIFICATE_FILE, KEY_FILE
 from fl_core.messages import armour
+from fl_core.messages.formats import AUDITOR_INVITE_FORMAT
 from fl_core.messages.generated.audit_pb2 import AuditorInvite, FetchRequest
 from fl_core.messages.signing import encode
-from gateway.federation.invites.auditors import FORMAT, GATEWAY_FILE
+from gateway.federation.invites.auditors import GATEWAY_FILE
 
 
 def join(folder: Path, invite_file: Path) -> Auditor:
     """Unpacks an invite into `folder`. A later one to the same ledger replaces the identity, not the checkpoint."""
     invite = armour.load(invite_file, AuditorInvite)
-    require_format(invite_file, invite.format, FORMAT)
+    require_format(invite_file, invite.format, AUDITOR_INVITE_FORMAT)
     if not re.fullmatch(r"\w[\w.-]*", invite.organisation):
         raise BadInput(f"{invite_file} names no organisation; ask for it again")
     genesis = folder / GENESIS

@@ -10,16 +10,16 @@ from fedwitness.audit.check_result import Check, CheckResult, Status, counted, s
 from fedwitness.audit.checks.examination import Examination
 from fl_core.base.errors import Failed, require_format
 from fl_core.messages import armour
+from fl_core.messages.formats import REWARD_CLAIM_FORMAT
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.audit_pb2 import Contributions, RewardClaim
 from fl_core.messages.signing import decode, verify
-from fl_nodes.commands.export_claim import FORMAT
 
 
 def check_claim(examination: Examination, path: Path) -> tuple[list[CheckResult], dict[str, Any]]:
     """Returns the checks' results, and what the claim establishes if they pass. It needs no model or update files."""
     claim, state = armour.load(path, RewardClaim), examination.state
-    require_format(path, claim.format, FORMAT)
+    require_format(path, claim.format, REWARD_CLAIM_FORMAT)
     try:
         key = state.participants[decode(Contributions, claim.contributions.body).participant].key
         stated = verify(Contributions, claim.contributions, key)

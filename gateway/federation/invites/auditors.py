@@ -19,13 +19,12 @@ from fl_core.ledger.consortium.folder import MANIFEST, Consortium
 from fl_core.ledger.consortium.organisation import UNITS
 from fl_core.ledger.contract_api import Caller, Refused
 from fl_core.ledger.protocol.identity import Authority, caller_of, creator_of, key_pem, name_of, new_key
+from fl_core.messages.formats import AUDITOR_INVITE_FORMAT
 from fl_core.messages.generated.audit_pb2 import AuditorInvite, UpdateAccess
 from fl_core.messages.generated.records_pb2 import Approval
 from gateway.federation.charter import charter_in
 from gateway.federation.folder import GATEWAY_FILE
 from gateway.federation.invites.approvals import approve, approved_terms
-
-FORMAT = 1
 
 
 def auditor_id(certificate: bytes) -> str:
@@ -48,7 +47,7 @@ def auditor_invite(consortium: Consortium, organisation: str, updates: bool, day
     )
     write_private(invited_by(consortium, organisation) / f"{auditor_id(certificate)}.pem", certificate)
     invite = AuditorInvite(
-        format=FORMAT,
+        format=AUDITOR_INVITE_FORMAT,
         manifest=(folder / MANIFEST).read_bytes(),
         genesis_block=consortium.genesis().SerializeToString(),
         gateway=(folder / GATEWAY_FILE).read_bytes(),

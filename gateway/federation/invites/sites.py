@@ -7,6 +7,7 @@ from chaincode.governance.founding import federation_id
 from fl_core.base.clock import DAY_MS, now_ms
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.protocol.identity import key_pem, new_key, public_der
+from fl_core.messages.formats import INVITE_FORMAT
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.organisations_pb2 import InviteTicket
@@ -16,8 +17,6 @@ from gateway.federation.charter import charter_in, pinned_block
 from gateway.federation.folder import GATEWAY_FILE, Address, Home
 from gateway.federation.gateway_ca import Certificates
 from gateway.federation.invites.approvals import sign_ticket
-
-FORMAT = 1
 
 Secrets = Mapping[str, bytes]  # an invite's private parts, by the names of the files that they wait in
 
@@ -40,7 +39,7 @@ def assemble(consortium: Consortium, ticket: InviteTicket, secrets: Secrets) -> 
     else:
         gateway = json.loads((folder / GATEWAY_FILE).read_bytes())
     return api.Invite(
-        format=FORMAT,
+        format=INVITE_FORMAT,
         address=gateway["address"],
         gateway_authority=gateway["authority"].encode(),
         genesis_block=pinned_block(consortium),
