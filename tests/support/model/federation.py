@@ -11,6 +11,7 @@ from support.model.watermark import SEED, Watermark
 from chaincode import versions
 from chaincode.erasure import unlearning
 from chaincode.governance.founding import federation_id
+from chaincode.state import statement_of
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import pseudonym, public, request_id, sign
 from gateway.core import planner
@@ -218,6 +219,11 @@ class Federation:
             debt.accused_under_version_1 |= self.state.in_force.number == 1
             debt.findings.add("false_answers")
 
+    def roll_back(self, number):
+        if self.ledger.agree("rollback", pb.Rollback(to_round=number)):
+            for debt in self.oracle.debts.values():  # these rounds were given up by agreement, and not for an erasure
+                debt.rounds = min(debt.rounds, self.model.rounds)
+
     def amend(self, **changes):
         rules = pb.Rules(**{field.name: value for field, value in self.state.federation.rules.ListFields()} | changes)
         self.ledger.agree("amend", rules)
@@ -232,7 +238,8 @@ class Federation:
     def step(self, *, sites_train=True, erases=True):
         """Takes the real planner's next step, or has the sites send their updates. Tells whether there was any."""
         state, now_ms = self.state, self.ledger.now_ms
-        step = (erases and planner.erasure_step(state, now_ms)) or planner.round_step(state, now_ms, set())
+        step = planner.erasure_step(state, now_ms) if erases else None
+        step = step or planner.expiry_step(state) or planner.round_step(state, now_ms, set())
         if step is None:
             due = self.due() if sites_train else []
             if due:
@@ -241,6 +248,9 @@ class Federation:
         if isinstance(step.argument, pb.RequestId):
             self.delete_files(step.argument.request)
         self.ledger.call(step.function, step.argument)
+        if step.function == "expire":
+            updates = (each for number in range(step.argument.round + 1) for each in self.state.updates.all(number))
+            self.store.held.difference_update(statement_of(each).update for each in updates)
         return True
 
     def serve(self, **how):

@@ -253,6 +253,14 @@ class Erasures(RuleBasedStateMachine):
             case "a median":
                 self.federation.amend(unlearning=pb.RETRAIN, aggregation=pb.MEDIAN)
 
+    @move()
+    def organisations_roll_back(self):
+        self.federation.roll_back(self.pick("to", range(self.ledger.state.head.model_round, -1, -1)))
+
+    @move()
+    def organisations_let_updates_expire(self):
+        self.federation.amend(keep_rounds=self.pick("after", [1, 2, 4]))
+
     @move(weight=2)
     def time_passes(self):
         days, idle = self.pick("days", [1, 20, 40]), self.sometimes("gateway idle")
