@@ -64,7 +64,12 @@ def is_retrained(state: LedgerState, request: pb.Request, model_round: int) -> b
 def _target_depth(state: LedgerState, request: pb.Request, model_round: int) -> int:
     """Returns the depth that a model had to regain. Later erasures raise the head's figure, and are left out."""
     last = max(model_round, request.through, *(attempt.from_round for attempt in request.attempts[:1]))
-    return min(state.head.retrain_to, max(round_.depth for round_ in state.rounds.all()[: last + 1]))
+    target = min(state.head.retrain_to, max(round_.depth for round_ in state.rounds.all()[: last + 1]))
+    if not state.head.rolled_back_after:
+        return target
+    # Depth that a rollback gave up is not owed: only that of a model from which some unlearning began.
+    earlier = (attempt for each in state.requests.all() for attempt in each.attempts if attempt.from_round <= last)
+    return min(target, max((state.rounds[each.from_round].depth for each in (*earlier, *request.attempts)), default=0))
 
 
 def _took_part(state: LedgerState, request: pb.Request, rounds: list[pb.Round]) -> bool:

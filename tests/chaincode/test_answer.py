@@ -228,6 +228,16 @@ def test_a_leaver_whose_correction_was_made_during_a_retraining_still_gets_its_t
         assert answer(stage, request.id).verdict == "NOT FORGOTTEN"
 
 
+def test_a_later_erasure_does_not_make_a_request_owe_the_rounds_that_a_rollback_gave_up(stage):
+    request = MarkedRequest(stage, stage.keys[0])
+    for organisation in stage.consortium.organisations:
+        stage.submit("rollback", pb.Rollback(to_round=0), organisation, "admin")
+    stage.serve()
+    stage.ask_erasure(stage.keys[1])
+    stage.serve()
+    assert answer(stage, request.id).testable
+
+
 def test_a_request_that_one_organisation_sat_on_is_disputed_until_the_operator_has_had_its_month(stage):
     stage.serve()
     filing, received_ms = stage.erasure_request(stage.keys[0]), stage.clock()
