@@ -12,6 +12,7 @@ from chaincode import versions
 from chaincode.erasure import unlearning
 from chaincode.governance.founding import federation_id
 from chaincode.state import statement_of
+from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import pseudonym, public, request_id, sign
 from gateway.core import planner
@@ -46,7 +47,8 @@ class Federation:
         self.ledger = Ledger()
         self.store, self.oracle = self.ledger.store, Oracle(self.ledger.store)
         self.sites, self.requests, self.held = [], [], []
-        self.watermark = Watermark(version)
+        self.watermark, self.is_stuck = Watermark(version), False
+        self.was_deserted = False  # so a model may have been named that nobody was left to retrain
         rules = pb.Rules(rounds=rounds, unlearning=method, alpha_ppm=1000, round_seconds=300, max_examples=100)
         rules.min_participants = rules.min_updates = rules.marking_rounds = rules.max_marking_scale = 1
         charter = pb.Charter(
@@ -81,6 +83,7 @@ class Federation:
         return state.in_force.number > 1 or not (self.oracle.operator_at_fault or too_early)
 
     def observe(self):
+        self.was_deserted |= not self.state.head.enrolled
         self.oracle.observe(self.ledger.now_ms, self.model, bool(self.state.head.enrolled))
 
     def blame(self, organisation):
@@ -247,7 +250,14 @@ class Federation:
             return bool(due)
         if isinstance(step.argument, pb.RequestId):
             self.delete_files(step.argument.request)
-        self.ledger.call(step.function, step.argument)
+        try:
+            self.ledger.call(step.function, step.argument)
+        except Refused:
+            # By its own misdeeds it may have deleted a round's files, or met a refusal that only version 1 has.
+            self.is_stuck = self.oracle.operator_at_fault and (step.function == "close" or state.in_force.number == 1)
+            if self.is_stuck:
+                return False
+            raise
         if step.function == "expire":
             updates = (each for number in range(step.argument.round + 1) for each in self.state.updates.all(number))
             self.store.held.difference_update(statement_of(each).update for each in updates)

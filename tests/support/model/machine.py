@@ -172,7 +172,8 @@ class Erasures(RuleBasedStateMachine):
     @move(weight=2)
     def gateway_finishes(self):
         self.federation.serve()
-        assert all(each["verdict"] != "PENDING" for each in self.status.requests()), "a request is left pending"
+        pending = [each for each in self.status.requests() if each["verdict"] == "PENDING"]
+        assert self.federation.is_stuck or not pending, "a request is left pending"
         self.check_that_leavers_can_test()
         if self.sometimes("and leavers test"):
             self.test()
@@ -274,8 +275,8 @@ class Erasures(RuleBasedStateMachine):
             self.oracle.check(said)
 
     def check_that_leavers_can_test(self):
-        state = self.ledger.state
-        if self.oracle.operator_at_fault or not state.head.enrolled or not state.federation.charter.version:
+        began_under_version_1 = not self.ledger.state.federation.charter.version
+        if self.oracle.operator_at_fault or self.federation.was_deserted or began_under_version_1:
             return
         for request in self.recorded():
             if request.marking is not None and not request.debt.test:
