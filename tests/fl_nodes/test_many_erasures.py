@@ -13,7 +13,7 @@ from gateway.core import limits
 @pytest.fixture
 def past_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "PARTIAL_REQUESTS_A_DAY", 1)
-    with simulated(tmp_path, count=2, size=20, rounds=2, min_participants=2) as run:
+    with simulated(tmp_path, count=2, size=27, rounds=2, min_participants=2) as run:
         run.run(lambda: run.state.head.depth == 1)
         for _ in range(3):
             run.leave(0, records=[0])
@@ -26,7 +26,8 @@ def past_the_limit(tmp_path, monkeypatch):
 def test_past_the_limit_the_node_trains_on_without_the_records_and_one_request_follows(past_the_limit):
     run, node = past_the_limit, past_the_limit.nodes[0]
     first = run.request_of(0).id
-    assert run.state.head.depth == 2 and run.state.updates.get(run.state.head.model_round, node.member.id).weight == 17
+    assert run.state.head.depth == 2 and run.state.updates.get(run.state.head.model_round, node.member.id).weight == 20
+    assert len(run.learners[0].examples) == 24
     with pytest.raises(Unavailable, match="partial erasures a day"):
         start.finish_leaving(node)
     run.ahead_ms += DAY_MS
