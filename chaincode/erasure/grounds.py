@@ -69,7 +69,8 @@ def _target_depth(state: LedgerState, request: pb.Request, model_round: int) -> 
         return target
     # Depth that a rollback gave up is not owed: only that of a model from which some unlearning began.
     earlier = (attempt for each in state.requests.all() for attempt in each.attempts if attempt.from_round <= last)
-    return min(target, max((state.rounds[each.from_round].depth for each in (*earlier, *request.attempts)), default=0))
+    begun = [state.rounds[each.from_round].depth for each in (*earlier, *request.attempts) if each.method]
+    return min(target, max(begun, default=0))
 
 
 def _took_part(state: LedgerState, request: pb.Request, rounds: list[pb.Round]) -> bool:

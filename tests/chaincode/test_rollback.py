@@ -8,6 +8,7 @@ from support.marks import MarkedRequest
 from support.stage import id_of, staged
 
 from chaincode.erasure import lineage
+from chaincode.erasure.grounds import is_retrained
 from chaincode.state import statement_of
 from fl_core.base.clock import DAY_MS
 from fl_core.ledger.contract_api import Refused
@@ -120,3 +121,15 @@ def test_expired_rounds_are_attested_and_can_still_be_erased(stage):
     found = answer(stage, which)
     assert (found.verdict, found.request.attempts[0].method) == ("EXCLUDED BY LINEAGE", pb.RETRAIN)
     audit("verify", "--all", "--dir", stage.folder)
+
+
+def test_an_empty_declaration_before_a_rollback_adds_no_retraining_to_what_is_owed(stage):
+    stage.serve()
+    first = stage.ask_erasure(stage.keys[0], partial=True)
+    stage.submit("declare_done", pb.RequestId(request=first))
+    roll_back(stage, 3)
+    stage.serve()
+    judged = stage.state.requests[first].attempts[-1].model_round
+    stage.ask_erasure(stage.keys[1])
+    stage.serve()
+    assert stage.state.rounds[judged].depth == 3 and is_retrained(stage.state, stage.state.requests[first], judged)
