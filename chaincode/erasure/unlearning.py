@@ -26,7 +26,7 @@ def unlearn(state: LedgerState, call: Call, order: pb.Unlearn) -> None:
         raise Refused("the rules allow only the federation's own method of unlearning, or retraining")
     method, line = METHODS[order.method], lineage.line(state, head.model_round)
     if not method.suits(head, line):
-        raise Refused("not every round behind this model took the plain mean of updates that are kept; retrain it")
+        raise Refused("not every round behind this model is a plain mean of kept updates, so it has to be retrained")
     if not order.requests or len(set(order.requests)) < len(order.requests):
         raise Refused("name each request once")
     requests = [state.requests[which] for which in order.requests]
