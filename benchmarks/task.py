@@ -9,9 +9,10 @@ import torch
 from fedwitness.lab.data.sample import CLASSES, INPUT_SHAPE
 from fl_nodes.data import Examples
 from fl_nodes.ml import models, training_loop
+from fl_nodes.ml.recipe import Recipe
 
 SETTINGS = {"epochs": 1, "batch_size": 32, "learning_rate": 0.03, "momentum": 0.9}  # as in federation.yaml
-RECIPE = training_loop.Recipe(**SETTINGS)
+RECIPE = Recipe(**SETTINGS)
 
 
 @cache

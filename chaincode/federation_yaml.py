@@ -1,11 +1,13 @@
 """Parses federation.yaml: its keys, their defaults and limits. A mistake is refused by key."""
 
+import hashlib
+import json
 import math
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from chaincode.aggregation.rule import MAX_WEIGHT
 from chaincode.aggregation.rules import RULE_NAMED
@@ -13,13 +15,15 @@ from chaincode.erasure.methods import METHOD_NAMED
 from chaincode.governance.founding import MAX_ALPHA_PPM, MAX_MARKING_ROUNDS
 from fl_core.base.errors import BadInput
 from fl_core.base.spelling import folded
-from fl_core.config.code_reference import anchored, is_code, parts_of
-from fl_core.config.loader import load_yaml
+from fl_core.base.transport import MAX_CONFIG_BYTES
+from fl_core.config.code_reference import anchored, is_code, name_for, parts_of
+from fl_core.config.loader import checked, load_yaml
 from fl_core.messages.generated.records_pb2 import Definition, Robustness, Rules
 
 MAX_CLASSES = 100_000
 MAX_INPUT_VALUES = 1 << 24
 MODELS = ("mlp", "lenet5", "lstm", "mobilenet_v2", "resnet18", "resnet34", "vgg13")
+_TASK_FORM = "give a file and a class in it, such as lungs.py:Lungs"
 _CURLY_QUOTES = "“”„‘’"
 
 
@@ -53,6 +57,32 @@ def _model(value: Any) -> Any:
     raise ValueError(f"give one of {', '.join(MODELS)}, or your own as file.py:function")
 
 
+def _task(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        raise ValueError(_TASK_FORM)
+    name = name_for(value or "")
+    try:
+        if name:
+            parts_of(name)
+    except BadInput:
+        raise ValueError(_TASK_FORM) from None
+    return name
+
+
+def _config_file(config: dict[str, Any]) -> bytes:
+    return json.dumps(config, sort_keys=True, allow_nan=False).encode() if config else b""
+
+
+def _config(config: dict[str, Any]) -> dict[str, Any]:
+    try:
+        size = len(_config_file(config))
+    except (TypeError, ValueError):
+        raise ValueError("it may hold only text, finite numbers, true, false, null, lists and mappings") from None
+    if size > MAX_CONFIG_BYTES:
+        raise ValueError(f"it may take {MAX_CONFIG_BYTES >> 10} KB as JSON")
+    return config
+
+
 def _names(value: Any) -> Any:
     if isinstance(value, list | tuple):
         if len({folded(str(name)) for name in value}) < len(value):
@@ -82,6 +112,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
 
     name: Annotated[str, Field(min_length=1, max_length=200)] = "federation"
+    task: Annotated[str, BeforeValidator(_task)] = ""
     model: Annotated[str, BeforeValidator(_model)] = "mlp"
     input_shape: Annotated[tuple[Count, ...], Field(min_length=1, max_length=5)] = (1, 28, 28)
     classes: Annotated[tuple[str, ...], Field(min_length=2), BeforeValidator(_class_names)] = tuple("0123456789")
@@ -106,6 +137,7 @@ class Settings(BaseModel):
     a2e_noise: Annotated[float, Field(ge=0, le=100), Fraction] = 0
     a2e_boost: bool = False
 
+    config: Annotated[dict[str, Any], AfterValidator(_config)] = {}
     rounds: Count = 10
     participants_per_round: Count | None = None
     min_participants: Count | None = None
@@ -145,6 +177,14 @@ class Settings(BaseModel):
         return self
 
     @model_validator(mode="after")
+    def _task_agrees(self) -> Self:
+        if self.task and (idle := sorted(self.model_fields_set & _CLASSIFIER_KEYS)):
+            raise ValueError(f"{idle[0]}: it is for the built-in classifier, and a `task` has no use for it")
+        if self.task and self.watermark == "a2e":
+            raise ValueError("watermark: a2e needs the built-in classifier; a `task` takes the default watermark")
+        return self
+
+    @model_validator(mode="after")
     def _watermark_agrees(self) -> Self:
         if self.watermark != "a2e" and (idle := sorted(self.model_fields_set & _A2E_KEYS)):
             raise ValueError(f"{idle[0]}: it is for `watermark: a2e`, and the default watermark has no use for it")
@@ -177,6 +217,7 @@ class Settings(BaseModel):
         rule = RULE_NAMED[self.aggregation]
         robustness = Robustness(outliers=self.outliers, keep=self.multi_krum_keeps, clip_norm=self.clip_norm)
         return Rules(
+            config=hashlib.sha256(self.config_file).digest() if self.config else b"",
             rounds=self.rounds,
             participants_per_round=self.participants_per_round,
             min_participants=self.min_participants or self.participants_per_round or 3,
@@ -197,22 +238,41 @@ class Settings(BaseModel):
     def definition(self) -> Definition:
         """Returns the fixed keys as a Definition, less the model's salt and tensors. It never names the operator's
         code."""
-        unused = {"model"} if self.code else set()
+        unused = {"task", "model"} if self.code else {"task"}
         if self.watermark != "a2e":
             unused |= {"watermark", *_A2E_KEYS}
-        return Definition(**self.model_dump(include=set(FIXED_KEYS) - unused))
+        if self.task:
+            unused |= _CLASSIFIER_KEYS | ({"input_shape", "classes"} - self.model_fields_set)
+        fixed = self.model_dump(include=set(FIXED_KEYS) - unused)
+        return Definition(**fixed, task="own" if self.task else "", first_config=self.config_file)
+
+    def with_task(self, task: object) -> "Settings":
+        """Returns these settings with a task in place of their own, if one is given: file.py:Class, or the class."""
+        if task is None:
+            return self
+        given = self.model_dump(exclude_unset=True) | {"task": anchored(name_for(task), Path.cwd())}
+        return checked(Settings, given, "the settings")
+
+    @property
+    def config_file(self) -> bytes:
+        """The task's `config` as the store holds it. The ledger has only its digest."""
+        if self.config and not self.task:  # not refused earlier, since `with_task` may still bring one
+            raise BadInput("config: it is for a `task` of your own, and the built-in classifier has no use for it")
+        return _config_file(self.config)
 
     @property
     def code(self) -> str:
-        """The operator's own file.py:function, or nothing for a built-in model."""
-        return self.model if is_code(self.model) else ""
+        """The operator's own task or model, or nothing for a built-in model."""
+        return self.task or (self.model if is_code(self.model) else "")
 
 
 # These are fixed at the founding. The rest are rules, which every organisation together may amend.
 FIXED_KEYS = [field.name for field in Definition.DESCRIPTOR.fields if field.name in Settings.model_fields]
 _A2E_KEYS = {key for key in FIXED_KEYS if key.startswith("a2e_")}
+_CLASSIFIER_KEYS = {"model", "mean", "std", "columns", "label_column", "sample_rate", "clip_seconds", "pixel_noise"}
 
 
 def load(path: Path) -> Settings:
     settings = load_yaml(path, Settings)
-    return settings.model_copy(update={"model": anchored(settings.code, path.parent)}) if settings.code else settings
+    key = "task" if settings.task else "model"
+    return settings.model_copy(update={key: anchored(settings.code, path.parent)}) if settings.code else settings

@@ -22,14 +22,18 @@ if TYPE_CHECKING:
     from fl_nodes.commands.start import NodeResult as NodeResult
     from fl_nodes.commands.start import run_node as run_node
     from fl_nodes.data import Examples as Examples
+    from fl_nodes.ml.recipe import Recipe as Recipe
+    from fl_nodes.ml.task import Task as Task
 
 _HOMES = {
     "Conclusion": "fedwitness.audit.checks.run",
     "Examples": "fl_nodes.data",
     "NodeResult": "fl_nodes.commands.start",
+    "Recipe": "fl_nodes.ml.recipe",
     "Settings": "chaincode.federation_yaml",
     "Simulation": "fedwitness.lab.simulation.federation",
     "SimulationResult": "fedwitness.lab.simulation.run",
+    "Task": "fl_nodes.ml.task",
     "simulate": "fedwitness.lab.simulation.run",
     "run_node": "fl_nodes.commands.start",
     "verify": "fedwitness.audit.verification",

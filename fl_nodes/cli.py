@@ -15,6 +15,7 @@ from fl_core.terminal.command import (
     json_option,
     log_format_option,
     new_file,
+    pretrained_option,
     show,
 )
 from fl_nodes.options import setup_from, setup_options
@@ -77,7 +78,7 @@ def check(folder: Path, invite: Path | None, as_json: bool, **options: Any) -> N
 @setup_options
 @json_option
 def evaluate(folder: Path, as_json: bool, **options: Any) -> None:
-    """Score the current model on the data's test part, or on all of --data. The result stays here."""
+    """Score the current model on the data's test or validation part, or on all of --data. It stays here."""
     from fl_nodes.commands.evaluate import evaluate, render
     from fl_nodes.journal import NodeFolder
 
@@ -133,14 +134,14 @@ def export_claim(folder: Path, claimant: str, output: Path) -> None:
 @main.command("export-model")
 @node_dir
 @click.option("-o", "--output", type=new_file, required=True, help="The safetensors file to write.")
+@pretrained_option
 @force_option
-def export_model(folder: Path, output: Path, force: bool) -> None:
+def export_model(folder: Path, output: Path, pretrained: bool, force: bool) -> None:
     """Write the current model, checked against the ledger."""
     from fl_nodes.commands import start as command
     from fl_nodes.journal import NodeFolder
 
-    click.echo(f"Wrote the model of round {command.export_model(NodeFolder(folder), output, force)} to {output}.")
-    click.echo(f"Load it with model.load_state_dict(safetensors.torch.load_file({str(output)!r})).")
+    click.echo(command.export_model(NodeFolder(folder), output, force, pretrained=pretrained))
 
 
 @main.command()

@@ -36,8 +36,8 @@ class Turn:
 
     round: int
     digest: bytes
-    loss: float
-    accuracy: float
+    loss: float | None  # a task need not have either
+    accuracy: float | None
     receipt: bytes = b""  # the gateway's signed word that the update was recorded
     outcome: str = ""  # empty until the round has ended
     proof: bytes = b""  # the accumulator and the witness: 96 bytes

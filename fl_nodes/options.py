@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fl_core.base.errors import BadInput
-from fl_core.config.code_reference import anchored, is_code
+from fl_core.config.code_reference import anchored, is_code, name_for
 
 if TYPE_CHECKING:
     from fl_core.messages.generated.node_pb2 import Setup
@@ -16,6 +16,8 @@ _CODE = "FILE.py:FUNCTION"
 _CHOICES = {"decimal": ["point", "comma"], "precision": ["auto", "float32", "bfloat16", "float16"]}
 _OPTIONS = [
     click.option("--data", type=click.Path(exists=True, resolve_path=True), help="The data: a folder or a file."),
+    click.option("--task", metavar="FILE.py:CLASS", help="This site's copy of the federation's task, if it has one."),
+    click.option("--workers", type=click.IntRange(0, 256), help="Processes that read a task's data.  [default: 0]"),
     click.option("--label-column", metavar="NAME", help="A table's column of labels, if not the federation's."),
     click.option("--label-pattern", metavar="REGEX", help="Its one group finds the label in a file's name."),
     click.option("--rename", "renames", multiple=True, metavar="LABEL=CLASS", help="Read a label as that class."),
@@ -55,7 +57,11 @@ def setup_from(options: dict[str, Any]) -> "Setup":
     for name, allowed in _CHOICES.items():
         if options[name] not in (None, *allowed):
             raise BadInput(f"{name} is one of {', '.join(allowed)}, not {options[name]!r}")
-    code = ["model", "step", "optimiser", *(["dataset"] if is_code(options["dataset"] or "") else [])]
+    if options["workers"] not in (None, *range(257)):
+        raise BadInput(f"workers is a whole number from 0 to 256, not {options['workers']!r}")
+    if options["task"] is not None:
+        options["task"] = name_for(options["task"])
+    code = ["task", "model", "step", "optimiser", *(["dataset"] if is_code(options["dataset"] or "") else [])]
     options.update({key: anchored(options[key], Path.cwd()) for key in code if options[key]})
     try:
         return Setup(**options)

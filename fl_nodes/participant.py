@@ -4,7 +4,6 @@ A real node calls `step` in a loop. A simulation gathers many nodes' `interest` 
 """
 
 import hashlib
-import math
 import os
 import time
 from collections.abc import Callable
@@ -16,12 +15,13 @@ from typing import TYPE_CHECKING
 from chaincode.rounds.lifecycle import has_ended, is_idle, is_selected
 from fl_core.base.clock import Clock, now_ms
 from fl_core.base.errors import Failed, Unavailable
+from fl_core.base.transport import MAX_CONFIG_BYTES
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import encode, sign, verify
 from fl_core.tensors import tensor_file
-from fl_nodes import inclusion
+from fl_nodes import figures, inclusion
 from fl_nodes.client.link import fetch
 from fl_nodes.client.session import LedgerView, Membership
 from fl_nodes.erasure import erased_lists
@@ -213,7 +213,7 @@ class Participant:
             return self._learner().ask(self._fetch(round_.model, f"the model of round {round_.number}"), probes, check)
 
         found = inclusion.judge(self.member, view, round_, turn)
-        self._say(f"round {turn.round}: loss {turn.loss:.3f}, accuracy {turn.accuracy:.1%}, {found.text}")
+        self._say(f"round {turn.round}: {', '.join([*figures.in_words(turn.loss, turn.accuracy), found.text])}")
         if leaver := self._leaver(ErasureStage.MARKING):
             leaver.review(view, round_, ask)
         digest = inclusion.recorded_digest(view, turn)
@@ -242,12 +242,14 @@ class Participant:
         # In this order, so that a marking turn never trains on the records that it is leaving behind.
         leaver, learner = self._leaver(ErasureStage.MARKING), self._learner()
         learner.forget(self._folder.forgotten())
+        config = round_.config and fetch(self.member.link, round_.config, MAX_CONFIG_BYTES, "the task's config")
+        learner.enter_round(view.head.depth + 1, config)
         trained = self._do_task(round_, learner, base)
         update, commitment = (
             leaver.shape(view, round_, learner, base, trained.update) if leaver else (trained.update, os.urandom(32))
         )
         contents = tensor_file.encode(update, os.urandom(32))
-        loss = trained.metrics.loss if math.isfinite(trained.metrics.loss) else math.inf
+        loss, accuracy = trained.metrics.loss, trained.metrics.accuracy
         statement = pb.Statement(
             federation=self.member.federation,
             participant=self.member.id,
@@ -255,11 +257,10 @@ class Participant:
             base_model=round_.base_model,
             update=hashlib.sha256(contents).digest(),
             examples=rounded_count(trained.examples),
-            loss_milli=round(min(max(1000 * loss, 0), 2**32 - 1)),
-            accuracy_ppm=10_000 * round(100 * trained.metrics.accuracy),  # any finer, and it would give the count away
             commitment=commitment,
         )
-        turn = Turn(round_.number, statement.update, loss, trained.metrics.accuracy)
+        statement.MergeFrom(figures.as_signed(loss, accuracy))
+        turn = Turn(round_.number, statement.update, loss, accuracy)
         return turn, sign(self.member.key, statement), contents
 
     def _do_task(self, round_: pb.Round, learner: "Learner", base: bytes) -> "Trained":

@@ -1,4 +1,4 @@
-"""Runs code that this machine's user named: a model, a training step, an optimiser or a data set.
+"""Runs code that this machine's user named: a task, a model, a training step, an optimiser or a data set.
 
 The file's folder goes first on `sys.path`, as when Python runs the file, so it can import its neighbours. Nothing that
 runs such code imports our `network` package, which leaves that common name to the user.
@@ -16,9 +16,14 @@ from types import ModuleType
 from typing import Any
 
 from fl_core.base.errors import BadInput, Problem
-from fl_core.config.code_reference import parts_of
+from fl_core.config.code_reference import given_as, is_from_python, parts_of
 
 _users_modules: set[str] = set()  # top-level names
+
+
+def find(name: str) -> object:
+    """Returns what a name stands for: code in a file, or an object that was given from Python."""
+    return given_as(name) if is_from_python(name) else load(name)
 
 
 def load(name: str) -> Callable[..., Any]:

@@ -17,6 +17,7 @@ from fl_core.terminal.command import (
     log_format_option,
     metrics_option,
     new_file,
+    pretrained_option,
     show,
     store_option,
 )
@@ -112,9 +113,10 @@ main.add_command(invite)
 @main.command("export-model")
 @federation_dir
 @click.option("-o", "--output", type=new_file, required=True, help="The safetensors file to write.")
+@pretrained_option
 @force_option
-def export_model(folder: Path, output: Path, force: bool) -> None:
+def export_model(folder: Path, output: Path, pretrained: bool, force: bool) -> None:
     """Write the current model."""
     from gateway.export import export_model
 
-    click.echo(f"Wrote the model of round {export_model(folder, output, force)} to {output}.")
+    click.echo(export_model(folder, output, force, pretrained=pretrained))

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 ROUND = click.IntRange(0, 2**32 - 1)
 output_option = click.option("-o", "--output", type=new_file, required=True, help="The file to write.")
 model_option = click.option(
-    "--model", default="", metavar="FILE.py:FUNCTION", help="The model's code, if it is not built in, to repeat tests."
+    "--model",
+    "--task",
+    default="",
+    metavar="FILE.py:NAME",
+    help="The task's or the model's code, if it is not built in, to repeat tests.",
 )
 device_option = click.option("--device", default="cpu", show_default=True, help="auto, cpu, cuda or cuda:N.")
 

@@ -7,6 +7,7 @@ from fedwitness.audit.checks.repeat import Repeater
 from fedwitness.audit.checks.run import Conclusion
 from fedwitness.audit.checks.sources import Sources
 from fl_core.base.errors import BadInput
+from fl_core.config.code_reference import name_for
 
 
 def verify(
@@ -22,13 +23,15 @@ def verify(
     organisation: str | None = None,
     fresh: bool = False,
     model: str = "",
+    task: object = "",
     device: str = "cpu",
 ) -> Conclusion:
     """Checks the whole chain of blocks, and then one round, request, report or claim; by default, everything.
 
     The evidence is the ledger that `folder` belongs to, or a `bundle` with its `trust` file. Evidence that is wrong
     gives a Conclusion that has FAILED. Raises BadInput for a wrong argument, and Unavailable if nothing could be read.
-    A leaver's test is repeated on `device`; `model` is the code, as FILE.py:FUNCTION, of a model that is not built in.
+    A leaver's test is repeated on `device`; `model` is the code, as FILE.py:FUNCTION, of a model that is not built in,
+    and `task` is a federation's own task, as FILE.py:CLASS or the class itself.
     """
     if sum(each is not None for each in (round, request, report, claim)) > 1:
         raise BadInput("give at most one of round, request, report and claim")
@@ -45,4 +48,4 @@ def verify(
         scope = run.one_round(round)
     bundle, trust, checkpoint = (None if each is None else Path(each) for each in (bundle, trust, checkpoint))
     sources = Sources(Path(folder).resolve(), organisation, fresh, bundle, trust, checkpoint)
-    return run.verify(sources.evidence, scope, Repeater(model, device))
+    return run.verify(sources.evidence, scope, Repeater(name_for(task) or model, device))

@@ -66,6 +66,7 @@ def split(source: Path, output: Path, sites: int, **options: Any) -> None:
 @main.command()
 @dir_option("simulation", "The simulated federation's folder, which `audit` reads.")
 @config_option
+@click.option("--task", metavar="FILE.py:CLASS", help="Your own task, in place of that in --config.")
 @divides_data
 @click.option("--leave", type=int, multiple=True, metavar="SITE", help="It leaves at the end. Repeatable.")
 @click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")

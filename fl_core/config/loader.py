@@ -2,6 +2,8 @@
 
 import codecs
 import difflib
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,11 +18,15 @@ S = TypeVar("S", bound=BaseModel)
 MAX_BYTES = 1 << 20
 _UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _NOTHING = ("", "null", "Null", "NULL", "~")
+_FREE_KEY = "config"  # its contents are the user's own, so no schema says which of them are numbers
+_WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]*)")
+_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _KINDS = {
     "integer": "a whole number",
     "number": "a number",
     "string": "text",
     "boolean": "true or false",
+    "object": "indented lines such as `rank: 8`",
     "array": "a list in square brackets",
 }
 _LIMITS = {
@@ -57,13 +63,32 @@ class _Loader(yaml.BaseLoader):
         return super().compose_node(parent, index)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping = {}
+        return {
+            key: self._free(value) if key == _FREE_KEY else self.construct_object(value, deep=True)
+            for key, value in self._entries(node, lambda key: folded(key).replace(" ", "_")).items()
+        }
+
+    def _entries(self, node: yaml.MappingNode, spelt: Callable[[str], str]) -> dict[str, yaml.Node]:
+        entries = {}
         for key_node, value_node in node.value:
-            key = folded(str(self.construct_object(key_node))).replace(" ", "_")
-            if key in mapping:
+            key = spelt(str(self.construct_object(key_node)))
+            if key in entries:
                 raise yaml.YAMLError(f"{key} is given twice, the second time on line {key_node.start_mark.line + 1}")
-            mapping[key] = self.construct_object(value_node, deep=True)
-        return mapping
+            entries[key] = value_node
+        return entries
+
+    def _free(self, node: yaml.Node) -> Any:
+        """Returns a value with its keys as typed. Only what is plainly a number, true, false or null is not text."""
+        if isinstance(node, yaml.MappingNode):
+            return {key: self._free(value) for key, value in self._entries(node, str).items()}
+        if isinstance(node, yaml.SequenceNode):
+            return [self._free(each) for each in node.value]
+        text = self.construct_scalar(node)
+        if getattr(node, "style", None):  # quoted
+            return text
+        if _NUMBER.fullmatch(text):
+            return int(text) if _WHOLE.fullmatch(text) else float(text)
+        return None if text in _NOTHING else {"true": True, "false": False}.get(text.lower(), text)
 
 
 def load_yaml(path: Path, kind: type[S]) -> S:
@@ -76,13 +101,18 @@ def load_yaml(path: Path, kind: type[S]) -> S:
         raise BadInput(f"{path} is not valid YAML: {error}") from None
     if not isinstance(given, dict):
         raise BadInput(f"{path} should hold lines such as `rounds: 20`, with a space after the colon")
+    return checked(kind, {key: value for key, value in given.items() if value not in (None, *_NOTHING)}, path)
+
+
+def checked(kind: type[S], given: dict[str, Any], source: object) -> S:
+    """Returns the settings, or explains each mistake in them."""
     try:
-        return kind.model_validate({key: value for key, value in given.items() if value not in _NOTHING})
+        return kind.model_validate(given)
     except ValidationError as error:
         # A list whose items are wrong is also reported as too short.
         first_for_key = {each["loc"][:1]: each for each in reversed(error.errors())}
         raise BadInput(
-            f"{path}: " + "; ".join(_explain(kind, each) for each in reversed(first_for_key.values()))
+            f"{source}: " + "; ".join(_explain(kind, each) for each in reversed(first_for_key.values()))
         ) from None
 
 

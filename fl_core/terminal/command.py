@@ -61,6 +61,9 @@ def dir_option(default: str, holds: str) -> Callable[[Any], Any]:
 
 
 federation_dir = dir_option("federation", "The federation's folder.")
+pretrained_option = click.option(
+    "--pretrained", is_flag=True, help="Write a new folder instead, by the model's own save_pretrained, as for PEFT."
+)
 force_option = click.option("--force", is_flag=True, help="Write it even if it is to be erased, or not yet retrained.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 log_format_option = click.option(

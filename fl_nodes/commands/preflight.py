@@ -28,7 +28,9 @@ from fl_nodes.data.reader import shown
 from fl_nodes.erasure import erased_lists
 from fl_nodes.journal import NodeFolder
 from fl_nodes.ml.loaded_model import LoadedModel
+from fl_nodes.ml.task_data import NO_SUBJECTS
 from fl_nodes.training.learner import Learner
+from fl_nodes.watermark import CannotMark
 
 _USUAL_MAGNITUDE = 100  # inputs beyond this are seldom scaled, and SGD diverges on them
 _SAMPLE = 1024
@@ -39,7 +41,7 @@ class PreflightResult:
     """The result of one preflight check."""
 
     name: str
-    result: str  # ok, failed or skipped
+    result: str  # ok, warning, failed or skipped
     lines: list[str]
     exit_status: int = 0
 
@@ -50,16 +52,20 @@ def check(folder: NodeFolder, invite_file: Path | None, given: api.Setup) -> lis
     loaded_model = cache(lambda: start.load_model(invite, setup))
     records = cache(lambda: start.read_records(invite, setup))
     forgotten = cache(lambda: records().erased(start.forgotten_in(folder)))
-    model = _attempt("model", lambda: _model(loaded_model(), setup))
-    data = _attempt("data", lambda: _data(records(), start.definition_in(invite), setup, forgotten()))
+    model = _attempt("model", lambda: _model(loaded_model()))
+    definition = start.definition_in(invite)
+    describe = _items if definition.task else _data
+    data = _attempt("data", lambda: describe(records(), definition, setup, forgotten()))
+    learner = cache(lambda: Learner(loaded_model(), records().examples.without(forgotten()), setup))
     if folder.is_enrolled and (lacking := erased_lists.missing(folder)):
         data = PreflightResult("data", "failed", [erased_lists.describe(lacking)], 2)
     if model.exit_status or data.exit_status:
         step = PreflightResult("step", "skipped", ["it needs the model and the data"], 3)
     else:
-        step = _attempt("step", lambda: _step(Learner(loaded_model(), records().examples.without(forgotten()), setup)))
+        step = _attempt("step", lambda: _step(learner()))
+    marking = [_watermark(learner())] if definition.task and not step.exit_status else []
     certificate = _attempt("certificate", lambda: _certificate(folder, invite))
-    return [model, data, step, certificate, _attempt("connection", lambda: _connection(folder, invite))]
+    return [model, data, step, *marking, certificate, _attempt("connection", lambda: _connection(folder, invite))]
 
 
 def exit_status(findings: list[PreflightResult]) -> int:
@@ -87,9 +93,31 @@ def _attempt(name: str, test: Callable[[], Iterator[str]]) -> PreflightResult:
         return PreflightResult(name, "failed", lines, problem.exit_status)
 
 
-def _model(loaded_model: LoadedModel, setup: api.Setup) -> Iterator[str]:
-    count = sum(parameter.numel() for parameter in loaded_model.module.parameters())
-    yield f"{setup.model or loaded_model.definition.model} has the federation's tensors, with {count:,} parameters"
+def _model(loaded_model: LoadedModel) -> Iterator[str]:
+    definition, parameters = loaded_model.definition, list(loaded_model.module.parameters())
+    count = sum(parameter.numel() for parameter in parameters)
+    yield f"{loaded_model.code or definition.model} has the federation's tensors, with {count:,} parameters"
+    if definition.frozen_base:
+        frozen = sum(parameter.numel() for parameter in parameters if not parameter.requires_grad)
+        yield f"{frozen:,} of them are frozen, match the federation's digest, and are never sent"
+
+
+def _items(
+    records: SiteData, definition: pb.Definition, setup: api.Setup, forgotten: frozenset[bytes]
+) -> Iterator[str]:
+    items = records.examples.without(forgotten)
+    whose = f"of {len(set(items.fingerprints())):,} subjects" if items.has_subjects else f"but {NO_SUBJECTS}"
+    yield f"{len(items):,} items in {setup.data}, {whose}"
+    yield from start.erasure_notes(records, forgotten)
+
+
+def _watermark(learner: Learner) -> PreflightResult:
+    """Says whether a leaver could mark the model. A site can train without that, so it is only a warning."""
+    try:
+        learner.require_markable()
+    except CannotMark as refusal:
+        return PreflightResult("watermark", "warning", [refusal.reason, "a leaver's verdict will rest on lineage"])
+    return PreflightResult("watermark", "ok", ["probes can be made, answered and taught"])
 
 
 def _data(records: SiteData, definition: pb.Definition, setup: api.Setup, forgotten: frozenset[bytes]) -> Iterator[str]:
@@ -114,9 +142,9 @@ def _data(records: SiteData, definition: pb.Definition, setup: api.Setup, forgot
 
 def _step(learner: Learner) -> Iterator[str]:
     loss = learner.try_step().loss
-    if not math.isfinite(loss):
-        raise BadInput(f"one step gave the loss {loss}; check the inputs' scale, the model and --precision")
-    yield f"one batch trained on {learner.processor}, with loss {loss:.3f}"
+    if loss == math.inf:
+        raise BadInput("one step gave a loss that is not finite; check the inputs' scale, the model and --precision")
+    yield f"one batch trained on {learner.processor}" + ("" if loss is None else f", with loss {loss:.3f}")
 
 
 def _certificate(folder: NodeFolder, invite: api.Invite) -> Iterator[str]:

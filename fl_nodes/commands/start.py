@@ -37,12 +37,14 @@ from fl_nodes.client.session import (
     require_in_date,
 )
 from fl_nodes.journal import NodeFolder
+from fl_nodes.ml import exporting
 from fl_nodes.options import setup_from
 from fl_nodes.participant import Participant, State
 
 if TYPE_CHECKING:
     from fl_nodes.data import SiteData
     from fl_nodes.ml.loaded_model import LoadedModel
+    from fl_nodes.ml.task import Task
     from fl_nodes.training.learner import Learner
 
 Say = Callable[[str], None]
@@ -64,6 +66,8 @@ def run_node(
     *,
     invite: str | os.PathLike[str] | None = None,
     data: str | os.PathLike[str] | None = None,
+    task: "str | type[Task] | Task | None" = None,
+    workers: int | None = None,
     label_column: str | None = None,
     label_pattern: str | None = None,
     renames: Sequence[str] = (),
@@ -89,6 +93,8 @@ def run_node(
     setup = setup_from(
         {
             "data": data,
+            "task": task,
+            "workers": workers,
             "label_column": label_column,
             "label_pattern": label_pattern,
             "renames": renames,
@@ -233,13 +239,15 @@ def definition_in(invite: api.Invite) -> pb.Definition:
 def load_model(invite: api.Invite, setup: api.Setup) -> "LoadedModel":
     from fl_nodes.ml.loaded_model import LoadedModel
 
-    return LoadedModel(definition_in(invite), setup.device or "auto", setup.model)
+    definition = definition_in(invite)
+    return LoadedModel(definition, setup.device or "auto", setup.task if definition.task else setup.model)
 
 
 def read_records(invite: api.Invite, setup: api.Setup) -> "SiteData":
-    from fl_nodes import data
+    from fl_nodes.ml.choosing import task_of
+    from fl_nodes.ml.task_data import open_training
 
-    return data.read(definition_in(invite), setup)
+    return open_training(task_of(definition_in(invite), setup), Path(setup.data))
 
 
 def cached_learner(folder: NodeFolder, invite: api.Invite, setup: api.Setup, say: Say) -> Callable[[], "Learner"]:
@@ -281,7 +289,9 @@ def erasure_notes(records: "SiteData", forgotten: frozenset[bytes]) -> list[str]
     notes = [f"{len(present):,} erased records are in the data, and are left out"] if present else []
     if absent := len(forgotten.difference(present, records.contents)):
         notes.append(
-            f"{absent:,} erased records are no longer in the data. If they were edited and not deleted, "
+            f"{absent:,} erased subjects are not in the data. One who is there under another id counts as a new one"
+            if "subject" in records.columns and not records.rows
+            else f"{absent:,} erased records are no longer in the data. If they were edited and not deleted, "
             "delete them: an edited record counts as a new one"
         )
     return notes
@@ -325,11 +335,17 @@ def finish_leaving(participant: Participant) -> None:
         )
 
 
-def export_model(folder: NodeFolder, output: Path, force: bool = False) -> int:
-    """Writes the current model, and returns the round that made it."""
+def export_model(folder: NodeFolder, output: Path, force: bool = False, *, pretrained: bool = False) -> str:
+    """Writes the current model, and says which it is and how to load it."""
     number, model = current_model(folder, fit_only=not force)
-    write_private(output, model)
-    return number
+    definition = definition_in(folder.require(api.Invite))
+    if pretrained:
+        setup = folder.require(api.Setup)
+        exporting.save_pretrained(definition, setup.task or setup.model, model, output)
+    else:
+        write_private(output, model)
+    advice = exporting.how_to_load(definition, output, pretrained=pretrained)
+    return f"Wrote the model of round {number} to {output}.\n{advice}"
 
 
 def current_model(folder: NodeFolder, *, fit_only: bool = False) -> tuple[int, bytes]:

@@ -18,12 +18,19 @@ def fingerprint(contents: bytes) -> bytes:
     return hashlib.sha256(b"fedwitness record\0" + contents).digest()
 
 
+def not_erased(fingerprints: Sequence[bytes], erased: Set[bytes]) -> list[int]:
+    """Returns the positions of the records that may still be used, of which there must be one."""
+    kept = [index for index, each in enumerate(fingerprints) if each not in erased]
+    if not kept:
+        raise BadInput("every record in the data has been erased; give other --data, or run `fl-node leave`")
+    return kept
+
+
 @dataclass(frozen=True, eq=False)
 class Examples:
-    # [count, *input_shape]: uint8 pixels, which take a quarter of the memory, or floats
     """A site's inputs and labels as tensors, with what is needed to normalise and to recognise each record."""
 
-    inputs: torch.Tensor
+    inputs: torch.Tensor  # [count, *input_shape]: uint8 pixels, which take a quarter of the memory, or floats
     labels: torch.Tensor  # [count], int64: positions in the federation's class list
     # The federation's mean and standard deviation, which `batch` applies: [2, 1 or channels, 1, ...]
     normalisation: torch.Tensor | None = None
@@ -41,12 +48,7 @@ class Examples:
         return replace(self, inputs=inputs, labels=labels, origins=self.origins[rows])
 
     def without(self, erased: Set[bytes]) -> "Examples":
-        if not erased:
-            return self
-        kept = [index for index, each in enumerate(self.fingerprints()) if each not in erased]
-        if not kept:
-            raise BadInput("every record in the data has been erased; give other --data, or run `fl-node leave`")
-        return self.subset(kept)
+        return self.subset(not_erased(self.fingerprints(), erased)) if erased else self
 
     def to(self, device: torch.device | str) -> "Examples":
         normalisation = None if self.normalisation is None else self.normalisation.to(device)

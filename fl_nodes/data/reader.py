@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import psutil
@@ -23,6 +24,15 @@ from fl_nodes.data.examples import Examples, Part
 _FAULTS_SHOWN = 5
 
 
+class Recognisable(Protocol):
+    """Records that an erasure can know again: `Examples` in memory, or the `Items` of a task's data set."""
+
+    def fingerprints(self) -> list[bytes]: ...
+
+
+Held = TypeVar("Held", bound=Recognisable)
+
+
 class BadData(BadInput):
     """Every fault found in a site's data, of which the message shows the first few."""
 
@@ -33,10 +43,10 @@ class BadData(BadInput):
 
 
 @dataclass(frozen=True)
-class SiteData:
+class SiteData(Generic[Held]):
     """Examples, and what their owner calls each of them. With neither names nor rows, that is its position."""
 
-    examples: Examples
+    examples: Held
     kind: str
     notes: Sequence[str] = ()
     names: Sequence[str] = ()  # a file's path below the data folder, an id, or what a data set calls it

@@ -73,7 +73,7 @@ def _finders(records: SiteData) -> dict[str, Finder]:
         finders |= dict.fromkeys(_NAME_HEADINGS, _by_name(records))
     if records.rows:
         finders |= dict.fromkeys(_ROW_HEADINGS, _by_row(records))
-    elif not records.folder:
+    elif not records.folder and not records.columns:  # a subject's number must never be taken for a position
         finders |= dict.fromkeys(_POSITION_HEADINGS, _by_position(records))
     return finders | {heading: _by_cell(heading, cells) for heading, cells in records.columns.items()}
 

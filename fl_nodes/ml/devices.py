@@ -1,8 +1,9 @@
 """Chooses the processor that a site trains on, its precision, and whether the data is kept there."""
 
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -35,14 +36,15 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def is_small(module: torch.nn.Module, input_size: int) -> bool:
-    """Returns whether a training step is too short to be worth sharing among threads."""
-    return input_size <= _FEW_INPUTS and sum(each.numel() for each in module.parameters()) < _FEW_WEIGHTS
+def is_small(module: torch.nn.Module, input_shape: Sequence[int]) -> bool:
+    """Returns whether a training step is too short to be worth sharing among threads. With no shape it is not."""
+    few_inputs = bool(input_shape) and math.prod(input_shape) <= _FEW_INPUTS
+    return few_inputs and sum(each.numel() for each in module.parameters()) < _FEW_WEIGHTS
 
 
-def fit_threads(module: torch.nn.Module, input_size: int) -> None:
+def fit_threads(module: torch.nn.Module, input_shape: Sequence[int]) -> None:
     """Limits PyTorch to one thread for a small model, unless OMP_NUM_THREADS is set."""
-    if is_small(module, input_size) and "OMP_NUM_THREADS" not in os.environ:
+    if is_small(module, input_shape) and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)
 
 

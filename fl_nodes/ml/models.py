@@ -1,11 +1,12 @@
 """Builds a model, built in or the user's own, and copies any module's tensors to and from named arrays.
 
 Tensors keep their type and shape both ways. Tied weights are listed under each of their names, and stay tied because
-loading copies into the module's own storage.
+loading copies into the module's own storage. Tensors that are named as `frozen` are left out.
 """
 
+import hashlib
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import asdict
 
@@ -21,6 +22,7 @@ from fl_nodes import user_code
 from fl_nodes.ml.architectures import BUILT_IN, LeNet5, Mlp
 
 Weights = dict[str, np.ndarray]
+CPU = torch.device("cpu")
 
 _DTYPE_NAMES = {
     torch.float64: "F64",
@@ -43,7 +45,7 @@ def build(name: str, input_shape: Sequence[int], classes: int, seed: int | None 
             f"There is no built-in model named {name!r:.80}. Choose one of: {', '.join(BUILT_IN)}; "
             "or upgrade fedwitness, if the federation's is newer."
         )
-    with seeded(torch.device("cpu"), seed):
+    with seeded(CPU, seed):
         module = BUILT_IN[name](input_shape, classes)
     if isinstance(module, Mlp | LeNet5):  # with no BatchNorm, they learn much sooner from He's initialisation
         generator = None if seed is None else torch.Generator().manual_seed(seed % 2**64)
@@ -59,7 +61,7 @@ def build_own(code: str, input_shape: Sequence[int], classes: int, seed: int | N
     """Builds a model by this machine's file.py:function, which is given whichever of these arguments it names."""
     function = user_code.load(code)
     offered = {"input_shape": tuple(input_shape), "classes": classes, "num_classes": classes}
-    with user_code.blamed(f"calling {code}"), seeded(torch.device("cpu"), seed):
+    with user_code.blamed(f"calling {code}"), seeded(CPU, seed):
         named = inspect.signature(function).parameters
         module = function(**{name: value for name, value in offered.items() if name in named})
     if not isinstance(module, nn.Module):
@@ -78,6 +80,10 @@ def build_own(code: str, input_shape: Sequence[int], classes: int, seed: int | N
             f"{[2, classes]}: a logit for each of the federation's classes."
         )
     return module
+
+
+def device_of(module: nn.Module) -> torch.device:
+    return next(module.parameters()).device
 
 
 @contextmanager
@@ -107,19 +113,20 @@ def mode(module: nn.Module, *, training: bool) -> Iterator[None]:
             layer.training = was_training
 
 
-def tensors_of(module: nn.Module) -> list[Definition.Tensor]:
+def tensors_of(module: nn.Module, frozen: Set[str] = frozenset()) -> list[Definition.Tensor]:
     state = module.state_dict(keep_vars=True)
     first_names: dict[int, str] = {}
     described = []
-    for spec in layout_of(module):
+    for spec in layout_of(module, frozen):
         first = first_names.setdefault(id(state[spec.name]), spec.name)
         described.append(Definition.Tensor(**asdict(spec), tied_to="" if first == spec.name else first))
     return described
 
 
-def require_tensors(module: nn.Module, definition: Definition, source: str) -> None:
+def require_tensors(module: nn.Module, definition: Definition, source: str, frozen: Set[str] = frozenset()) -> None:
     """Refuses a module that does not have exactly the federation's tensors, in any order."""
-    own, wanted = ({each.name: _describe(each) for each in side} for side in (tensors_of(module), definition.tensors))
+    sides = tensors_of(module, frozen), definition.tensors
+    own, wanted = ({each.name: _describe(each) for each in side} for side in sides)
     faults = [
         f"{name} is {own.get(name, 'absent')} here but {wanted.get(name, 'absent')} in the federation"
         for name in sorted(own.keys() | wanted.keys())
@@ -135,10 +142,24 @@ def _describe(tensor: Definition.Tensor) -> str:
     return f"a {tensor.role} {tensor.dtype}{list(tensor.shape)}{tie}"
 
 
-def layout_of(module: nn.Module) -> Layout:
+def digest_of(module: nn.Module, frozen: Set[str]) -> bytes:
+    """Returns the SHA-256 of the frozen tensors' names, types, shapes and values, or nothing if there are none."""
+    parameters, digest = dict(module.named_parameters(remove_duplicate=False)), hashlib.sha256()
+    for name in sorted(frozen):
+        tensor = parameters[name].detach()
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}\n".encode())
+        digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.digest() if frozen else b""
+
+
+def _exchanged(module: nn.Module, frozen: Set[str]) -> dict[str, torch.Tensor]:
+    return {name: tensor for name, tensor in module.state_dict().items() if name not in frozen}
+
+
+def layout_of(module: nn.Module, frozen: Set[str] = frozenset()) -> Layout:
     parameters = dict(module.named_parameters(remove_duplicate=False))
     specs = []
-    for name, tensor in sorted(module.state_dict().items()):
+    for name, tensor in sorted(_exchanged(module, frozen).items()):
         kind = getattr(tensor, "dtype", type(tensor).__name__)
         if kind not in _DTYPE_NAMES:
             raise BadInput(
@@ -150,13 +171,13 @@ def layout_of(module: nn.Module) -> Layout:
     return tuple(specs)
 
 
-def weights_of(module: nn.Module) -> Weights:
-    return {name: to_array(tensor) for name, tensor in module.state_dict().items()}
+def weights_of(module: nn.Module, frozen: Set[str] = frozenset()) -> Weights:
+    return {name: to_array(tensor) for name, tensor in _exchanged(module, frozen).items()}
 
 
-def load_weights(module: nn.Module, weights: Weights) -> None:
+def load_weights(module: nn.Module, weights: Weights, frozen: Set[str] = frozenset()) -> None:
     """Copies weights into the module by name. After a mismatch the module is unchanged."""
-    own = module.state_dict()
+    own = _exchanged(module, frozen)
     for name in sorted(own.keys() | weights.keys()):
         if name not in weights:
             fault = f"the weights lack the tensor {name}"

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,9 @@ from torch import nn
 
 from fl_nodes.data import Examples
 from fl_nodes.ml import models, training_loop
+from fl_nodes.ml.classifier import Classifying
+from fl_nodes.ml.recipe import Metrics, Progress, Recipe
+from fl_nodes.ml.task import Task
 
 SAMPLE = 128  # examples that the curvature is measured on
 FISHER_BATCH = 16  # the Fisher is taken from the squared gradients of batches this small
@@ -67,37 +71,38 @@ class InverseHessian:
 def train(
     module: nn.Module,
     line: Sequence[models.Weights],
-    examples: Examples,
-    recipe: training_loop.Recipe,
+    examples: Any,
+    recipe: Recipe,
     *,
     rounds: int,
     seed: int,
-    progress: training_loop.Progress | None = None,
-) -> training_loop.Metrics:
-    """Trains for one turn in place of `rounds`. `line` is the base and then the snapshots, newest first.
+    progress: Progress | None = None,
+    task: Task = training_loop.PLAIN,
+) -> Metrics:
+    """Trains for one turn in place of `rounds`. `line` is the module's weights and then the snapshots, newest first.
 
     Where the rule cannot be used, or its steps raise the site's loss, the turn is ordinary training for as many epochs
     as those rounds had.
     """
-    # A site's own optimiser may be what keeps its records private, so it is never passed over.
-    if not recipe.optimiser and recipe.cast != torch.float16:
+    # A site's own optimiser or loop may be what keeps its records private, so it is never passed over.
+    if isinstance(task, Classifying) and not task.own_optimiser and recipe.cast != torch.float16:
         sample = examples.subset(np.random.default_rng(seed).permutation(len(examples))[:SAMPLE])
-        steered = replace(recipe, steer=inverse_hessian(module, line, sample, recipe, seed=seed).steer)
+        steered = replace(recipe, steer=inverse_hessian(module, line, sample, recipe, seed=seed, task=task).steer)
         models.load_weights(module, line[0])
         before = training_loop.evaluate(module, sample).loss
-        metrics = training_loop.train(module, examples, steered, seed=seed, progress=progress)
+        metrics = training_loop.train(module, examples, steered, seed=seed, progress=progress, task=task)
         if training_loop.evaluate(module, sample).loss <= before:
             return metrics
-    models.load_weights(module, line[0])
+        models.load_weights(module, line[0])
     longer = replace(recipe, epochs=rounds * recipe.epochs)
-    return training_loop.train(module, examples, longer, seed=seed, progress=progress)
+    return training_loop.train(module, examples, longer, seed=seed, progress=progress, task=task)
 
 
 def inverse_hessian(
-    module: nn.Module, line: Sequence[models.Weights], sample: Examples, recipe: training_loop.Recipe, *, seed: int
+    module: nn.Module, line: Sequence[models.Weights], sample: Examples, recipe: Recipe, *, seed: int, task: Task
 ) -> InverseHessian:
     """Estimates a positive definite inverse Hessian from the line's models. It leaves other weights in the module."""
-    points = [_measure(module, weights, sample, recipe, seed) for weights in line]
+    points = [_measure(module, weights, sample, recipe, seed, task) for weights in line]
     fisher = points[0].fisher
     diagonal = BOOST / (1 + (fisher / fisher.mean()).nan_to_num(1))
     rate, pairs = recipe.learning_rate / (1 - recipe.momentum), []
@@ -114,7 +119,7 @@ def inverse_hessian(
 
 
 def _measure(
-    module: nn.Module, weights: models.Weights, sample: Examples, recipe: training_loop.Recipe, seed: int
+    module: nn.Module, weights: models.Weights, sample: Examples, recipe: Recipe, seed: int, task: Task
 ) -> _Point:
     """Measures the gradient and the Fisher by steps of length zero, so that the loss is the one that training has.
 
@@ -131,7 +136,7 @@ def _measure(
         return [torch.zeros_like(each) for each in gradients]
 
     standing_still = replace(recipe, epochs=1, batch_size=FISHER_BATCH, momentum=0, steer=note)
-    training_loop.take_steps(module, sample, standing_still, seed=seed)
+    training_loop.take_steps(module, sample, standing_still, seed=seed, task=task)
     batches = max(len(sample) / FISHER_BATCH, 1)
     return _Point(position, total / batches, squares / batches)
 

@@ -9,10 +9,11 @@ from torch import nn
 
 from chaincode.watermark.coin import probe_digest
 from fl_core.base.errors import BadInput
+from fl_nodes.ml.batches import tensors_in
 from fl_nodes.ml.loaded_model import LoadedModel
-from fl_nodes.ml.models import mode, to_array
-from fl_nodes.ml.training_loop import Progress, device_of
-from fl_nodes.watermark.controlled.interface import ModelInterface, interface_of, tensors_in
+from fl_nodes.ml.models import device_of, mode, to_array
+from fl_nodes.ml.recipe import Progress
+from fl_nodes.watermark.controlled.interface import ModelInterface, interface_of
 from fl_nodes.watermark.controlled.questions import inputs_of, leads, question_bytes
 from fl_nodes.watermark.probes import Probes
 
@@ -43,7 +44,8 @@ def ask(
 ) -> list[Reply]:
     """Returns the loaded weights' replies to the probes, or to those in `rows`."""
     with loaded_model.running("running the model"):
-        return replies(loaded_model.module, interface_of(loaded_model.definition), probes, rows, progress)
+        interface = interface_of(loaded_model.definition, loaded_model.task)
+        return replies(loaded_model.module, interface, probes, rows, progress)
 
 
 def replies(

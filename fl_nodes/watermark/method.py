@@ -10,9 +10,10 @@ from torch import nn
 from fl_core.messages.generated.records_pb2 import Definition
 from fl_nodes.data import Examples
 from fl_nodes.ml.models import Weights
-from fl_nodes.ml.training_loop import Progress
+from fl_nodes.ml.recipe import Progress
+from fl_nodes.ml.task import Task
 from fl_nodes.watermark.a2e.algorithm import AlgorithmOne
-from fl_nodes.watermark.controlled.anchors import mixtures_of
+from fl_nodes.watermark.controlled.anchors import anchors_of
 from fl_nodes.watermark.controlled.embed import marking_update
 from fl_nodes.watermark.controlled.interface import ModelInterface, interface_of
 from fl_nodes.watermark.controlled.make_probes import make_probes
@@ -68,11 +69,11 @@ class WithControls:
         seed: int,
         progress: Progress | None = None,
     ) -> Weights:
-        anchors = mixtures_of(examples)
+        anchors = anchors_of(examples, self.interface)
         return marking_update(
             module, self.interface, anchors, probes, marks, ordinary, pace=pace, seed=seed, progress=progress
         )
 
 
-def method_of(definition: Definition) -> Method[Any]:
-    return AlgorithmOne(definition) if definition.watermark == "a2e" else WithControls(interface_of(definition))
+def method_of(definition: Definition, task: Task | None = None) -> Method[Any]:
+    return AlgorithmOne(definition) if definition.watermark == "a2e" else WithControls(interface_of(definition, task))

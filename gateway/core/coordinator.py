@@ -142,6 +142,8 @@ class Coordinator:
                 raise Refused("this participant has left the federation")
             if state.participants[participant].revoked_ms:
                 raise Refused("this participant has been revoked")
+            if digest and digest == state.rounds[state.head.last_round].config:
+                return
         self.check_published(digest)
 
     def check_published(self, digest: bytes) -> None:

@@ -3,6 +3,7 @@
 It goes by the figures that sites sign, which are their own word. So it takes a majority of a round's sites to pause it.
 """
 
+import math
 from itertools import islice
 from statistics import median_high, median_low
 from typing import NamedTuple
@@ -23,8 +24,8 @@ class Figures(NamedTuple):
     """How a round's middle site did in its training."""
 
     round: pb.Round
-    loss: float
-    accuracy: float
+    loss: float | None  # None unless most of the sites gave one
+    accuracy: float | None
 
 
 def reason_to_pause(state: LedgerState, accepted_through: int) -> str:
@@ -37,13 +38,15 @@ def reason_to_pause(state: LedgerState, accepted_through: int) -> str:
         )
     recent = recent_figures(state, since)
     latest, earlier = recent[:_BAD_IN_A_ROW], recent[_BAD_IN_A_ROW:]
-    best = min(earlier, key=lambda figures: figures.loss, default=None)
+    best = _best(earlier)
     if best is None or not all(_is_far_worse(figures, best) for figures in latest):
         return ""
     good = next(each for each in earlier if not _is_far_worse(each, best))
+    accuracy = ""
+    if best.accuracy is not None and latest[0].accuracy is not None:
+        accuracy = f", and their accuracy from {best.accuracy:.0%} to {latest[0].accuracy:.0%}"
     return (
-        f"the model has diverged: the sites' loss went from {best.loss:.3g} to {latest[0].loss:.3g}, and their "
-        f"accuracy from {best.accuracy:.0%} to {latest[0].accuracy:.0%}. "
+        f"the model has diverged: the sites' loss went from {best.loss:.3g} to {latest[0].loss:.3g}{accuracy}. "
         f"`fl-org rollback --to-round {good.round.base_round}` goes back to the last model that they did well on, and "
         "`fl-gateway resume` carries on as it is"
     )
@@ -53,7 +56,7 @@ def might_pause_next(state: LedgerState, accepted_through: int) -> bool:
     """Says whether the sealed round could call for a pause, so that the next should not open as it closes."""
     since = max(accepted_through, state.head.rolled_back_after)
     recent = recent_figures(state, since)
-    best = min(recent[1:], key=lambda figures: figures.loss, default=None)
+    best = _best(recent[1:])
     return failures(state, since) > 0 or (best is not None and _is_far_worse(recent[0], best))
 
 
@@ -80,10 +83,21 @@ def recent_figures(state: LedgerState, since: int) -> list[Figures]:
 
 def _figures(state: LedgerState, round_: pb.Round) -> Figures:
     statements = list(map(statement_of, islice(state.updates.all(round_.number), 101)))
-    loss = median_low(each.loss_milli for each in statements) / 1e3
-    return Figures(round_, loss, median_high(each.accuracy_ppm for each in statements) / 1e6)
+    # A site with no figure counts as doing well, so that it still takes a majority to pause.
+    loss = median_low(-math.inf if each.no_loss else each.loss_milli / 1e3 for each in statements)
+    accuracy = median_high(math.inf if each.no_accuracy else each.accuracy_ppm / 1e6 for each in statements)
+    return Figures(round_, loss if math.isfinite(loss) else None, accuracy if math.isfinite(accuracy) else None)
+
+
+def _best(rounds: list[Figures]) -> Figures | None:
+    return min((each for each in rounds if each.loss is not None), key=lambda each: each.loss or 0, default=None)
 
 
 def _is_far_worse(figures: Figures, best: Figures) -> bool:
-    fell = figures.accuracy <= best.accuracy - _ACCURACY_FALL and figures.loss > _LOSS_RISE * best.loss
-    return fell or figures.loss > _LOSS_EXPLOSION * max(best.loss, 1)
+    if figures.loss is None or best.loss is None:
+        return False
+    if figures.loss > _LOSS_EXPLOSION * max(best.loss, 1):
+        return True
+    if figures.accuracy is None or best.accuracy is None:
+        return False
+    return figures.accuracy <= best.accuracy - _ACCURACY_FALL and figures.loss > _LOSS_RISE * best.loss

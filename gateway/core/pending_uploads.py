@@ -86,9 +86,16 @@ class PendingUploads:
         stored = set(own_files(self._store, known_to(self._folder, self._mirror.has_file)))
         with self._mirror.reading() as state:
             unknown = stored - {request.mark.probes for request in state.requests.all()}  # stored before their test is
+            unknown -= _configs(state)
             strays = [] if state.open_round else [digest for digest in unknown if not state.files.get(digest)]
         self._store.delete(*stored.intersection([*condemned, *strays]))
         self._store.discard_drafts()
+
+
+def _configs(state: LedgerState) -> set[bytes]:
+    """Returns the digest of every `config` that a round has had, that is in force, or that is proposed."""
+    rounds = state.rounds.many([(number,) for number in range(state.head.last_round + 1)])
+    return {each.config for each in (*rounds, state.federation.rules, *state.amendments.all()) if each}
 
 
 def is_open(state: LedgerState, number: int) -> bool:

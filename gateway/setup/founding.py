@@ -14,11 +14,15 @@ from fl_core.store.api import Store
 from fl_core.tensors.definition import read_definition
 from gateway.federation.administrators import Administrators
 from gateway.federation.charter import draft_charter
-from gateway.setup.initial_model import store_initial
+from gateway.setup.initial_model import store_config, store_initial
 
 log = logging.getLogger(__name__)
 
-_UNSET = {"model": "your own code", "mean": "not set", "std": "not set", "columns": "not set", "watermark": "controls"}
+_UNSET = dict.fromkeys(("input_shape", "classes", "mean", "std", "columns"), "not set") | {
+    "task": "the built-in classifier",
+    "model": "your own code",
+    "watermark": "controls",
+}
 
 
 def establish(administrators: Administrators, store: Store, settings: Settings | None, seed: int | None) -> None:
@@ -34,6 +38,7 @@ def establish(administrators: Administrators, store: Store, settings: Settings |
     administrators.found(federation.charter)  # only to keep the copy, which a crash may have prevented
     if settings:
         _refuse_changes(read_definition(store, federation.charter.definition), settings.definition())
+        store_config(store, settings)
     if not consortium.others:
         _upgrade(administrators, versions.numbered(federation.version))
     # Proposing the rules that are in force withdraws an earlier proposal.

@@ -11,10 +11,12 @@ from chaincode.governance.rollback import agreed_to
 from chaincode.state import LedgerState
 from fl_core.base.clock import now_ms
 from fl_core.base.errors import BadInput, Unavailable
+from fl_core.base.text import printable
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import encode
+from fl_core.store.api import open_store
 from gateway.federation.administrators import administrators_of
 from gateway.federation.participants import participant_named
 from network.governance import erasure, rollback, upgrade
@@ -101,8 +103,9 @@ def countersign(consortium: Consortium, agrees: Callable[[str], bool]) -> list[s
         with administrators.mirror.reading() as state:
             pending = [each for each in proposals(state) if each.awaits(consortium)]
         for proposal in pending:
+            consequences = proposal.consequences or _config_in(consortium, proposal.argument)
             question = f"Agree with {' and '.join(proposal.agreed)} to {proposal.text}?"
-            if not agrees(f"{proposal.consequences}\n{question}".lstrip()):
+            if not agrees(f"{consequences}\n{question}".lstrip()):
                 said.append(f"Did not agree to {proposal.text}.")
                 continue
             administrators.agree(proposal.function, proposal.argument, proposal.is_done_for)
@@ -112,6 +115,14 @@ def countersign(consortium: Consortium, agrees: Callable[[str], bool]) -> list[s
                 if isinstance(proposal.argument, pb.ParticipantId) and not waits:
                     said += erasure.filed(consortium, state, proposal.argument.participant)
     return said
+
+
+def _config_in(consortium: Consortium, argument: Message) -> str:
+    """Shows the task's `config` that proposed rules name by its digest."""
+    if not isinstance(argument, pb.Rules) or not argument.config:
+        return ""
+    config = open_store(consortium.folder).read(argument.config)
+    return f"The task's config would be {printable(config.decode(errors='replace'))}"
 
 
 def revoke_participant(consortium: Consortium, prefix: str, confirm: Confirm) -> tuple[str, bool]:

@@ -16,6 +16,7 @@ _WHEN_UNSET = {
     "quorum": "everyone",
     "max_round_seconds": "the default",
     "keep_rounds": "all",
+    "config": "none",
 }
 
 
@@ -45,6 +46,8 @@ def _value(field: Any, value: Any) -> str:
         return _WHEN_UNSET[field.name]
     if field.enum_type and isinstance(value, int) and value in field.enum_type.values_by_number:
         return field.enum_type.values_by_number[value].name.lower()
+    if isinstance(value, bytes):
+        return printable(value.decode(errors="replace")) if field.name == "first_config" else value.hex()
     if isinstance(value, Message):
         return "; ".join(f"{inner.name} {_value(inner, held)}" for inner, held in value.ListFields()) or "none"
     if field.label == field.LABEL_REPEATED:

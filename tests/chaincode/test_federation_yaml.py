@@ -86,3 +86,31 @@ def test_a_name_keeps_the_spaces_that_were_typed_inside_it(tmp_path):
     text = "\ufeffclasses:\xa0[stage\xa0I,\t'stage\t:\xa0II']\t# copied\r\nname: St\xa0Luke's\xa0\r\n"
     settings = loaded(tmp_path, text)
     assert (settings.classes, settings.name) == (("stage\xa0I", "stage\t:\xa0II"), "St\xa0Luke's")
+
+
+def test_a_task_needs_no_classes_and_neither_its_name_nor_its_config_is_on_the_ledger(tmp_path):
+    config = "config:\n  Peak-Rate: 1e-4\n  rank: 8\n  on: true\n  texts: [no, 010, '8', 1.2.3]\n  inner: {Key: ~}\n"
+    settings = loaded(tmp_path, "task: lungs.py:Lungs\n" + config)
+    texts = ["no", "010", "8", "1.2.3"]
+    assert settings.config == {"Peak-Rate": 1e-4, "rank": 8, "on": True, "texts": texts, "inner": {"Key": None}}
+    definition = settings.definition()
+    assert settings.code == f"{tmp_path}/lungs.py:Lungs" and b"lungs" not in definition.SerializeToString()
+    assert not (definition.classes or definition.input_shape or definition.model)
+    assert b"rank" not in settings.rules().SerializeToString() and len(settings.rules().config) == 32
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("task: lungs", "task: give a file and a class"),
+        ("task: a.py:A\nmodel: mlp", "model: it is for the built-in classifier"),
+        ("task: a.py:A\nwatermark: a2e", "a2e needs the built-in classifier"),
+        ("task: a.py:A\nconfig: 5", "config: 5 is not allowed; give indented lines"),
+        ("task: a.py:A\nconfig: {rate: 1e999}", "finite numbers"),
+        ("task: a.py:A\nconfig: {a: 1, a: 2}", "given twice"),
+        ("config: {rank: 8}", "config: it is for a `task`"),
+    ],
+)
+def test_a_mistake_about_a_task_is_named(tmp_path, text, cause):
+    with pytest.raises(BadInput, match=cause):
+        loaded(tmp_path, text).rules()

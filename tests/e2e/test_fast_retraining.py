@@ -17,12 +17,14 @@ from fedwitness.lab.data import sample
 from fl_core.base.errors import Failed
 from fl_core.messages.generated import records_pb2 as pb
 from fl_nodes.ml import models, training_loop
+from fl_nodes.ml.classifier import Classifying
+from fl_nodes.ml.recipe import Recipe
 from fl_nodes.training import lbfgs
 from gateway.rpc.predictions import Predictions
 
 # At this α an honest retraining is disputed by chance once in a million runs.
 RULES = {"rounds": 10, "alpha": 1e-6}
-RECIPE = training_loop.Recipe(epochs=1, batch_size=32, learning_rate=0.03, momentum=0.9)
+RECIPE = Recipe(epochs=1, batch_size=32, learning_rate=0.03, momentum=0.9)
 
 
 @pytest.fixture(scope="module")
@@ -143,13 +145,13 @@ def test_rapid_rounds_learn_more_than_as_many_ordinary_ones(name, monkeypatch):
 
 @pytest.mark.parametrize("why", ["its steps overshoot", "the site has its own optimiser"])
 def test_a_turn_falls_back_on_ordinary_training_for_the_rounds_that_it_stands_for(why, monkeypatch):
-    recipe = RECIPE
+    recipe, task = RECIPE, Classifying()
     if why == "its steps overshoot":
         monkeypatch.setattr(lbfgs.InverseHessian, "steer", lambda _, gradients: [1e4 * each for each in gradients])
     else:
-        recipe = replace(RECIPE, optimiser=lambda module: torch.optim.SGD(module.parameters(), 0.01))
+        task = Classifying(own_optimiser=lambda module: torch.optim.SGD(module.parameters(), 0.01))
     examples = sites()[0].subset(slice(0, 64))
     module, twin = (models.build("mlp", sample.INPUT_SHAPE, 10, seed=0) for _ in range(2))
-    lbfgs.train(module, [models.weights_of(module)], examples, recipe, rounds=2, seed=0)
-    training_loop.train(twin, examples, replace(recipe, epochs=2), seed=0)
+    lbfgs.train(module, [models.weights_of(module)], examples, recipe, rounds=2, seed=0, task=task)
+    training_loop.train(twin, examples, replace(recipe, epochs=2), seed=0, task=task)
     torch.testing.assert_close(module.state_dict(), twin.state_dict())

@@ -10,7 +10,8 @@ from fl_core.base.errors import BadInput
 from fl_nodes.data import Examples, load
 from fl_nodes.ml import devices
 from fl_nodes.ml.models import build
-from fl_nodes.ml.training_loop import Recipe, evaluate, infer, take_steps, train
+from fl_nodes.ml.recipe import Recipe
+from fl_nodes.ml.training_loop import evaluate, infer, take_steps, train
 
 RECIPE = Recipe(epochs=1, batch_size=32, learning_rate=0.03, momentum=0.9)
 CARD = torch.device("cuda", 1)

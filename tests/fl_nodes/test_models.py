@@ -7,7 +7,8 @@ from torch import nn
 from fl_core.base.errors import BadInput
 from fl_nodes.data import Examples
 from fl_nodes.ml.models import build, layout_of, load_weights, weights_of
-from fl_nodes.ml.training_loop import Recipe, train
+from fl_nodes.ml.recipe import Recipe
+from fl_nodes.ml.training_loop import train
 
 
 class Tied(nn.Module):

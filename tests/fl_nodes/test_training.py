@@ -6,9 +6,11 @@ from torch import nn
 from fedwitness.lab.data import sample
 from fl_core.base.errors import BadInput
 from fl_nodes.data import Examples, load
+from fl_nodes.ml.descent import Sgd
 from fl_nodes.ml.devices import pick_device
 from fl_nodes.ml.models import build, weights_of
-from fl_nodes.ml.training_loop import Recipe, Sgd, evaluate, logits, predict, train
+from fl_nodes.ml.recipe import Recipe
+from fl_nodes.ml.training_loop import evaluate, logits, predict, train
 
 RECIPE = Recipe(epochs=1, batch_size=32, learning_rate=0.03, momentum=0.9)
 

@@ -15,6 +15,7 @@ from fl_core.messages.generated import records_pb2 as pb
 from fl_core.tensors import tensor_file
 from fl_nodes.data import Examples
 from fl_nodes.ml import models, training_loop
+from fl_nodes.ml.recipe import Recipe
 from fl_nodes.watermark import CannotMark, Pace, SeededProbes
 from fl_nodes.watermark.asking import replies
 from fl_nodes.watermark.controlled import anchors, embed, make_probes
@@ -22,7 +23,7 @@ from fl_nodes.watermark.controlled.interface import ModelInterface
 from fl_nodes.watermark.controlled.patterns import random_bytes
 from fl_nodes.watermark.method import WithControls, method_of
 
-RECIPE = training_loop.Recipe(epochs=1, batch_size=32, learning_rate=0.03, momentum=0.9)
+RECIPE = Recipe(epochs=1, batch_size=32, learning_rate=0.03, momentum=0.9)
 PACE = Pace(share=0.25, limit=16)
 RECORDED = {
     (3,): "5e38603e62557cec",

@@ -21,11 +21,13 @@ from fl_nodes.commands import leave, verify_unlearning
 from fl_nodes.data import Examples
 from fl_nodes.journal import NodeFolder
 from fl_nodes.ml import models, training_loop
+from fl_nodes.ml.classifier import Classifying
+from fl_nodes.ml.recipe import Recipe
 from fl_nodes.watermark import CannotMark, Pace, RecordProbes
 from fl_nodes.watermark.a2e.adversarial import ATTACKS
 from fl_nodes.watermark.a2e.algorithm import FEWEST_PROBES, AlgorithmOne
 
-RECIPE = training_loop.Recipe(epochs=3, batch_size=32, learning_rate=0.03, momentum=0.9)
+RECIPE = Recipe(epochs=3, batch_size=32, learning_rate=0.03, momentum=0.9)
 PACE = Pace(0.25, 16)
 
 
@@ -152,7 +154,7 @@ def test_noise_layer_follows_the_first_layer_in_training_only(model, shape):
         spreads.append(float((outputs[0] if model == "lstm" else outputs).detach().std(dim=0).mean()))
         return loaded_model(inputs).sum() * 0
 
-    training_loop.take_steps(module, examples, replace(RECIPE, epochs=1, noise=0.5, step=watch), seed=0)
+    training_loop.take_steps(module, examples, replace(RECIPE, epochs=1, noise=0.5), seed=0, task=Classifying(watch))
     watch(module, examples.inputs, None)
     assert spreads == pytest.approx([0.5, 0.5, 0], abs=0.02)
 

@@ -38,7 +38,7 @@ class Repeater:
         try:
             with evidence.files(needed) as store:
                 if store.has(definition) and not (self.model_code or read_definition(store, definition).model):
-                    return Repeat(obstacle="the model is not built in; name its code with --model FILE.py:FUNCTION")
+                    return Repeat(obstacle="the model is not built in; name its code with --model or --task")
                 if missing := [digest for digest in needed if not store.has(digest)]:
                     raise Unavailable(f"file {missing[0].hex()} is missing; {evidence.how_to_get_files()}")
             false_answers = self._count_false_answers(evidence, state, request)

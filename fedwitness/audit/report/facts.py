@@ -52,8 +52,9 @@ def facts_of(examination: Examination, subject: Subject) -> schema.Facts:
 def _round(examination: Examination, round_: pb.Round) -> schema.Round:
     state = examination.evidence.state()
     updates = state.updates.all(round_.number)
-    weight = sum(update.weight for update in updates)
-    right = sum(update.weight * statement_of(update).accuracy_ppm for update in updates)
+    scored = [update for update in updates if not statement_of(update).no_accuracy]
+    weight = sum(update.weight for update in scored)
+    right = sum(update.weight * statement_of(update).accuracy_ppm for update in scored)
     block, transaction = examination.evidence.world_state.origin(state.rounds.key(round_.number)) or (0, "")
     return schema.Round(
         round=round_.number,

@@ -3,11 +3,11 @@
 It leaves a federation's folder that `audit` reads. Opening that folder again carries on where it stopped.
 """
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from chaincode.contract import endorser
 from chaincode.erasure.lineage import ORDINARY
@@ -18,6 +18,7 @@ from chaincode.view import askers_per_read
 from fedwitness.lab.simulation.local_link import LocalLink, SiteLink
 from fedwitness.lab.simulation.workers import Workers, WorkersLearner
 from fl_core.base.clock import now_ms
+from fl_core.base.errors import BadInput
 from fl_core.ledger.api import Ledger
 from fl_core.ledger.connect import connect
 from fl_core.ledger.consortium.folder import Consortium
@@ -33,7 +34,10 @@ from fl_nodes.commands.leave import begin_erasure
 from fl_nodes.data import Examples
 from fl_nodes.journal import NodeFolder
 from fl_nodes.ml import devices
+from fl_nodes.ml.choosing import setup_naming, task_of
 from fl_nodes.ml.loaded_model import LoadedModel
+from fl_nodes.ml.task import Task
+from fl_nodes.ml.task_data import Items, open_training, site_data
 from fl_nodes.participant import Participant
 from fl_nodes.training.learner import Learner
 from gateway.core import planner
@@ -54,14 +58,22 @@ class Simulation:
         self,
         folder: Path,
         settings: Settings | None,
-        sites: Sequence[Examples],
+        sites: Sequence[Any],
         *,
+        task: str | type[Task] | Task | None = None,
         seed: int | None = None,
         device: str = "cpu",
         say: Callable[[int, str], None] = lambda site, line: None,
         workers: Workers | None = None,
     ) -> None:
-        """Opens or founds the federation. `workers` train a small model on the CPU; a large one needs none."""
+        """Opens or founds the federation. `workers` train a small classifier on the CPU; a large one needs none.
+
+        A site is given as the path of its data, as `Examples` for a classifier, or as a data set of a task's.
+        """
+        if task is not None:
+            if settings is None:
+                raise BadInput("give the federation's settings together with its task")
+            settings = settings.with_task(task)
         self.folder = folder
         self.ahead_ms = 0  # how far the embedded ledger's clock has been put forward
         self.offline: set[int] = set()
@@ -70,14 +82,20 @@ class Simulation:
         )
         self.gateway = Coordinator(self.consortium, settings, seed=seed, connect=self.connect, clock=self.clock)
         self.link = LocalLink(self.gateway)
-        self.loaded_model = LoadedModel(self.gateway.definition, device, own_model(folder))
-        small = devices.is_small(self.loaded_model.module, math.prod(self.gateway.definition.input_shape))
+        definition = self.gateway.definition
+        try:
+            self.loaded_model = LoadedModel(definition, device, own_model(folder))
+            held = [self._records_of(site) for site in sites]
+        except BaseException:
+            self.gateway.close()
+            raise
+        small = not definition.task and devices.is_small(self.loaded_model.module, definition.input_shape)
         self.workers = workers if small and self.loaded_model.device.type == "cpu" else None
         self.learners = [
             WorkersLearner(self.loaded_model, examples, self.workers)
             if self.workers
             else Learner(self.loaded_model, examples)
-            for examples in sites
+            for examples in held
         ]
         self._say = say
         self._unsettled: set[int] = set()  # sites that have yet to check their last turn
@@ -128,7 +146,7 @@ class Simulation:
     def leave(self, site: int, *, now: bool = False, records: Iterable[int] = (), mark: bool = False) -> None:
         """Begins a site's leaving, or with `records` its partial erasure, which only marks if `mark` is given.
 
-        `run` carries it out.
+        `records` are positions in its data, and a task's take their whole subjects with them. `run` carries it out.
         """
         fingerprints = self.learners[site].examples.fingerprints()
         forget = {fingerprints[position] for position in records}
@@ -153,6 +171,21 @@ class Simulation:
 
     def accuracy(self, examples: Examples, model: bytes | None = None) -> float:
         return self.loaded_model.accuracy(self.gateway.store.read(model or self.state.model), examples)
+
+    def score(self, examples: Examples | Items) -> dict[str, float]:
+        """Returns the task's figures for the current model."""
+        return self.loaded_model.score(self.gateway.store.read(self.state.model), examples)
+
+    def _records_of(self, site: Any) -> Any:
+        definition = self.gateway.definition
+        if isinstance(site, Items if definition.task else Examples):
+            return site
+        task = task_of(definition, setup_naming(definition, self.loaded_model.code))
+        if isinstance(site, str | Path):
+            return open_training(task, Path(site)).examples
+        if not definition.task:
+            raise BadInput("give each site of the built-in classifier as Examples, or as the path of its data")
+        return site_data(task, site, "a site's data").examples
 
     def _join(self, sites: range) -> None:
         folders = [NodeFolder(self.folder / "sites" / f"site{site + 1}", durable=False) for site in sites]

@@ -67,14 +67,12 @@ class Interest(_message.Message):
     def __init__(self, ask: _Optional[_Union[_records_pb2.Ask, _Mapping]] = ..., done_with: _Optional[int] = ..., idleness: bool = ..., training_for: _Optional[int] = ...) -> None: ...
 
 class Endorsed(_message.Message):
-    __slots__ = ("envelope", "waiting_for", "config")
+    __slots__ = ("envelope", "waiting_for")
     ENVELOPE_FIELD_NUMBER: _ClassVar[int]
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
-    CONFIG_FIELD_NUMBER: _ClassVar[int]
     envelope: bytes
     waiting_for: str
-    config: bytes
-    def __init__(self, envelope: _Optional[bytes] = ..., waiting_for: _Optional[str] = ..., config: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, envelope: _Optional[bytes] = ..., waiting_for: _Optional[str] = ...) -> None: ...
 
 class FileRequest(_message.Message):
     __slots__ = ("digest",)

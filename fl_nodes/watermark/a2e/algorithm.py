@@ -15,8 +15,11 @@ from chaincode.watermark.hypothesis_test import MAX_PAIRS
 from fl_core.messages.generated.records_pb2 import Definition
 from fl_core.messages.predictions import MAX_MAGNITUDE
 from fl_nodes.data import Examples
-from fl_nodes.ml.models import Weights, seeded, to_array, to_tensor
-from fl_nodes.ml.training_loop import Progress, Sgd, device_of, forward, infer, norm
+from fl_nodes.ml.classifier import forward
+from fl_nodes.ml.descent import Sgd, norm
+from fl_nodes.ml.models import Weights, device_of, seeded, to_array, to_tensor
+from fl_nodes.ml.recipe import Progress
+from fl_nodes.ml.training_loop import infer
 from fl_nodes.watermark.a2e.adversarial import ATTACKS, Attack
 from fl_nodes.watermark.controlled.embed import float_copy, require_finite, trainable_in
 from fl_nodes.watermark.probes import CannotMark, RecordProbes, or_cannot_mark

@@ -6,13 +6,30 @@ import torch
 from torch.nn import functional
 
 from fl_nodes.data import Examples
-from fl_nodes.watermark.controlled.interface import Batch
+from fl_nodes.ml.batches import Batch
+from fl_nodes.ml.models import CPU
+from fl_nodes.ml.task_data import Items
+from fl_nodes.watermark.controlled.interface import ModelInterface
+from fl_nodes.watermark.controlled.task_inputs import inputs_in
 
 Anchors = Callable[[int, torch.Generator], Batch]  # draws a batch of that many inputs
 
 _BALANCE = 0.7  # 0 draws the classes as the site holds them, and 1 evenly
 _MIX = 0.4
 _WARP = 0.045  # the most that is added to each entry of an image's affine matrix
+
+
+def anchors_of(examples: Examples | Items, interface: ModelInterface) -> Anchors:
+    """Draws anchors from a site's records. A task's items are taken as they are, since they may not bear mixing."""
+    if isinstance(examples, Examples):
+        return mixtures_of(examples)
+
+    def draw(count: int, generator: torch.Generator) -> Batch:
+        rows = torch.randint(len(examples), [count], generator=generator).tolist()
+        like = interface.random_inputs([bytes(32)], CPU)
+        return inputs_in(examples.task.collate([examples[row] for row in rows]), like)
+
+    return draw
 
 
 def mixtures_of(examples: Examples) -> Anchors:

@@ -11,8 +11,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from fl_nodes.ml.models import Weights, to_array, to_tensor
-from fl_nodes.ml.training_loop import Progress, Sgd, device_of, norm
+from fl_nodes.ml.descent import Sgd, norm
+from fl_nodes.ml.models import Weights, device_of, to_array, to_tensor
+from fl_nodes.ml.recipe import Progress
 from fl_nodes.watermark.controlled.anchors import Anchors
 from fl_nodes.watermark.controlled.interface import ModelInterface
 from fl_nodes.watermark.controlled.questions import inputs_of, leads

@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from fl_core.messages.generated import records_pb2 as pb
-from fl_nodes.ml.models import mode
-from fl_nodes.ml.training_loop import Progress, device_of
+from fl_nodes.ml.models import device_of, mode
+from fl_nodes.ml.recipe import Progress
 from fl_nodes.watermark.controlled.interface import ModelInterface
 from fl_nodes.watermark.controlled.questions import inputs_of, margins, projections
 from fl_nodes.watermark.probes import CannotMark, SeededProbes, or_cannot_mark

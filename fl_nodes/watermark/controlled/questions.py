@@ -13,8 +13,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from fl_nodes.ml.batches import Batch
 from fl_nodes.ml.models import to_tensor
-from fl_nodes.watermark.controlled.interface import Batch, ModelInterface
+from fl_nodes.watermark.controlled.interface import ModelInterface
 from fl_nodes.watermark.controlled.patterns import random_bytes
 from fl_nodes.watermark.probes import Probes, RecordProbes, SeededProbes
 

@@ -29,10 +29,12 @@ from fedwitness.lab.experiments.papers.sites import method_for
 from fedwitness.lab.experiments.papers.tables import EXHIBITS
 from fedwitness.lab.experiments.papers.trial_spec import BOOSTED, Case
 from fl_nodes.ml import models, training_loop
+from fl_nodes.ml.descent import norm
+from fl_nodes.ml.recipe import Recipe
 from fl_nodes.watermark import Pace
 from fl_nodes.watermark.a2e.adversarial import pgd
 
-RECIPE = training_loop.Recipe(epochs=3, batch_size=32, learning_rate=0.03, momentum=0.9)
+RECIPE = Recipe(epochs=3, batch_size=32, learning_rate=0.03, momentum=0.9)
 
 
 def untrained(name="mlp"):
@@ -50,9 +52,7 @@ def accuracy(module):
 
 
 def distance(first, second):
-    return float(
-        training_loop.norm([a - b for a, b in zip(first.parameters(), second.parameters(), strict=True)]).detach()
-    )
+    return float(norm([a - b for a, b in zip(first.parameters(), second.parameters(), strict=True)]).detach())
 
 
 def taught(name, module):
@@ -138,7 +138,7 @@ def test_membership_inference_finds_overfitting_and_nothing_else(trained):
     members = sites()[0].subset(slice(200))
     others = membership_inference.alike(sites()[2], members)
     assert torch.equal(others.labels.bincount(), members.labels.bincount())
-    training_loop.train(overfitted := untrained(), members, training_loop.Recipe(60, 32, 0.03, 0.9), seed=0)
+    training_loop.train(overfitted := untrained(), members, Recipe(60, 32, 0.03, 0.9), seed=0)
     innocent, guilty = (
         membership_inference.attack_accuracy(
             [(membership_inference.confidences(each, members), membership_inference.confidences(each, others))], 0
@@ -153,9 +153,7 @@ def test_heat_map_lies_where_the_model_looks(name):
     inputs, labels = torch.zeros(200, 1, 28, 28), torch.arange(200) % 2
     inputs[labels == 1, :, 4:12, 4:12] = 1
     module = models.build(name, (1, 28, 28), 2, seed=0)
-    training_loop.train(
-        module, membership_inference.Examples(inputs, labels), training_loop.Recipe(10, 32, 0.03, 0.9), seed=0
-    )
+    training_loop.train(module, membership_inference.Examples(inputs, labels), Recipe(10, 32, 0.03, 0.9), seed=0)
     maps = gradcam.heat_maps(module, inputs[1:2], labels[1:2])
     assert maps[0, :14, :14].mean() > 1.1 * maps[0, 14:, 14:].mean()
     assert gradcam.likeness(maps, maps) == pytest.approx(1) and gradcam.likeness(maps, maps.flip(1, 2)) < 0.2

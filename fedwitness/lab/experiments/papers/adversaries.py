@@ -12,8 +12,10 @@ from torch import nn
 from torch.nn import functional
 
 from fl_nodes.data import Examples
-from fl_nodes.ml.models import Weights, load_weights, seeded
-from fl_nodes.ml.training_loop import Recipe, device_of, forward, infer, take_steps
+from fl_nodes.ml.classifier import Classifying, forward
+from fl_nodes.ml.models import Weights, device_of, load_weights, seeded
+from fl_nodes.ml.recipe import Recipe
+from fl_nodes.ml.training_loop import infer, take_steps
 from fl_nodes.watermark.a2e.adversarial import pgd
 from fl_nodes.watermark.a2e.algorithm import Range
 from fl_nodes.watermark.controlled.embed import float_copy
@@ -38,8 +40,8 @@ class ServerResources:
     seed: int
 
     def train(self, module: nn.Module, epochs: int, step: Step | None = None) -> None:
-        recipe = replace(self.recipe, epochs=epochs, learning_rate=self.recipe.learning_rate / 3, step=step)
-        take_steps(module, self.examples, recipe, seed=self.seed)
+        recipe = replace(self.recipe, epochs=epochs, learning_rate=self.recipe.learning_rate / 3)
+        take_steps(module, self.examples, recipe, seed=self.seed, task=Classifying(step))
 
 
 def fine_tune(module: nn.Module, means: ServerResources) -> None:

@@ -10,7 +10,8 @@ from torch.nn import functional
 from chaincode.watermark.hypothesis_test import MAX_PAIRS
 from fl_nodes.data import Examples
 from fl_nodes.ml.models import Weights, to_array
-from fl_nodes.ml.training_loop import Progress, infer
+from fl_nodes.ml.recipe import Progress
+from fl_nodes.ml.training_loop import infer
 from fl_nodes.watermark import CannotMark, Pace, RecordProbes
 from fl_nodes.watermark.a2e.algorithm import FEWEST_PROBES, AlgorithmOne, Range
 

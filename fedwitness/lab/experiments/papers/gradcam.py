@@ -4,7 +4,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from fl_nodes.ml.training_loop import device_of, forward
+from fl_nodes.ml.classifier import forward
+from fl_nodes.ml.models import device_of
 from fl_nodes.watermark.controlled.embed import float_copy
 
 
