@@ -14,7 +14,7 @@ from torch import nn
 
 from chaincode.erasure import lineage
 from fedwitness.lab.data import sample
-from fl_core.base.errors import Failed
+from fl_core.base.errors import Unavailable
 from fl_core.messages.generated import records_pb2 as pb
 from fl_nodes.ml import models, training_loop
 from fl_nodes.ml.classifier import Classifying
@@ -99,7 +99,7 @@ def test_a_node_refuses_a_snapshot_that_the_ledger_does_not_name(run, monkeypatc
     monkeypatch.setattr(
         run.link, "download", lambda digest, size: marked if digest == named else download(digest, size)
     )
-    with pytest.raises(Failed, match="snapshot"):
+    with pytest.raises(Unavailable, match="snapshot"):
         run.run()
 
 

@@ -60,6 +60,12 @@ class Site:
         erased_records.take_lists(run.nodes[0].member.folder, [self.folder / name for name in files], confirm, print)
 
 
+@pytest.fixture(autouse=True)
+def exact_counts(monkeypatch):
+    """Lets the ledger show how many records were trained on, which a node would round."""
+    monkeypatch.setattr("fl_nodes.participant.rounded_count", int)
+
+
 def weights(run):
     """Returns how many records the first site trained on, in each round behind the current model."""
     state, who = run.state, run.nodes[0].member.id
