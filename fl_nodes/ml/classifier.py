@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +83,7 @@ class Classifier(Classifying):
     """The whole built-in task, for one federation and one site's options."""
 
     def __init__(self, definition: Definition, setup: Setup, seed: int | None = None) -> None:
-        super().__init__(*(user_code.load(name) if name else None for name in (setup.step, setup.optimiser)))
+        super().__init__(*(_on_first_use(name) if name else None for name in (setup.step, setup.optimiser)))
         self._definition, self._setup, self._seed = definition, setup, seed
 
     def model(self) -> nn.Module:
@@ -96,6 +97,12 @@ class Classifier(Classifying):
         setup.CopyFrom(self._setup)
         setup.data = str(path)
         return data.read(self._definition, setup, "train" if part == "train" else "test")
+
+
+def _on_first_use(name: str) -> Callable[..., Any]:
+    """Returns a site's function without loading it yet, so that a broken file cannot stand in an erasure's way."""
+    load = cache(user_code.load)
+    return lambda *arguments: load(name)(*arguments)
 
 
 def _share(right: Iterable[torch.Tensor]) -> float:

@@ -15,7 +15,7 @@ from fl_nodes.ml.models import device_of, mode, to_array
 from fl_nodes.ml.recipe import Progress
 from fl_nodes.watermark.controlled.interface import ModelInterface, interface_of
 from fl_nodes.watermark.controlled.questions import inputs_of, leads, question_bytes
-from fl_nodes.watermark.probes import Probes
+from fl_nodes.watermark.probes import CannotMark, Probes
 
 # Processors round differently, so an answer is false only if its score trails the best by more than this, for logits,
 MARGIN = 0.05
@@ -43,9 +43,12 @@ def ask(
     loaded_model: LoadedModel, probes: Probes, rows: range | None = None, progress: Progress | None = None
 ) -> list[Reply]:
     """Returns the loaded weights' replies to the probes, or to those in `rows`."""
-    with loaded_model.running("running the model"):
-        interface = interface_of(loaded_model.definition, loaded_model.task)
-        return replies(loaded_model.module, interface, probes, rows, progress)
+    try:
+        with loaded_model.running("running the model"):
+            interface = interface_of(loaded_model.definition, loaded_model.task)
+            return replies(loaded_model.module, interface, probes, rows, progress)
+    except CannotMark as refusal:
+        raise BadInput(f"this code cannot answer probes: {refusal.reason}") from None
 
 
 def replies(

@@ -20,6 +20,7 @@ from fl_nodes.ml.loaded_model import LoadedModel
 from fl_nodes.ml.recipe import Metrics
 from gateway import cli as gateway_cli
 from gateway.core import pausing
+from network.governance import proposals
 
 
 def simulation(folder, task=Toy, **keys):
@@ -167,3 +168,13 @@ def test_an_absent_figure_is_not_taken_for_zero_when_deciding_to_pause(tmp_path,
         run.run()
         found = pausing.reason_to_pause(run.state, 0)
     assert reason in found and bool(found) == bool(reason)
+
+
+def test_an_organisation_is_shown_the_config_that_it_is_asked_to_agree_to(tmp_path):
+    with simulation(tmp_path, config={"rate": 1}) as run:
+        wanted, asked = Settings(task=Toy, config={"rate": 0.5}, rounds=2), []
+        run.gateway.store.put(wanted.config_file)
+        with closing(run.connect(run.consortium.operator, "admin")) as ledger:
+            ledger.submit("amend", wanted.rules().SerializeToString())
+        proposals.countersign(run.consortium, asked.append)
+    assert 'config would be {"rate": 0.5}' in asked[0]

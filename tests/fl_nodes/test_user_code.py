@@ -7,9 +7,10 @@ import torch
 
 from chaincode.federation_yaml import Settings
 from fl_core.base.errors import BadInput
-from fl_core.messages.generated.node_pb2 import Setup
+from fl_core.messages.generated.node_pb2 import Invite, Setup
 from fl_core.tensors import tensor_file
 from fl_nodes import user_code
+from fl_nodes.commands.start import read_records
 from fl_nodes.data import Examples
 from fl_nodes.ml import models
 from fl_nodes.ml.loaded_model import LoadedModel
@@ -128,3 +129,10 @@ def test_a_sites_own_step_and_optimiser_make_its_update(tmp_path):
     for name, cause in (("number", "must return the batch's loss"), ("broken", "mine.py, line 7: RuntimeError")):
         with pytest.raises(BadInput, match=cause):
             learner(step=name).try_step()
+
+
+def test_records_can_be_read_for_an_erasure_although_the_steps_file_is_gone(tmp_path):
+    np.savez(tmp_path / "data.npz", x=np.eye(3), y=[0, 1, 1])
+    invite = Invite(definition=Settings(input_shape=[3], classes=2).definition().SerializeToString())
+    setup = Setup(data=str(tmp_path / "data.npz"), step=f"{tmp_path}/gone.py:step")
+    assert len(read_records(invite, setup).examples) == 3
