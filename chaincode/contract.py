@@ -8,11 +8,11 @@ from google.protobuf.message import DecodeError, Message
 
 from chaincode import versions, view
 from chaincode.erasure import filings, lookup, unlearning
-from chaincode.governance import enrolment, founding, on_behalf, revocation, rollback, update_access
+from chaincode.governance import enrolment, founding, on_behalf, revocation, rollback, succession, update_access
 from chaincode.later_fields import refuse_later_fields
 from chaincode.rounds import close, expiry, lifecycle
 from chaincode.rounds.jobs import EndorserWork, Work
-from chaincode.state import LedgerState
+from chaincode.state import LedgerState, keys_of
 from fl_core.ledger.contract_api import Call, Contract, Refused, State
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.audit_pb2 import Lookup, Withdrawal
@@ -35,6 +35,8 @@ ADMIN, GATEWAY, AUDITOR = ("admin",), ("gateway",), ("auditor",)
 
 FUNCTIONS = {
     "found": Function(pb.Charter, ADMIN, founding.found),
+    "inherit": Function(pb.Parcel, ADMIN, succession.inherit, since=2),
+    "consent": Function(pb.Approval, ADMIN, succession.consent, since=2),
     "amend": Function(pb.Rules, ADMIN, founding.amend),
     "upgrade": Function(pb.Upgrade, ADMIN, founding.upgrade),
     "enrol": Function(pb.Enrolments, GATEWAY, enrolment.enrol),
@@ -81,6 +83,8 @@ def execute(call: Call, state: State, work: Work) -> bytes:
 
 def _version_for(state: LedgerState, call: Call) -> versions.Version:
     """Returns the version that a call is run by: the one in force, or for the founding the charter's own."""
+    if inheritance := _awaiting(state, call):
+        return versions.numbered(inheritance.charter.version)
     if call.function != "found":
         return state.in_force
     try:
@@ -89,11 +93,17 @@ def _version_for(state: LedgerState, call: Call) -> versions.Version:
         return versions.NEWEST  # it is refused later, once the caller has been checked
 
 
+def _awaiting(state: LedgerState, call: Call) -> pb.Inheritance | None:
+    """Returns the successor that this call brings a parcel for. Its charter rules, since it has no federation yet."""
+    return state.inheritances.get() if call.function == "inherit" else None
+
+
 def _authorise(state: LedgerState, call: Call, function: Function) -> None:
     roles = set(call.caller.units)
     if call.function != "found":
-        state.organisation_key(call.caller.organisation)
-        if call.caller.organisation != state.federation.charter.organisations[0].name:
+        charter = (_awaiting(state, call) or state.federation).charter
+        keys_of(call.caller.organisation, [charter])
+        if call.caller.organisation != charter.organisations[0].name:
             roles.discard("gateway")
     if roles.isdisjoint(function.roles):
         raise Refused(f"only the {' or '.join(function.roles)} may call {call.function}")

@@ -90,10 +90,12 @@ class LedgerState:
     """Every table of the ledger's state, as one transaction sees it."""
 
     def __init__(self, state: State) -> None:
+        self.put_encoded = state.put  # past the tables, which do not see it until the next transaction
         # Every call reads this record, so its format keeps a release that is too old from endorsing anything.
         self.federations = Table(state, "federation", pb.Federation, lambda record: record.version or FORMAT)
         self.heads = Table(state, "head", pb.Head)
         self.charters = Table(state, "charter", pb.Charter)  # by organisation, until all agree
+        self.inheritances = Table(state, "inheritance", pb.Inheritance)  # until a successor has its last parcel
         self.amendments = Table(state, "amendment", pb.Rules)  # likewise
         self.upgrades = Table(state, "upgrade", pb.Upgrade)  # likewise
         self.fences = Table(state, FENCE, pb.Upgrade)  # by transaction; never read
@@ -138,15 +140,17 @@ class LedgerState:
     def save_head(self) -> None:
         self.heads.put(self.head)
 
-    def organisation_key(self, name: str) -> bytes:
-        for organisation in self.federation.charter.organisations:
-            if organisation.name == name:
-                return organisation.key
-        raise Refused("that organisation is not in this federation")
-
     def require_ours(self, federation: bytes) -> None:
         if federation != self.federation.id:
             raise Refused("this was signed for another federation")
+
+
+def keys_of(organisation: str, charters: Sequence[pb.Charter]) -> list[bytes]:
+    """Returns the keys that these charters give an organisation, and refuses one that is in none of them."""
+    keys = [each.key for charter in charters for each in charter.organisations if each.name == organisation]
+    if not keys:
+        raise Refused("that organisation is not in this federation")
+    return keys
 
 
 def statement_of(update: pb.Update) -> pb.Statement:

@@ -6,6 +6,7 @@ to the same bytes. A released version never changes; docs/upgrading.md says how 
 
 from dataclasses import dataclass
 
+from chaincode.charters import charters_since
 from fl_core.base.errors import TooNew
 from fl_core.messages.generated import records_pb2 as pb
 
@@ -71,4 +72,4 @@ def as_written(version: Version) -> int:
 def in_force_at(federation: pb.Federation, time_ms: int) -> Version:
     """Returns the version that was in force at a past time."""
     upgrades = sum(upgraded_ms <= time_ms for upgraded_ms in federation.upgraded_ms)
-    return numbered(numbered(federation.charter.version).number + upgrades)
+    return numbered(numbered(charters_since(federation)[0].version).number + upgrades)

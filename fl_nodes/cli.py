@@ -188,6 +188,18 @@ def leave(
     show({"request": which, "recorded": output is None}, text, as_json)
 
 
+@main.command()
+@node_dir
+@click.option("--invite", type=existing_file, help="Any invite to the successor, if its gateway is a new one.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+def follow(folder: Path, invite: Path | None, yes: bool) -> None:
+    """Agree to a successor of the federation's ledger that not every old organisation has signed."""
+    from fl_nodes.commands.follow import follow
+    from fl_nodes.journal import NodeFolder
+
+    follow(NodeFolder(folder), invite, _asking(yes), click.echo)
+
+
 @main.command("export-erased")
 @node_dir
 @click.option("-o", "--output", type=new_file, required=True, help="The file to write.")

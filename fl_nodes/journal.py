@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
+from google.protobuf.message import Message
 
 from fl_core.base.errors import BadInput
 from fl_core.messages.generated import node_pb2 as api
@@ -150,9 +151,11 @@ class NodeFolder:
             )
         return found
 
-    def keep(self, message: M) -> None:
-        """Stores a message in place of any earlier one of its type."""
-        self._write("REPLACE INTO kept VALUES (?, ?)", type(message).__name__, encode(message))
+    def keep(self, *messages: Message) -> None:
+        """Stores messages, all or none, in place of any earlier ones of their types."""
+        with self._transaction():
+            rows = [(type(message).__name__, encode(message)) for message in messages]
+            self._db.executemany("REPLACE INTO kept VALUES (?, ?)", rows)
 
     def turns(self) -> list[Turn]:
         return [Turn(*row) for row in self._db.execute("SELECT * FROM turns ORDER BY round")]
@@ -167,6 +170,9 @@ class NodeFolder:
 
     def save_turn(self, turn: Turn) -> None:
         self._write("REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?)", *vars(turn).values())
+
+    def forget_turns_after(self, number: int) -> None:
+        self._write("DELETE FROM turns WHERE round > ?", number)
 
     def erasures(self) -> list[Erasure]:
         return self._erasures("ORDER BY number")
@@ -197,7 +203,10 @@ class NodeFolder:
         """Stores an erasure's progress, unless another process has taken it as far already."""
         stored = self.erasure(erasure.number)
         if stored and erasure.stage in ERASURE_TRANSITIONS[stored.stage]:
-            self._write("UPDATE leavings SET progress = ? WHERE number = ?", encode(erasure.progress), erasure.number)
+            self.replace_progress(erasure)
+
+    def replace_progress(self, erasure: Erasure) -> None:
+        self._write("UPDATE leavings SET progress = ? WHERE number = ?", encode(erasure.progress), erasure.number)
 
     def forget(self, fingerprints: Iterable[bytes]) -> None:
         """Adds to the list of erased records."""

@@ -24,7 +24,7 @@ from fl_core.tensors import tensor_file
 from fl_nodes import figures, inclusion
 from fl_nodes.client.link import fetch
 from fl_nodes.client.session import LedgerView, Membership
-from fl_nodes.erasure import erased_lists
+from fl_nodes.erasure import erased_lists, refiling
 from fl_nodes.erasure.leaver import Leaver
 from fl_nodes.journal import ErasureStage, Turn
 from fl_nodes.rounding import rounded_count
@@ -87,6 +87,8 @@ class Participant:
         self._unsent: tuple[Turn, pb.Signed, bytes] | None = None  # kept while the gateway is away
         self._model = (b"", b"")  # the last one fetched, by digest
         self._erasure_seen = self._erasure_number()
+        self._genesis = b""  # of the ledger that it last heard from
+        self._lost_touch = True  # the node or the gateway was away, and that may have come back with an older ledger
         self._lacks_lists = False  # so it takes no turns
         self._alone_since: int | None = None  # any update in its name after this round should be its own
 
@@ -110,11 +112,17 @@ class Participant:
         if self.has_left:
             return time.sleep(_RETRY_MS[0] / 1000 if self.setback else 0)
         interest, link = self.interest(), self.member.link
-        fresh = self.state is State.STARTING or self._has_own_news()
+        fresh = self.state is State.STARTING or self._lost_touch or self._has_own_news()
         self._erasure_seen = self._erasure_number()
-        endorsed = link.read(interest.ask) if fresh else link.watch(interest, lambda: self._interrupted() or until())
-        if endorsed.envelope:
-            self.act(interest, endorsed)
+        try:
+            endorsed = (
+                link.read(interest.ask) if fresh else link.watch(interest, lambda: self._interrupted() or until())
+            )
+            if endorsed.envelope:
+                self.act(interest, endorsed)
+        except Unavailable:
+            self._lost_touch = True
+            raise
 
     def attend(self) -> None:
         """Signs and sends the latest erasure's request, if its time has come."""
@@ -148,6 +156,9 @@ class Participant:
     def act(self, interest: api.Interest, endorsed: api.Endorsed) -> None:
         """Verifies the ledger's answer, settles the last turn, and takes the next if there is one."""
         view = self.member.verify_view(interest.ask, endorsed)
+        if self._has_gone_back(view):
+            self.state, self._done_with, self._unsent, self._alone_since = State.STARTING, 0, None, None
+            return
         turn, mine = self._folder.turn(interest.ask.round), view.rounds.get(interest.ask.round)
         self._refuse_twin(view, turn)
         if turn and mine and has_ended(mine):
@@ -168,6 +179,21 @@ class Participant:
                     with self.member.link.training(self.member.id, round_.number):
                         self._take_turn(view, round_)
             self._done_with = round_.number
+
+    def _has_gone_back(self, view: LedgerView) -> bool:
+        """Tells whether the ledger has lost anything that this node saw, after putting back what it can."""
+        if view.federation.charter.genesis != self._genesis:
+            if self._genesis:
+                self._say(f"following the federation's successor, with genesis {self.member.genesis.hex()}")
+            self._genesis = view.federation.charter.genesis
+        try:
+            has_lost = refiling.make_good(self.member, view, self._say, after_break=self._lost_touch)
+        except Refused as refusal:
+            raise Failed(
+                f"{refiling.GONE_BACK}, and the gateway will not take it again: {refusal}. Tell the auditor"
+            ) from None
+        self._lost_touch = False
+        return has_lost or self._done_with > view.head.last_round
 
     def _refuse_twin(self, view: LedgerView, turn: Turn | None) -> None:
         """Stops if the ledger has an update in this node's name that another process made while this one ran."""
@@ -290,7 +316,7 @@ class Participant:
         if state is self.state:
             return
         if state not in TRANSITIONS[self.state]:
-            raise Failed("the ledger has gone back to before what it showed this node; tell the auditor")
+            raise Failed(f"{refiling.GONE_BACK}; tell the auditor")
         self.state = state
         if state is State.WAITING:
             self._say(f"waiting for {view.waiting_for}")

@@ -19,9 +19,9 @@ from fl_core.store.ownership import WRITTEN_FILE
 from gateway.federation.charter import CARD_FILE, FOUNDING_FILE, founding_in, is_founded, load_own
 from gateway.federation.folder import GATEWAY_FILE, Home
 from gateway.observe.listeners import listener
-from network.fabric import ports
+from network.fabric import catching_up, ports
 from network.fabric.listen import exposed, own_host
-from network.governance import founding_daemon, proposals
+from network.governance import founding_daemon, inheritance, proposals
 from network.governance.shared_store import adopt_store, tried_store
 from network.runtime import runtimes
 from network.runtime.gateway_process import GATEWAY, NAME, Serving, start_gateway
@@ -34,7 +34,7 @@ LOCK = "network.lock"
 # What a federation adds to its consortium's files.
 _STORE_FILES = ("store", "store.json", "store.lock", WRITTEN_FILE)
 _WORKING_FILES = (*_STORE_FILES, "gateway", GATEWAY_FILE, "audit", "logs", "run")
-_CEREMONY_FILES = (FOUNDING_FILE, CARD_FILE)
+_CEREMONY_FILES = (inheritance.FOLDER, FOUNDING_FILE, CARD_FILE)
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ def up(
             _change_credentials(consortium, store)
             store, public_name = None, own_host(consortium) if listen else None
         operator = consortium.holds(consortium.operator)
+        notes = catching_up.require_current(consortium)
         renewed = expiry.renew(consortium, only_due=True)
         given = {"--config": config and config.absolute(), "--listen": listen, "--public-name": public_name}
         options = [str(word) for option in (given | {"--store": store}).items() if option[1] for word in option]
@@ -99,7 +100,7 @@ def up(
                     start(before, ())
             raise
     founded = is_founded(folder)
-    notes = [f"renewed {len(renewed)} certificates"] if renewed else []
+    notes += [f"renewed {len(renewed)} certificates"] if renewed else []
     notes += expiry.warnings(consortium)
     if consortium.single_party and consortium.listen not in (None, LOOPBACK):
         notes.append(f"auditors reach the peers at {' and '.join(each.address for each in consortium.serving('peer'))}")

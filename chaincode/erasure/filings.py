@@ -6,17 +6,18 @@ thing twice changes nothing.
 
 from itertools import dropwhile, product
 
+from chaincode.charters import charters_since
 from chaincode.erasure.grounds import is_retrained
 from chaincode.erasure.lineage import retired_under, same_site
 from chaincode.erasure.stage import current_attempt
 from chaincode.erasure.verdict import verdict_on
 from chaincode.rounds import lifecycle
-from chaincode.state import LedgerState
+from chaincode.state import LedgerState, keys_of
 from chaincode.watermark.hypothesis_test import check_mark, judge_outcome
 from fl_core.base.clock import one_month_after
 from fl_core.ledger.contract_api import Call, Caller, Refused
 from fl_core.messages.generated import records_pb2 as pb
-from fl_core.messages.signing import decode, encode, request_id, verify
+from fl_core.messages.signing import decode, encode, request_id, verify, verify_by_any
 
 MAX_RECHECKS = 100
 
@@ -136,8 +137,9 @@ def admit(state: LedgerState, call: Call, request: pb.Request) -> None:
 
 def countersign(state: LedgerState, request: pb.Request, signed: pb.Signed) -> None:
     """Starts the deadline when an organisation says that it received the request, if that was earlier."""
-    organisation = decode(pb.Countersignature, signed.body).organisation
-    receipt = verify(pb.Countersignature, signed, state.organisation_key(organisation))
+    claimed = decode(pb.Countersignature, signed.body)
+    organisation, charters = claimed.organisation, charters_since(state.federation, claimed.received_ms)
+    receipt = verify_by_any(pb.Countersignature, signed, keys_of(organisation, charters))
     if receipt.request != request.id:
         raise Refused("the countersignature is for another request")
     if receipt.received_ms < state.participants[request.participant].enrolled_ms:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from chaincode import versions
+from chaincode.charters import charters_since
 from chaincode.erasure.grounds import grounds_of
 from chaincode.erasure.lineage import classify, line, retired_under
 from chaincode.erasure.stage import current_attempt, current_test
@@ -102,9 +103,9 @@ def proven_deadline(federation: pb.Federation, request: pb.Request) -> int:
     receipts = {receipt.organisation: receipt.received_ms for receipt in request.receipts}
     if request.countersigned_by:
         receipts[request.countersigned_by] = request.received_ms
-    operators = receipts.get(federation.charter.organisations[0].name, request.recorded_ms)
+    operators = [receipts.get(each.organisations[0].name, request.recorded_ms) for each in charters_since(federation)]
     corroborated = sorted(receipts.values())[ORGANISATIONS_TO_CONDEMN - 1 :]
-    return min(map(one_month_after, [request.recorded_ms, operators, *corroborated]))
+    return min(map(one_month_after, [request.recorded_ms, *operators, *corroborated]))
 
 
 def accusers(request: pb.Request) -> set[str]:
@@ -190,5 +191,5 @@ def version_1_verdict(state: LedgerState, request: pb.Request, time_ms: int) -> 
 
 def _cleared_by_outsider(state: LedgerState, request: pb.Request) -> bool:
     """Tells whether an auditor whom the operator did not appoint has found the signed answers true."""
-    operator = state.federation.charter.organisations[0].name
+    operator = charters_since(state.federation)[0].organisations[0].name  # no successor runs version 1
     return any(not recheck.false_answers and recheck.organisation != operator for recheck in request.rechecks)

@@ -1,23 +1,22 @@
 """Founding a federation, amending its rules and upgrading them. Each takes the same call from every organisation."""
 
-import hashlib
 import math
 
 from chaincode import versions
 from chaincode.aggregation.rule import MAX_WEIGHT
 from chaincode.aggregation.rules import RULES
+from chaincode.charters import charter_digest
 from chaincode.erasure.methods import METHODS
 from chaincode.state import FORMAT, LedgerState
 from fl_core.ledger.contract_api import Call, Refused
 from fl_core.messages.generated import records_pb2 as pb
-from fl_core.messages.signing import encode
 
 MAX_ALPHA_PPM = 50_000
 MAX_MARKING_ROUNDS = 1000
 
 
 def federation_id(charter: pb.Charter) -> bytes:
-    return hashlib.sha256(encode(charter)).digest()
+    return charter.predecessor.federation or charter_digest(charter)
 
 
 def pinned_hash(charter: pb.Charter) -> bytes:
@@ -35,13 +34,16 @@ def check_charter(charter: pb.Charter) -> None:
     if len(names) < 2 or len(set(names)) < len(names) or len(set(keys)) < len(keys):
         raise Refused("a charter needs two or more organisations, each with a key of its own")
     fixed = [charter.genesis, charter.gateway_key, charter.definition, charter.initial_model, *keys]
+    if charter.HasField("predecessor"):
+        old = charter.predecessor
+        fixed += [old.federation, old.charter, old.genesis, old.head, old.first_parcel]
     if any(len(value) != 32 for value in fixed) or len(charter.configuration) not in (0, 32):
         raise Refused("a charter's digests and keys are 32 bytes each")
     _check(charter.rules)
 
 
 def found(state: LedgerState, call: Call, charter: pb.Charter) -> None:
-    if state.federations.get():
+    if state.federations.get() or (charter.version and state.inheritances.get()):  # version 1 has no such read
         raise Refused("this ledger already has its federation")
     check_charter(charter)
     names = [organisation.name for organisation in charter.organisations]
@@ -53,6 +55,9 @@ def found(state: LedgerState, call: Call, charter: pb.Charter) -> None:
     if all(state.charters.get(name) == charter for name in names):
         for name in names:
             state.charters.delete(name)
+        if charter.HasField("predecessor"):
+            state.inheritances.put(pb.Inheritance(charter=charter, next=charter.predecessor.first_parcel))
+            return
         federation = pb.Federation(id=federation_id(charter), charter=charter, rules=charter.rules)
         federation.version, federation.founded_ms = charter.version, call.time_ms
         state.federations.put(federation)

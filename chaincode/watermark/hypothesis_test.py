@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from chaincode.aggregation.rules import RULES
+from chaincode.charters import charters_since
 from chaincode.crypto.statistics import confidence, fisher_p, gap_upper_bound
 from chaincode.erasure.lineage import line
 from chaincode.state import LedgerState, statement_of
 from chaincode.watermark import coin
 from fl_core.ledger.contract_api import Refused
 from fl_core.messages.generated import records_pb2 as pb
-from fl_core.messages.signing import verify
+from fl_core.messages.signing import decode, verify_by_any
 from fl_core.store.api import DIGEST_SIZE
 
 MAX_PAIRS = 2000
@@ -77,7 +78,7 @@ def check_mark(state: LedgerState, participant: bytes, mark: pb.Mark) -> None:
 
 def read_answers(state: LedgerState, outcome: pb.Outcome) -> pb.Answers:
     """Verifies the gateway's signed answers and joins them in order."""
-    parts = [verify(pb.Answers, signed, state.federation.charter.gateway_key) for signed in outcome.answers]
+    parts = [verify_by_any(pb.Answers, signed, _gateway_keys(state, signed)) for signed in outcome.answers]
     if len({part.model for part in parts}) != 1:
         raise Refused("the answers must all come from one model")
     joined = pb.Answers()
@@ -87,6 +88,14 @@ def read_answers(state: LedgerState, outcome: pb.Outcome) -> pb.Answers:
             raise Refused("the signed answers are malformed")
         joined.MergeFrom(part)
     return joined
+
+
+def _gateway_keys(state: LedgerState, answers: pb.Signed) -> list[bytes]:
+    """Returns the keys that may have signed answers. An earlier gateway's counts only for the models of its time."""
+    federation = state.federation
+    file = state.files.get(decode(pb.Answers, answers.body).model) if federation.successions else None
+    charters = charters_since(federation, state.rounds[file.round].ended_ms) if file else [federation.charter]
+    return [charter.gateway_key for charter in charters]
 
 
 def marks_of(state: LedgerState, mark: pb.Mark, seed: bytes) -> list[bool]:

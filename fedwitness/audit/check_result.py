@@ -36,6 +36,7 @@ class Check(StrEnum):
     BUNDLE = "bundle format"
     TRUSTED_HEAD = "trusted head"
     UNRECORDED = "unrecorded filing"
+    SUCCESSION = "succession"
     VERSIONS = "versions of the rules"
 
     ROUNDS = "rounds"

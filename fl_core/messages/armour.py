@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from fl_core.base.errors import BadInput
 from fl_core.base.files import write_private
 from fl_core.messages.generated.node_pb2 import ErasedRecords, ProbeFile
+from fl_core.messages.generated.organisations_pb2 import Handover
 from fl_core.messages.signing import BadMessage, M, decode, encode
 
 MAX_BYTES = 32 << 20
@@ -32,7 +33,7 @@ def holds(path: Path, kind: type[Message]) -> bool:
 
 def load(path: Path, kind: type[M]) -> M:
     label = _label(kind)
-    limit = MAX_PROBE_BYTES if kind in (ProbeFile, ErasedRecords) else MAX_BYTES
+    limit = MAX_PROBE_BYTES if kind in (ProbeFile, ErasedRecords, Handover) else MAX_BYTES
     size = path.stat().st_size
     with path.open("rb") as file:
         text = file.read(max(size, MAX_BYTES) + 1) if size <= limit else b""  # a pipe has no size

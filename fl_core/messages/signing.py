@@ -1,6 +1,8 @@
 """Signs and verifies messages. A signature binds the message's type, so one kind can never pass for another."""
 
 import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -67,6 +69,13 @@ def verify(kind: type[M], signed: Signed, key: bytes) -> M:
     except (InvalidSignature, ValueError):
         raise BadMessage(f"the signature on this {kind.__name__} is not valid") from None
     return decode(kind, signed.body)
+
+
+def verify_by_any(kind: type[M], signed: Signed, keys: Sequence[bytes]) -> M:
+    for key in keys[:-1]:
+        with suppress(BadMessage):
+            return verify(kind, signed, key)
+    return verify(kind, signed, keys[-1])
 
 
 def pseudonym(key: bytes) -> bytes:

@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from fabric_protos.common.common_pb2 import Block
 
 from chaincode import versions
+from chaincode.charters import charter_digest
 from chaincode.governance.founding import pinned_hash
 from fl_core.base.errors import BadInput, Failed, Unavailable
 from fl_core.base.files import write_private
@@ -27,6 +28,7 @@ from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import SigningKey, create_key, decode, load_key, pseudonym, public, sign
 from fl_nodes.client.link import GrpcLink, Link
+from fl_nodes.client.successors import Successor, require_all_signed, successor_in
 from fl_nodes.journal import NodeFolder
 
 
@@ -44,14 +46,15 @@ class LedgerView:
 class Membership:
     """An enrolled node's key, trust root and link to the gateway."""
 
-    def __init__(self, folder: NodeFolder, link: Link) -> None:
-        self.folder, self.link = folder, link
+    def __init__(self, folder: NodeFolder, link: Link, agree: Callable[[Successor], None] = require_all_signed) -> None:
+        """`agree` is shown any successor to the ledger, and raises unless the node is to follow it."""
+        self.folder, self.link, self._agree = folder, link, agree
         invite = folder.require(api.Invite)
         self.key = load_key(folder.signing_key)
         self.id = pseudonym(public(self.key))
         self.federation = federation_of(invite)
         self._definition = hashlib.sha256(invite.definition).digest()
-        self.genesis, self._channel = trust_root(invite.genesis_block)
+        self._trust(invite)
 
     def ask(
         self, *, round_: int = 0, absent: Iterable[bytes] = (), request: bytes = b"", taint: bool = False
@@ -72,16 +75,36 @@ class Membership:
 
     def verify_view(self, ask: pb.Ask, endorsed: api.Endorsed) -> LedgerView:
         """Verifies that the endorsed answer is fresh and from our federation, and returns it."""
-        asks, view = _endorsed_view(endorsed.envelope, self._channel)
+        if endorsed.genesis_block not in (b"", self._genesis_block):
+            self._follow(ask, endorsed)
+        return self._verified(ask, endorsed, self._genesis_block)
+
+    def _trust(self, invite: api.Invite) -> None:
+        self._genesis_block = invite.genesis_block
+        self.genesis, _ = trust_root(invite.genesis_block)
+
+    def _follow(self, ask: pb.Ask, endorsed: api.Endorsed) -> None:
+        """Moves the node's trust to the successor that answers, unless another command has done so already."""
+        invite = self.folder.require(api.Invite)
+        if endorsed.genesis_block != invite.genesis_block:
+            federation = self._verified(ask, endorsed, endorsed.genesis_block).federation
+            self._agree(successor_in(federation, invite.charter or self.federation))
+            invite.genesis_block, invite.charter = endorsed.genesis_block, charter_digest(federation.charter)
+            self.folder.keep(invite)
+        self._trust(invite)
+
+    def _verified(self, ask: pb.Ask, endorsed: api.Endorsed, genesis_block: bytes) -> LedgerView:
+        genesis, channel = trust_root(genesis_block)
+        asks, view = _endorsed_view(endorsed.envelope, channel)
         if ask not in asks:
             raise Failed("the gateway passed on the ledger's answer to an earlier question; tell the auditor")
         charter = view.federation.charter
-        if view.federation.id != self.federation or pinned_hash(charter) != self.genesis:
+        if view.federation.id != self.federation or pinned_hash(charter) != genesis:
             raise Failed("the gateway answers from another federation than the invite's")
         versions.numbered(view.federation.version)
         if charter.definition != self._definition:
             raise Failed("the invite describes another model or other classes than the ledger does")
-        if {organisation.name for organisation in charter.organisations} != set(self._channel.organisations):
+        if {organisation.name for organisation in charter.organisations} != set(channel.organisations):
             raise Failed("the federation's charter does not name the ledger's organisations")
         rounds = {round_.number: round_ for round_ in view.rounds}
         return LedgerView(

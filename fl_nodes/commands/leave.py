@@ -14,7 +14,7 @@ from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import encode, request_id
 from fl_nodes.client.session import connected
 from fl_nodes.commands.start import Say, cached_learner, definition_in, finish_leaving, note_erased, read_records, run
-from fl_nodes.erasure import erased_lists
+from fl_nodes.erasure import erased_lists, refiling
 from fl_nodes.erasure.leaver import NO_WATERMARK, describe_mark
 from fl_nodes.journal import Erasure, ErasureStage, NodeFolder
 from fl_nodes.participant import Participant, State
@@ -140,6 +140,8 @@ def carry_out(folder: NodeFolder, say: Say) -> Erasure:
     shown = ""
     with connected(folder) as member:
         participant = Participant(member, learner, say)
+        if (last := folder.erasures()[-1]).progress.filed and not last.options.offline:
+            refiling.make_good(member, member.read(), say)
         while not is_signed():
             try:
                 with folder.running:

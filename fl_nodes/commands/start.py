@@ -36,6 +36,7 @@ from fl_nodes.client.session import (
     has_lapsed,
     require_in_date,
 )
+from fl_nodes.client.successors import NotFollowed
 from fl_nodes.journal import NodeFolder
 from fl_nodes.ml import exporting
 from fl_nodes.options import setup_from
@@ -300,7 +301,8 @@ def erasure_notes(records: "SiteData", forgotten: frozenset[bytes]) -> list[str]
 def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
     """Steps the participant until told to stop, however long the gateway is away."""
     while not until():
-        for attempt in attempts(pause=_RETRY_SECONDS):
+        said = ""
+        for _ in attempts(pause=_RETRY_SECONDS):
             try:
                 if renewal.renew_if_due(participant.member):
                     say("renewed this node's certificate for the gateway")
@@ -309,8 +311,10 @@ def run(participant: Participant, say: Say, until: Callable[[], bool]) -> None:
             except Unavailable as problem:
                 if until():
                     return
-                if attempt == 1:
-                    say(f"{problem}; trying again until it is back")
+                is_unfollowed = isinstance(problem, NotFollowed)  # the owner has to hear of that, even in an outage
+                if not said or (is_unfollowed and str(problem) != said):
+                    said = str(problem)
+                    say(said if is_unfollowed else f"{said}; trying again until it is back")
 
 
 def _is_out(participant: Participant) -> bool:

@@ -15,6 +15,7 @@ from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import decode, request_id, sign, verify
 from fl_core.store.api import DIGEST_SIZE
 from fl_nodes.client.session import LedgerView, Membership
+from fl_nodes.erasure import refiling
 from fl_nodes.journal import Erasure, NodeFolder
 from fl_nodes.watermark import messages
 
@@ -52,6 +53,9 @@ def check(member: Membership, erasure: Erasure, output: Path | None = None) -> C
     which = request_id(progress.request)
     view = member.read(request=which)
     if not view.reply.HasField("request"):
+        said: list[str] = []
+        if refiling.make_good(member, view, said.append):
+            raise Unavailable(f"PENDING: {'; '.join(said)}")
         raise Unavailable(
             f"PENDING: request {which.hex()} is not on the ledger yet. Send it with `fl-node leave`, "
             "or have an auditor run `audit record` on its file"

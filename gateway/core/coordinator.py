@@ -30,6 +30,7 @@ from gateway.core.patience import Patience
 from gateway.core.pending_uploads import PendingUploads
 from gateway.core.repairs import Repairs
 from gateway.federation.administrators import Administrators, Connect
+from gateway.federation.charter import pinned_block
 from gateway.federation.folder import Home
 from gateway.federation.gateway_ca import Certificates
 from gateway.federation.state_mirror import Mirror
@@ -68,6 +69,7 @@ class Coordinator:
             raise
         with self.mirror.reading() as state:
             self.federation = state.federation.id
+            self._successors_genesis = pinned_block(consortium) if state.federation.successions else b""
             self.definition = read_definition(self.store, state.federation.charter.definition)
         follow_own_model(consortium.folder, self.definition, settings)
         self.update_layout = tensor_file.update_layout(layout_in(self.definition))
@@ -95,15 +97,18 @@ class Coordinator:
         versions = filter(None, parse_transaction(envelope).reads.values())
         self.mirror.wait_for(max((block for block, _ in versions), default=0))
         with self.mirror.reading() as state:
-            return api.Endorsed(envelope=envelope, waiting_for=self.paused or planner.waiting_for(state))
+            waiting_for = self.paused or planner.waiting_for(state)
+        return api.Endorsed(envelope=envelope, waiting_for=waiting_for, genesis_block=self._successors_genesis)
 
     # ---- Enrolment
 
     def check_enrolment(self, request: api.EnrolRequest) -> tuple[api.Credentials, bool]:
         """Checks an enrolment, and returns the credentials that it earns and whether it is recorded already."""
         with self.mirror.reading() as state:
-            claim = check_enrolment(state, decode(pb.Enrolment, encode(request.enrolment)), self.clock())
-            recorded = state.claims.get(claim.invite_key) is not None
+            claim = decode(pb.Claim, request.enrolment.by_invite.body)
+            recorded = state.claims.get(claim.invite_key) == claim
+            if not recorded:  # or those who approved it may have left since. Its key still has to sign the request
+                check_enrolment(state, decode(pb.Enrolment, encode(request.enrolment)), self.clock())
             wanted = verify(api.CertificateRequest, request.certificate_request, claim.participant_key)
             state.require_ours(wanted.federation)
         return self.certificates.for_participant(pseudonym(claim.participant_key), wanted.tls_key), recorded

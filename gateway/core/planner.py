@@ -106,6 +106,8 @@ def has_news(state: LedgerState, interest: api.Interest) -> bool:
     participant = state.participants.get(ask.participant)
     if participant and participant.revoked_ms:
         return True
+    if interest.done_with > head.last_round:  # the ledger has gone back
+        return True
     if ask.round and (ask.round < head.last_round or round_ is None):
         return True
     if round_ is None:

@@ -4,12 +4,14 @@ Founding, amending, upgrading and revoking each take the same call from several 
 makes its own call. A single party's folder holds every organisation, so the same code makes them all at once.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 
 from google.protobuf.message import Message
 
 from chaincode.contract import endorser
+from chaincode.governance.succession import parcel_digest
 from chaincode.state import LedgerState
 from fl_core.base.errors import Failed, Unavailable
 from fl_core.base.files import write_private
@@ -42,16 +44,32 @@ class Administrators:
                 ledger.submit(function, encode(argument))
             self.mirror.catch_up()
 
-    def found(self, charter: pb.Charter) -> None:
-        """Signs the charter, and keeps a copy once all have. Raises `Unavailable` until then; it may be repeated."""
-        self.agree("found", charter, lambda state, name: state.federations.get() or state.charters.get(name) == charter)
+    def found(
+        self, charter: pb.Charter, parcels: Sequence[pb.Parcel] = (), consents: Sequence[pb.Approval] = ()
+    ) -> None:
+        """Signs the charter, and keeps a copy once all have. Raises `Unavailable` until then; it may be repeated.
+
+        A successor also needs its `parcels`, and is given the `consents` of the predecessor's organisations.
+        """
+
+        def has_signed(state: LedgerState, name: str) -> bool:
+            return bool(state.federations.get() or state.inheritances.get()) or state.charters.get(name) == charter
+
+        self.agree("found", charter, has_signed)
+        with self.mirror.reading() as state:
+            if missing := [name for name in self.consortium.organisations if not has_signed(state, name)]:
+                raise Unavailable(f"{' and '.join(missing)} must still sign the same charter")
+        if self.consortium.holds(self.consortium.operator):  # one is enough, and two would race
+            for parcel in parcels:
+                self.agree("inherit", parcel, partial(_is_not_due, parcel))
         with self.mirror.reading() as state:
             federation = state.federations.get()
-            missing = [name for name in self.consortium.organisations if state.charters.get(name) != charter]
         if federation is None:
-            raise Unavailable(f"{' and '.join(missing)} must still sign the same charter")
+            raise Unavailable(f"{self.consortium.operator} must still bring the predecessor's records")
         if federation.charter != charter:
             raise Failed("the ledger has another federation than the one that this folder agreed to")
+        for consent in consents:
+            self.agree("consent", consent)
         write_private(Home(self.consortium.folder).charter, encode(charter))
 
     def upgrade(self, version: int) -> bool:
@@ -60,6 +78,10 @@ class Administrators:
         self.agree("upgrade", wanted, lambda state, name: state.upgrades.get(name) == wanted)
         with self.mirror.reading() as state:
             return state.in_force.number >= version
+
+
+def _is_not_due(parcel: pb.Parcel, state: LedgerState, organisation: str) -> bool:
+    return (state.inheritances.get() or pb.Inheritance()).next != parcel_digest(parcel)
 
 
 @contextmanager

@@ -57,9 +57,7 @@ class Administrator:
         return common.Block.FromString(self.ask_for_payload("cscc", "GetConfigBlock", self.consortium.channel.encode()))
 
     def own_value(self, key: str) -> bytes:
-        channel = Channel.from_block(self.configuration_block())
-        application = channel.config.channel_group.groups["Application"]
-        return application.groups[channel.groups[self.organisation]].values[key].value
+        return Channel.from_block(self.configuration_block()).value_of(self.organisation, key)
 
     def change_own_value(self, key: str, old: bytes, new: bytes) -> None:
         """Sends a configuration update of one value. It has taken effect once `own_value` shows it."""

@@ -39,6 +39,11 @@ def server_folder(consortium: Consortium, endpoint: Endpoint) -> Path:
     return consortium.home(endpoint.organisation) / endpoint.name
 
 
+def data_name(consortium: Consortium) -> str:
+    """Names the part of a server's folder that holds its ledger. A successor has its own, so the old one stays shut."""
+    return f"data-{consortium.channel}" if consortium.predecessors else "data"
+
+
 def gossip_endpoint(consortium: Consortium, peer: Endpoint) -> Endpoint:
     """Returns the endpoint at which the other peers find this one."""
     return consortium.nearby(peer) if consortium.single_party else peer
@@ -50,18 +55,19 @@ def configure(consortium: Consortium, server: Endpoint, listen: str | None) -> s
     def bound(endpoint: Endpoint) -> Endpoint:
         return replace(endpoint, host=listen) if listen else consortium.listening(endpoint)
 
-    files = _keys(consortium, server)
+    files, data = _keys(consortium, server), data_name(consortium)
     if server.service == "peer":
         files |= {name: f"#!/bin/sh\n{line}\n".encode() for name, line in _BUILDER.items()}
-        files["core.yaml"] = yaml.safe_dump(_peer_settings(bound(server), gossip_endpoint(consortium, server))).encode()
+        settings = _peer_settings(bound(server), gossip_endpoint(consortium, server), data)
+        files["core.yaml"] = yaml.safe_dump(settings).encode()
     else:
         (admin,) = [each for each in consortium.serving("orderer-admin") if each.belongs_to(server)]
-        files["orderer.yaml"] = yaml.safe_dump(_orderer_settings(bound(server), bound(admin))).encode()
+        files["orderer.yaml"] = yaml.safe_dump(_orderer_settings(bound(server), bound(admin), data)).encode()
     _write(server_folder(consortium, server), files)
     return hashlib.sha256(repr(files).encode()).hexdigest()
 
 
-def _peer_settings(peer: Endpoint, announced: Endpoint) -> dict[str, Any]:
+def _peer_settings(peer: Endpoint, announced: Endpoint, data: str) -> dict[str, Any]:
     return {
         "peer": {
             "id": peer.organisation,
@@ -72,7 +78,7 @@ def _peer_settings(peer: Endpoint, announced: Endpoint) -> dict[str, Any]:
             "chaincodeAddress": _UNUSED_PORT,
             "localMspId": peer.organisation,
             "mspConfigPath": "msp",
-            "fileSystemPath": "data",
+            "fileSystemPath": data,
             "BCCSP": _SOFTWARE_KEYS,
             "tls": {
                 "enabled": True,
@@ -140,7 +146,7 @@ def _peer_settings(peer: Endpoint, announced: Endpoint) -> dict[str, Any]:
     }
 
 
-def _orderer_settings(orderer: Endpoint, admin: Endpoint) -> dict[str, Any]:
+def _orderer_settings(orderer: Endpoint, admin: Endpoint, data: str) -> dict[str, Any]:
     tls = {"Enabled": True, "Certificate": "tls/certificate.pem", "PrivateKey": "tls/key.pem"}
     return {
         "General": {
@@ -154,8 +160,8 @@ def _orderer_settings(orderer: Endpoint, admin: Endpoint) -> dict[str, Any]:
             "MaxRecvMsgSize": MAX_MESSAGE_BYTES,
             "MaxSendMsgSize": MAX_MESSAGE_BYTES,
         },
-        "FileLedger": {"Location": "data"},
-        "Consensus": {"WALDir": "data/consensus/log", "SnapDir": "data/consensus/snapshots"},
+        "FileLedger": {"Location": data},
+        "Consensus": {"WALDir": f"{data}/consensus/log", "SnapDir": f"{data}/consensus/snapshots"},
         "Admin": {
             "ListenAddress": admin.address,
             "TLS": {**tls, "ClientAuthRequired": True, "ClientRootCAs": ["tls/root.pem"]},

@@ -30,6 +30,8 @@ from network.fabric.package import package_id
 
 Step = Callable[[], None]
 
+_LOST_PRIVATE_DATA = "private data matching public hash version is not available"
+
 
 def own_steps(consortium: Consortium, packages: Mapping[str, bytes]) -> list[Step]:
     """Returns the steps that need only this folder's servers. `packages` has one for each of its organisations."""
@@ -126,9 +128,23 @@ def _approve(admin: Administrator, package: str) -> None:
     source = lifecycle.ChaincodeSource(local_package={"package_id": package})
     question = lifecycle.QueryApprovedChaincodeDefinitionArgs(name=CHAINCODE, sequence=1).SerializeToString()
     answer = admin.ask(LIFECYCLE, "QueryApprovedChaincodeDefinition", question, on_channel=True)
+    # A peer that was rebuilt from blocks has only the hash of its approval. It runs the approved package by that hash.
+    if _LOST_PRIVATE_DATA in answer.message:
+        return _require_approved_by_hash(admin, package)
     if lifecycle.QueryApprovedChaincodeDefinitionResult.FromString(answer.payload).source != source:
         approval = lifecycle.ApproveChaincodeDefinitionForMyOrgArgs(source=source, **_definition(admin.consortium))
         admin.submit([admin.organisation], "ApproveChaincodeDefinitionForMyOrg", approval)
+
+
+def _require_approved_by_hash(admin: Administrator, package: str) -> None:
+    """Fabric takes no new approval from a peer that cannot read its last, so that one has to be of this package."""
+    question = lifecycle.QueryInstalledChaincodeArgs(package_id=package).SerializeToString()
+    answer = admin.ask_for_payload(LIFECYCLE, "QueryInstalledChaincode", question)
+    if admin.consortium.channel not in lifecycle.QueryInstalledChaincodeResult.FromString(answer).references:
+        raise Unavailable(
+            f"{admin.organisation}'s peer was rebuilt from blocks, and is not running the approved chaincode. If it "
+            "has caught up, it needs a backup made since the last renewal of certificates, or `fl-org succeed`"
+        )
 
 
 def _commit(admin: Administrator) -> None:

@@ -18,12 +18,14 @@ from fl_core.base.errors import Unavailable
 from fl_core.base.files import write_private
 from fl_core.base.retry import attempts, retry
 from fl_core.ledger.consortium.folder import Consortium
+from fl_core.ledger.fabric.probing import peer_height
 from fl_core.ledger.protocol.genesis import quorum_of
 from fl_core.terminal.command import Command
 from gateway.federation.administrators import administrators_of
 from gateway.federation.charter import founding_in, is_founded
 from network.fabric import deploy
 from network.fabric.admin import Administrator
+from network.governance.inheritance import Inheritance
 from network.runtime.processes import Processes
 from network.runtime.supervisor import Program
 
@@ -71,8 +73,15 @@ def _absent(consortium: Consortium) -> str:
                 return " and ".join(f"{name} to run `fl-org join`" for name in missing)
         return ""
     peers = [consortium.endpoint(name, "peer") for name in consortium.others]
-    silent = [peer for peer in peers if not _answers(peer.host, peer.port)]
+    silent = [peer for peer in peers if not _serves_channel(consortium, peer.organisation)]
     return " and ".join(f"{peer.organisation}'s peer to answer at {peer.address}" for peer in silent)
+
+
+def _serves_channel(consortium: Consortium, organisation: str) -> bool:
+    """Asks for a block, since the peer of a predecessor or of a successor listens at the same address."""
+    with suppress(Unavailable):
+        return peer_height(consortium, consortium.identity(consortium.own[0], "admin"), organisation) > 0
+    return False
 
 
 def _answers(host: str, port: int) -> bool:
@@ -99,17 +108,21 @@ def _reach_orderers(consortium: Consortium) -> None:
         raise Unavailable(f"no orderer answers at {' or '.join(silent)}")
 
 
-def _found(consortium: Consortium) -> None:
+def _found(consortium: Consortium, inheritance: Inheritance) -> None:
     if not is_founded(consortium.folder):
         with administrators_of(consortium) as administrators:
-            administrators.found(founding_in(consortium.folder).charter)
+            charter = founding_in(consortium.folder).charter
+            administrators.found(charter, inheritance.parcels(), inheritance.consents())
 
 
 def agree(consortium: Consortium, package: str) -> None:
+    inheritance = Inheritance(consortium.folder)
     steps: list[deploy.Step] = [
         partial(_reach_orderers, consortium),
         *deploy.shared_steps(consortium, {consortium.own[0]: package}),
-        partial(_found, consortium),
+        partial(inheritance.revoke_again, consortium),
+        partial(_found, consortium, inheritance),
+        partial(inheritance.finish, consortium),
     ]
     for step in steps:
         retry(step, math.inf, pause=_RETRY_S, failed=partial(_note, consortium.folder))

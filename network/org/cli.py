@@ -104,6 +104,65 @@ def status(folder: Path, as_json: bool) -> None:
     click.get_current_context().exit(exit_status(found))
 
 
+@main.command()
+@federation_dir
+@click.argument("files", type=existing_file, nargs=-1)
+@click.option("--without", metavar="NAME", multiple=True, help="For the operator: who leaves or is gone. Repeatable.")
+@click.option("--from", "old_folder", type=existing_folder, help="The old folder, if --dir has new keys.")
+@click.option("--listen", metavar="ADDR", help="Where this host's servers listen.  [default: as before, or all]")
+@runtime_option
+@fabric_bin_option
+@click.option("-o", "--output", type=new_file, help="The file to write.  [default: federation.handover, NAME.farewell]")
+@yes_option
+def succeed(
+    folder: Path,
+    files: tuple[Path, ...],
+    without: tuple[str, ...],
+    old_folder: Path | None,
+    listen: str | None,
+    runtime: str | None,
+    fabric_bin: Path | None,
+    output: Path | None,
+    yes: bool,
+) -> None:
+    """Carry the federation on to a new ledger, with other organisations, keys or orderers.
+
+    The operator gives the cards that are new, and the others give the handover that it sends back.
+    """
+    from network.org import commands
+    from network.runtime.runtimes import Choice
+
+    stop_on_signals()
+    choice, confirm = Choice(runtime, fabric_bin), asking(yes, abort=True)
+    _say(
+        commands.succeed_ledger(
+            folder, files, output, old_folder=old_folder, without=without, listen=listen, choice=choice, confirm=confirm
+        )
+    )
+
+
+@main.command()
+@federation_dir
+@click.option("-o", "--output", type=new_file, required=True, help="The file to write.")
+def backup(folder: Path, output: Path) -> None:
+    """Back up this folder's keys and ledger, while it runs. The store is not in it."""
+    from network.org import commands
+
+    stop_on_signals()
+    _say(commands.back_up(folder, output))
+
+
+@main.command()
+@federation_dir
+@click.argument("file", type=existing_file)
+def restore(folder: Path, file: Path) -> None:
+    """Unpack a backup into a new folder. `fabric-up` then catches up with the others, or says why it cannot."""
+    from network.org import commands
+
+    stop_on_signals()
+    _say(commands.restore(folder, file))
+
+
 main.add_command(invite)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from google.protobuf.message import Message
 
+from chaincode.charters import charter_digest
 from chaincode.governance.founding import federation_id
 from fl_core.base.clock import stamp
 from fl_core.base.errors import BadInput
@@ -14,8 +15,9 @@ from fl_core.ledger.consortium.folder import Consortium
 from fl_core.messages import armour
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.generated.audit_pb2 import UpdateAccess
-from fl_core.messages.generated.organisations_pb2 import InviteTicket
+from fl_core.messages.generated.organisations_pb2 import Farewell, Handover, InviteTicket
 from fl_core.terminal.command import dir_option_for
+from gateway.federation.administrators import administrators_of
 from gateway.federation.charter import load_founded
 from gateway.federation.invites import approvals, predecessors
 from gateway.federation.invites.command import typed
@@ -24,7 +26,7 @@ from network.governance import erasure, proposals, rollback, upgrade
 from network.governance.proposals import Confirm
 from network.governance.terms import fingerprint
 from network.messages import render_up
-from network.org import cards, countersigned_auditors, join_founding, revoke_auditor
+from network.org import backup, cards, countersigned_auditors, join_founding, revoke_auditor, succeed
 from network.runtime.runtimes import Choice
 
 
@@ -75,6 +77,65 @@ def join(
         founding = join_founding.accept(folder, files[0], listen, confirm)
     outcome = lifecycle.up(folder, listen=listen, choice=choice)
     return [f"Federation: {federation_id(founding.charter).hex()}", *said, render_up(folder, outcome)]
+
+
+def succeed_ledger(
+    folder: Path,
+    files: Sequence[Path],
+    output: Path | None,
+    *,
+    old_folder: Path | None,
+    without: Sequence[str],
+    listen: str | None,
+    choice: Choice,
+    confirm: Confirm,
+) -> list[str]:
+    """Proposes a successor, signs one, or records a leaver's signature, by the kind of file that it is given."""
+    given = [kind for kind in (Handover, Farewell) if any(armour.holds(file, kind) for file in files)]
+    if given and (len(files) > 1 or without):
+        raise BadInput("only the operator gives cards and --without; give the one file that you were sent")
+    if Farewell in given:
+        consent = armour.load(files[0], Farewell).consent
+        with administrators_of(load_founded(folder)) as administrators:
+            administrators.agree("consent", consent)
+        return [f"{consent.organisation}'s signature on this successor is on the ledger."]
+    said = []
+    if not given:
+        output = output or Path("federation.handover")
+        require_new(output)
+        handover = succeed.propose(succeed.Place.at(folder, old_folder), files, without, listen, confirm)
+        _save(output, handover)
+        said = [f"Send {output} to the other organisations, old and new, for their `fl-org succeed`."]
+    else:
+        handover = armour.load(files[0], Handover)
+        is_new = not succeed.has_accepted(folder, handover)
+        farewell = succeed.accept(succeed.Place.at(folder, old_folder), handover, listen, confirm) if is_new else None
+        if farewell:
+            output = output or Path(f"{farewell.organisation}.farewell")
+            _save(output, Farewell(consent=farewell))
+            return [
+                f"{farewell.organisation}'s servers are stopped. Send {output} to the operator, which runs:",
+                f"  fl-org succeed {typed(output)}",
+            ]
+    outcome = lifecycle.up(folder, listen=listen, choice=choice)
+    return [f"Successor: {charter_digest(handover.founding.charter).hex()}", *said, render_up(folder, outcome)]
+
+
+def back_up(folder: Path, output: Path) -> list[str]:
+    backup.back_up(folder, output)
+    return [
+        f"Wrote {output}. It holds this folder's keys, so keep it as you keep the folder.",
+        "It holds no update and no trained model. Those are in the store alone, where an erasure can reach them.",
+    ]
+
+
+def restore(folder: Path, file: Path) -> list[str]:
+    consortium, made = backup.restore(folder, file)
+    start = "fabric-up" if consortium.kind == "fabric" else "fl-gateway serve --embedded"
+    said = [f"Restored {' and '.join(consortium.own)} in {folder}, as of {made}."]
+    if not consortium.others:
+        said.append("No other organisation has a copy, so anything later is lost. Nodes file lost requests again.")
+    return [*said, "\nNext:", f"  {start}{dir_option_for(folder)}"]
 
 
 def countersign_ticket(folder: Path, file: Path, output: Path | None, confirm: Confirm) -> list[str]:

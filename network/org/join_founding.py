@@ -47,6 +47,8 @@ from network.lifecycle import LOCK
 from network.org.cards import FORMAT, all_endpoints, check_together, orderers_of, own_card
 from network.runtime.processes import PROBLEMS
 
+COMPARE = "Compare that line with each of the other organisations, and not by way of the operator."
+
 
 def propose(
     folder: Path, files: Sequence[Path], config: Path | None, store: str | None, listen: str | None, confirm: Confirm
@@ -60,13 +62,13 @@ def propose(
             return _same(folder, list(founding_in(folder).cards) == cards)
         check_together(cards)
         settings = federation_yaml.load(config) if config else federation_yaml.Settings()
-        genesis, newest = channel_blocks(folder, own) if own.channel else [genesis_block(_config_of(cards))] * 2
-        consortium = _consortium(folder, cards, newest, listen)
+        genesis, newest = channel_blocks(folder, own) if own.channel else [genesis_block(config_of(cards))] * 2
+        consortium = consortium_of(folder, cards, newest, listen)
         if own.channel and is_committed(Administrator(consortium, consortium.operator)):
             raise BadInput(f"the channel {own.channel} already has a federation's chaincode; use another channel")
         url = (store or "").strip().rstrip("/")
         with tried_store(folder, url) as trial:
-            confirm("\n".join([*_parties(cards), "Are these the fingerprints that they gave you?"]))
+            confirm("\n".join([*parties(cards), "Are these the fingerprints that they gave you?"]))
             adopt_store(trial, folder)
         write_private(folder / GENESIS, genesis.SerializeToString())
         keys = {card.member.name: card.key for card in cards}
@@ -76,11 +78,8 @@ def propose(
             charter.configuration = header_hash(newest.header)
             founding.configuration_block = newest.SerializeToString()
         founding.charter.CopyFrom(charter)
-        home = Home(folder)
-        address = choose_address(home.address() or Address(), listen or consortium.listen, own_host(consortium))
-        home.save_address(address)
-        founding.gateway = Certificates(home).public_file(address)
-        _keep(consortium, founding)
+        founding.gateway = place_gateway(consortium, listen)
+        keep(consortium, founding)
     return founding
 
 
@@ -90,27 +89,42 @@ def accept(folder: Path, file: Path, listen: str | None, confirm: Confirm) -> Fo
     with FileLock(folder / LOCK):
         if Consortium.exists(folder):
             return _same(folder, founding_in(folder) == founding)
-        require_format(file, founding.format, FORMAT)
-        check_together(founding.cards)
-        if own not in founding.cards:
-            raise Failed(f"{file} does not have {own.member.name}'s card as it was made here; send the card again")
-        newest = _check_channel(folder, own, founding)
-        _check_charter(founding, newest)
-        consortium = _consortium(folder, founding.cards, newest, listen)
+        newest = check_founding(folder, own, founding, CHANNEL)
+        if founding.charter.HasField("predecessor"):
+            raise Failed("this founding is of a successor, which only `fl-org succeed` can check; do not join")
+        consortium = consortium_of(folder, founding.cards, newest, listen)
         with tried_store(folder, founding.store, founding.charter.definition) as trial:
             confirm("\n".join([*_offer(founding, trial), f"Found this federation as {own.member.name}?"]))
             adopt_store(trial, folder)
         write_private(folder / GENESIS, founding.genesis_block)
-        _keep(consortium, founding)
+        keep(consortium, founding)
     return founding
 
 
-def _check_channel(folder: Path, own: Card, founding: Founding) -> Block:
-    """Returns the channel's newest configuration."""
+def place_gateway(consortium: Consortium, listen: str | None) -> bytes:
+    """Settles where the operator's gateway is, and returns gateway.json."""
+    home = Home(consortium.folder)
+    address = choose_address(home.address() or Address(), listen or consortium.listen, own_host(consortium))
+    home.save_address(address)
+    return Certificates(home).public_file(address)
+
+
+def check_founding(folder: Path, own: Card | None, founding: Founding, new_channel: str) -> Block:
+    """Checks a founding, for one of its organisations or for none, and returns the channel's newest configuration."""
+    require_format("the founding", founding.format, FORMAT)
+    check_together(founding.cards)
+    if own and own not in founding.cards:
+        raise Failed(f"the founding does not have {own.member.name}'s card as it was made here; send the card again")
+    newest = _check_channel(folder, own, founding, new_channel)
+    _check_charter(founding, newest)
+    return newest
+
+
+def _check_channel(folder: Path, own: Card | None, founding: Founding, new_channel: str) -> Block:
     genesis = decode(Block, founding.genesis_block)
     newest = decode(Block, founding.configuration_block) if founding.configuration_block else genesis
     channel = Channel.from_block(newest)
-    if own.channel:
+    if own and own.channel:
         ours = channel_blocks(folder, own)
         if [(block.header, block.data) for block in ours] != [
             (block.header, block.data) for block in (genesis, newest)
@@ -120,7 +134,7 @@ def _check_channel(folder: Path, own: Card, founding: Founding) -> Block:
                 "if the channel has been reconfigured since, the operator must begin again"
             )
     elif (
-        (channel.name, channel.config) != (CHANNEL, _config_of(founding.cards))
+        (channel.name, channel.config) != (new_channel, config_of(founding.cards))
         or newest is not genesis
         or genesis.header.number
     ):
@@ -140,8 +154,17 @@ def _check_charter(founding: Founding, newest: Block) -> None:
 
 
 def _offer(founding: Founding, trial: Path) -> list[str]:
-    """Also checks the two files that the charter names."""
-    store, charter = open_store(trial), founding.charter
+    return [
+        *parties(founding.cards),
+        *terms_of(founding, trial),
+        f"Federation: {federation_id(founding.charter).hex()}",
+        COMPARE,
+    ]
+
+
+def terms_of(founding: Founding, folder: Path) -> list[str]:
+    """Words a founding's terms, and checks the two files that its charter names in `folder`'s store."""
+    store, charter = open_store(folder), founding.charter
     definition = read_definition(store, charter.definition)
     with store.open(charter.initial_model) as contents:
         tensor_file.decode(contents, layout_in(definition))
@@ -150,17 +173,14 @@ def _offer(founding: Founding, trial: Path) -> list[str]:
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Failed("the founding does not say where the gateway is; ask for it again") from None
     return [
-        *_parties(founding.cards),
         f"Gateway: {gateway}",
         f"Store: {printable(founding.store)}",
         "Terms:",
         *(f"  {line}" for line in terms(definition, charter.rules)),
-        f"Federation: {federation_id(charter).hex()}",
-        "Compare that line with each of the other organisations, and not by way of the operator.",
     ]
 
 
-def _parties(cards: Sequence[Card]) -> list[str]:
+def parties(cards: Sequence[Card]) -> list[str]:
     lines = ["Organisations:"]
     for card in cards:
         peer, *_ = all_endpoints(card)
@@ -170,11 +190,11 @@ def _parties(cards: Sequence[Card]) -> list[str]:
     return lines
 
 
-def _config_of(cards: Sequence[Card]) -> Config:
+def config_of(cards: Sequence[Card]) -> Config:
     return channel_config([card.member for card in cards], [card.ordering for card in cards if orderers_of(card)])
 
 
-def _consortium(folder: Path, cards: Sequence[Card], newest: Block, listen: str | None) -> Consortium:
+def consortium_of(folder: Path, cards: Sequence[Card], newest: Block, listen: str | None) -> Consortium:
     existing = bool(cards[0].channel)
     members = [member for card in cards for member in (card.member, card.ordering) if member.name]
     consortium = Consortium(
@@ -183,7 +203,7 @@ def _consortium(folder: Path, cards: Sequence[Card], newest: Block, listen: str 
         tuple(card.member.name for card in cards),
         tuple(endpoint for card in cards for endpoint in all_endpoints(card)),
         tls_roots_on(Channel.from_block(newest), cards) if existing else {each.name: each.tls_root for each in members},
-        channel=cards[0].channel or CHANNEL,
+        channel=Channel.from_block(newest).name,
         single_party=False,
         existing=existing,
     )
@@ -219,7 +239,7 @@ def _same(folder: Path, unchanged: bool) -> Founding:
     return founding_in(folder)
 
 
-def _keep(consortium: Consortium, founding: Founding) -> None:
+def keep(consortium: Consortium, founding: Founding) -> None:
     write_private(consortium.folder / GATEWAY_FILE, founding.gateway)
     write_private(consortium.folder / FOUNDING_FILE, encode(founding))
     consortium.save()  # last, since it says that the folder is complete

@@ -16,7 +16,7 @@ from fl_core.base.retry import TimedOut, retry
 from fl_core.ledger.consortium.folder import Consortium
 from fl_core.ledger.protocol.identity import Authority, Identity, hosts_of
 from network.fabric import deploy, ports
-from network.fabric.config_files import configure, server_folder
+from network.fabric.config_files import configure, data_name, server_folder
 from network.fabric.package import chaincode_package, package_id
 from network.runtime.processes import Processes
 from network.runtime.runtimes import Runtime
@@ -48,7 +48,7 @@ def start_fabric(
         folder, version = server_folder(consortium, server), configure(consortium, server, runtime.listen)
         needed = [consortium.listening(each) for each in fabric if each.belongs_to(server)]
         program = runtime.program(process_name(server), server.service, folder, version)
-        _keep_running(runtime.servers, program, partial(_make_way, runtime, needed, folder))
+        _keep_running(runtime.servers, program, partial(_make_way, runtime, needed, folder / data_name(consortium)))
 
     packages = {}
     for server in contracts:
@@ -84,10 +84,9 @@ def _keep_running(supervisor: Supervisor, program: Program, before_start: Callab
         supervisor.start(program, replacing=running is not None)
 
 
-def _make_way(runtime: Runtime, endpoints: Sequence[Endpoint], folder: Path) -> None:
+def _make_way(runtime: Runtime, endpoints: Sequence[Endpoint], data: Path) -> None:
     runtime.require_ports(endpoints)
     # A server stopped during its first start leaves databases that it cannot open, and no block to lose.
-    data = folder / "data"
     if data.exists() and not any(data.rglob("blockfile_*")) and not any(data.rglob("*.wal")):
         shutil.rmtree(data)
 

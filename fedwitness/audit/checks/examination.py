@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 from itertools import product
 
 from chaincode import versions
+from chaincode.charters import charters_since
 from chaincode.erasure import lineage
 from chaincode.erasure.answer import OwnChecks, answer_to
 from chaincode.erasure.stage import current_attempt
@@ -67,7 +68,7 @@ class Examination:
     def versions(self) -> dict[int, int]:
         """Returns each version of the rules that has been in force, with the time from which it was."""
         federation = self.state.federation
-        first = versions.numbered(federation.charter.version).number
+        first = versions.numbered(charters_since(federation)[0].version).number
         return dict(enumerate([federation.founded_ms, *federation.upgraded_ms], first))
 
     def requests(self) -> list[pb.Request]:

@@ -25,6 +25,7 @@ _FAULTS = {
     Check.REPORT_VERDICT: "a request was not met by today's rules",
 }
 _TRIES = 3
+_OF_THE_LEDGER = (Check.PEERS, Check.SUCCESSION)  # no file is missing when these are incomplete
 
 
 @dataclass
@@ -98,11 +99,13 @@ class Conclusion:
     def _caveat(self) -> str:
         if self.exit_status:
             return "; the records are sound, but not every request was satisfied"
-        if worst(self.checks) != Status.ATTESTED:
-            return ""
+        attested = {finding.check for finding in self.checks if finding.status == Status.ATTESTED}
+        unsigned = "; not every organisation signed the successor" if Check.SUCCESSION in attested else ""
+        if attested <= {Check.SUCCESSION}:
+            return unsigned
         if any(WITHHELD in finding.detail for finding in self.checks):
-            return "; rounds are attested only, since this auditor's invite gives no updates"
-        return "; what was erased is attested only"
+            return f"{unsigned}; rounds are attested only, since this auditor's invite gives no updates"
+        return f"{unsigned}; what was erased is attested only"
 
 
 Scope = Callable[[Examination], Conclusion]
@@ -119,7 +122,7 @@ def verify(source: Source, scope: Scope, repeater: Repeater) -> Conclusion:
                 conclusion, height = conclude(Examination(evidence, repeater), scope), evidence.world_state.height
         except Refuted as refutation:
             return Conclusion("the ledger", [refutation.finding])
-        missed_files = any(f.status == Status.INCOMPLETE and f.check != Check.PEERS for f in conclusion.checks)
+        missed_files = any(f.status == Status.INCOMPLETE and f.check not in _OF_THE_LEDGER for f in conclusion.checks)
         if not (evidence.is_live and missed_files):
             break
     assert conclusion

@@ -35,7 +35,8 @@ class Sources:
                 "--bundle and --trust go together, and --checkpoint with them; `audit trust` writes a trust file"
             )
         if self.fresh and (checkpoint := self.checkpoint if self.bundle else self.auditor.checkpoint):
-            _set_aside(checkpoint)
+            for each in [checkpoint, *([] if self.bundle else self.auditor.other_checkpoints())]:
+                _set_aside(each)
 
     @cached_property
     def auditor(self) -> Auditor:

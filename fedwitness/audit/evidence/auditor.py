@@ -8,7 +8,7 @@ from chaincode.contract import endorser
 from fl_core.base.errors import BadInput
 from fl_core.ledger.api import Ledger
 from fl_core.ledger.connect import connect
-from fl_core.ledger.consortium.folder import Consortium
+from fl_core.ledger.consortium.folder import UNRECORDED, Consortium
 from fl_core.ledger.protocol.blocks import header_hash
 from fl_core.messages.generated.audit_pb2 import FetchRequest
 from fl_core.messages.signing import decode
@@ -38,9 +38,14 @@ class Auditor:
         self.organisation = organisation or held[-1]
         self.identity = self.consortium.identity(self.organisation, "auditor")
         self.genesis = header_hash(self.consortium.genesis().header)
-        self.checkpoint = folder / "audit" / "checkpoint.sqlite"
-        self.unrecorded = folder / "audit" / "unrecorded"
+        which = f"-{self.genesis.hex()[:12]}" if self.consortium.predecessors else ""
+        self.checkpoint = folder / "audit" / f"checkpoint{which}.sqlite"
+        self.unrecorded = folder / UNRECORDED
         self.is_remote = (folder / JOINED).exists()
+
+    def other_checkpoints(self) -> list[Path]:
+        """Lists this folder's checkpoints of the ledgers that the federation had before."""
+        return sorted(set(self.checkpoint.parent.glob("checkpoint*.sqlite")) - {self.checkpoint})
 
     def connect(self) -> Ledger:
         if self.is_remote and self.consortium.kind == "embedded":

@@ -6,12 +6,15 @@ from itertools import islice
 from fabric_protos.common.common_pb2 import Block
 
 from fedwitness.audit.check_result import Check, CheckResult, Status, counted
-from fedwitness.audit.evidence import contract_replay, verifier
+from fedwitness.audit.evidence import contract_replay, predecessors, verifier
 from fl_core.base.errors import Unavailable
+from fl_core.base.retry import attempts
 from fl_core.ledger.api import Connection
 from fl_core.ledger.protocol.blocks import data_hash, flags_of, header_hash
 from fl_core.ledger.validation.chain import BadBlock, ChainValidator
 from fl_core.ledger.world_state import WorldState
+
+_CATCHING_UP_S = 3  # for a peer that is still committing the block that another has
 
 
 class Chain:
@@ -51,7 +54,7 @@ class Chain:
     def follow(self, peers: Mapping[str, Connection]) -> tuple[Connection, list[CheckResult]]:
         """Reads every peer, to find one that forks or holds blocks back. Returns the furthest, and how they agree."""
         reached: dict[str, int] = {}
-        trouble: list[str] = []
+        trouble: dict[str, str] = {}
         flags: dict[int, int] = {}
 
         def compared(blocks: Iterable[Block], source: str) -> Iterable[Block]:
@@ -63,19 +66,35 @@ class Chain:
         with self.replay.batch():
             self.resumed_at = self.state.height
             start = max(self.resumed_at - 1, 0)
-            for source, ledger in peers.items():
+
+            def read(source: str) -> None:
+                first = reached.get(source, start)
                 try:
-                    reached[source] = self.extend(compared(ledger.blocks(start), source), start, source)
+                    reached[source] = self.extend(compared(peers[source].blocks(first), source), first, source)
                 except Unavailable as problem:
-                    trouble.append(str(problem))
+                    trouble[source] = str(problem)
+
+            for source in peers:
+                read(source)
+            wanted = self.state.height
+            for _ in attempts(_CATCHING_UP_S, pause=0.1):
+                behind = [source for source, end in reached.items() if end < wanted and source not in trouble]
+                if not behind:
+                    break
+                for source in behind:
+                    read(source)
         if not reached:
-            raise Unavailable(f"the ledger cannot be read: {trouble[0]}")
+            raise Unavailable(f"the ledger cannot be read: {next(iter(trouble.values()))}")
         if not trouble:
             self.require_reached(max(reached.values()), "the ledger")
-        trouble += [f"{source} is behind the checkpoint" for source, end in reached.items() if end <= start]
+        for source, end in reached.items():
+            if end <= start:
+                trouble.setdefault(source, f"{source} is behind the checkpoint")
+            elif end < wanted:
+                trouble.setdefault(source, f"{source} is behind, with {end:,} of {counted(wanted, 'block')}")
         longest = peers[max(reached, key=reached.__getitem__)]
         if trouble:
-            return longest, [CheckResult(Check.PEERS, Status.INCOMPLETE, "; ".join(trouble))]
+            return longest, [CheckResult(Check.PEERS, Status.INCOMPLETE, "; ".join(trouble.values()))]
         if len(peers) == 1:
             return longest, []
         shared = counted(min(reached.values()), "block")
@@ -110,7 +129,8 @@ class Chain:
             )
         elif self.resumed_at:
             passed[Check.CHECKPOINT] = f"the first {counted(self.resumed_at, 'block')} passed before, and still stand"
-        return [CheckResult(check, Status.PASSED, detail) for check, detail in passed.items()]
+        checks = [CheckResult(check, Status.PASSED, detail) for check, detail in passed.items()]
+        return checks + predecessors.findings(state)
 
     def _is_known(self, number: int, block: Block) -> bool:
         header = block.header

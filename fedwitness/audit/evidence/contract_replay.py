@@ -1,13 +1,14 @@
 """Runs the contract again on each recorded call, so that not even every endorser together can bend a rule."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from fabric_protos.common.common_pb2 import Block
 
 from chaincode.contract import execute
 from chaincode.state import LedgerState
 from fedwitness.audit.check_result import Check
-from fedwitness.audit.evidence import request_history
+from fedwitness.audit.evidence import predecessors, request_history
 from fl_core.base.errors import Failed
 from fl_core.ledger.contract_api import Call
 from fl_core.ledger.protocol.blocks import Transaction
@@ -63,6 +64,8 @@ def apply(replay: ChainValidator, block: Block) -> None:
             raise fault(Check.CONTRACT, f"records something other than the contract gives for {transaction.function}")
 
         federation = LedgerState(read_write_set).federations.get()
+        if transaction.function == "found" and LedgerState(ReadWriteSet(state)).inheritances.get():
+            raise fault(Check.SUCCESSION, "founds a federation on a predecessor's records, before they can be checked")
         charter = federation.charter if federation else pb.Charter(genesis=state.genesis_hash)
         if charter.genesis != state.genesis_hash:
             raise fault(Check.CHARTER, "is under a charter that was made for another ledger")
@@ -70,7 +73,16 @@ def apply(replay: ChainValidator, block: Block) -> None:
             raise fault(Check.CHARTER, "is under a charter that pins a configuration which this channel never had")
         if absent := {each.name for each in charter.organisations}.difference(replay.channel.organisations):
             raise fault(Check.CHARTER, f"did not need the endorsement of {min(absent)!r}, which the charter names")
+        if transaction.function == "inherit":
+            try:
+                return predecessors.take_parcel(state, block.header.number, transaction.argument, _replayer)
+            except Failed as problem:
+                raise fault(Check.SUCCESSION, f"completes a predecessor that is not sound: {problem}") from None
         request_history.note(state, block.header.number, transaction)
         request_history.note_deleted(state, block.header.number, transaction, work.deleted)
 
     replay.apply(block, rerun)
+
+
+def _replayer(state: WorldState, genesis: bytes) -> Callable[[Block], None]:
+    return partial(apply, ChainValidator(state, genesis, chartered))

@@ -1,6 +1,5 @@
 """Loads a ledger, live or from a bundle, and checks all its blocks before anything is concluded from it."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -15,10 +14,11 @@ from chaincode.contract import FUNCTIONS
 from chaincode.erasure import lineage
 from chaincode.state import LedgerState
 from fedwitness.audit.check_result import Check, CheckResult, Status
-from fedwitness.audit.evidence import bundle, request_history, search
+from fedwitness.audit.evidence import bundle, predecessors, request_history, search
 from fedwitness.audit.evidence.auditor import Auditor, Files
 from fedwitness.audit.evidence.checkpoint import Chain, refuted
 from fedwitness.audit.evidence.filings import kept_filings
+from fedwitness.audit.evidence.predecessors import state_at
 from fedwitness.audit.evidence.search import Search
 from fedwitness.audit.evidence.trust import Trust
 from fl_core.base.clock import now_ms, stamp
@@ -71,6 +71,7 @@ def live(auditor: Auditor) -> Iterator[Evidence]:
         with _refuting():
             chain = Chain(state, auditor.genesis)
             longest, agreement = chain.follow(peers)
+            predecessors.hold_to(state, auditor.other_checkpoints())
         with state.snapshot():
             blocks = partial(chain.again, partial(longest.blocks, 0))
             findings, as_of_ms = chain.findings() + agreement, max(asked_ms, _last_recorded_ms(state))
@@ -103,7 +104,7 @@ def bundled(path: Path, trust: Trust, checkpoint: Path | None = None) -> Iterato
         with bundle.Reader(path) as again:
             yield from again.blocks()
 
-    with bundle.Reader(path) as reader, _state_at(checkpoint) as state:
+    with bundle.Reader(path) as reader, state_at(checkpoint) as state:
         # All undone on a failure, or one false bundle would make every later true one look like a fork.
         with _refuting(), state.writing():
             chain = Chain(state, trust.genesis)
@@ -132,16 +133,18 @@ def bundled(path: Path, trust: Trust, checkpoint: Path | None = None) -> Iterato
 
 
 @contextmanager
-def earlier(evidence: Evidence, height: int, as_of_ms: int, filings: Sequence[bytes]) -> Iterator[Evidence]:
-    """Yields the same ledger as it was when it had only `height` blocks."""
+def earlier(
+    evidence: Evidence, genesis: bytes, height: int, as_of_ms: int, filings: Sequence[bytes]
+) -> Iterator[Evidence]:
+    """Yields the same ledger, or the predecessor with this genesis, as it was when it had only `height` blocks."""
     then = replace(evidence, filings=filings, is_live=False)
-    if height == evidence.world_state.height:
+    if (genesis, height) == (evidence.chain.genesis, evidence.world_state.height):
         yield replace(then, as_of_ms=max(as_of_ms, _last_recorded_ms(evidence.world_state)))
         return
-    with _state_at(None) as state:
-        chain = Chain(state, evidence.chain.genesis)
+    with state_at(None) as state:
+        chain = Chain(state, genesis)
         with _refuting(), state.writing():
-            chain.extend(islice(evidence.blocks(), height), 0, "the ledger")
+            chain.extend(islice(predecessors.blocks_of(genesis, evidence.blocks()), height), 0, "the ledger")
         yield replace(then, chain=chain, as_of_ms=max(as_of_ms, _last_recorded_ms(state)))
 
 
@@ -155,16 +158,6 @@ def vouch(evidence: Evidence, block: int | None, filings: Sequence[bytes]) -> Tr
     if (head := state.hash_at(block)) is None:
         raise BadInput(f"the ledger's newest block is {state.height - 1}")
     return Trust(state.genesis_hash, block, head, None)
-
-
-@contextmanager
-def _state_at(path: Path | None) -> Iterator[WorldState]:
-    """Opens a state on disk, even one that is not to be kept, so that memory does not grow with the ledger."""
-    with (
-        tempfile.TemporaryDirectory(prefix="fedwitness-") as scratch,
-        closing(WorldState(path or Path(scratch, "state.sqlite"))) as state,
-    ):
-        yield state
 
 
 def _hold_to(trust: Trust, state: WorldState) -> CheckResult:

@@ -37,6 +37,15 @@ def note_deleted(state: WorldState, block: int, transaction: Transaction, digest
         state.write(_NAMESPACE, [(f"{prefix}{digest.hex()}".encode(), b"") for digest in digests], (block, 0))
 
 
+def inherit(state: WorldState, block: int, predecessor: WorldState) -> None:
+    """Takes over what was noted of a predecessor, all as of the block that completes it."""
+    for key, _ in predecessor.versions_between(_NAMESPACE, b"", scan_end("").encode()):
+        parts = key.split("/")
+        if key.startswith(_REQUESTS):
+            parts[2] = f"{block:020d}"
+        state.write(_NAMESPACE, [("/".join(parts).encode(), b"")], (block, 0))
+
+
 def deleted(state: WorldState) -> frozenset[bytes]:
     """Returns every file that the endorsers have ever said was gone."""
     return frozenset(digest for digest, _ in _deleted_under(state, _DELETED))

@@ -8,8 +8,8 @@ from fedwitness.audit.check_result import Check, CheckResult, Status
 from fedwitness.audit.checks.case import Case
 from fedwitness.audit.checks.examination import Examination
 from fedwitness.audit.checks.run import Conclusion, Scope
-from fedwitness.audit.evidence import request_history
-from fedwitness.audit.evidence.load import CLOCK_SLACK_MS, earlier, is_ahead
+from fedwitness.audit.evidence import predecessors, request_history
+from fedwitness.audit.evidence.load import CLOCK_SLACK_MS, Evidence, earlier, is_ahead
 from fedwitness.audit.report import facts, format_1, schema, signature
 from fedwitness.audit.report.subject import Subject, check, subject_of
 from fl_core.base.clock import milliseconds, stamp
@@ -32,15 +32,16 @@ def of_report(path: Path) -> Scope:
             return failed(Check.REPORT_SIGNATURE, problem)
         stated, evidence = opened.sealed.report.facts, now.evidence
         blocks, filings = stated.ledger.blocks, [*map(bytes.fromhex, stated.ledger.unrecorded)]
-        if (evidence.world_state.hash_at(blocks - 1) or b"").hex() != stated.ledger.head:
+        genesis = bytes.fromhex(stated.ledger.genesis)
+        if predecessors.hash_at(evidence.world_state, genesis, blocks - 1).hex() != stated.ledger.head:
             reason = f"block {blocks - 1}: this ledger does not have the block on which the report ends"
             return failed(Check.REPORT_LEDGER, reason)
-        with earlier(evidence, blocks, milliseconds(stated.ledger.as_of), filings) as past:
+        with earlier(evidence, genesis, blocks, milliseconds(stated.ledger.as_of), filings) as past:
             try:
                 signature.check_signature(opened, past.chain.replay.channel)
             except Failed as problem:
                 return failed(Check.REPORT_SIGNATURE, problem)
-            findings = [*_compare(opened, Examination(past, later=now)), *_check_date(stated, now)]
+            findings = [*_compare(opened, Examination(past, later=now)), *_check_date(stated, past, now)]
         shown = {request.id for request in stated.requests}
         cases = [now.case_of(request) for request in now.requests() if request.id.hex() in shown]
         return Conclusion("the report", findings, cases, judges_cases=False)
@@ -119,15 +120,16 @@ def _is_admitted(found: CheckResult, report: schema.Report) -> bool:
     return stated is not None and found.status in excuses.get(stated.status, ())
 
 
-def _check_date(stated: schema.Facts, now: Examination) -> list[CheckResult]:
+def _check_date(stated: schema.Facts, past: Evidence, now: Examination) -> list[CheckResult]:
     """Checks the report's date, since true facts of an early block under a late date would give a false verdict."""
     date_ms, known_ms = milliseconds(stated.ledger.as_of), now.evidence.as_of_ms
     if is_ahead(date_ms, known_ms):
         detail = f"it is dated {stamp(date_ms)}, which by this machine's clock is still to come"
         return [CheckResult(Check.REPORT_DATE, Status.FAILED, detail)]
     for request in now.requests():
+        known = {entry.transaction for entry in request_history.entries(past.world_state, request.id)}
         for entry in request_history.entries(now.evidence.world_state, request.id):
-            if entry.block >= stated.ledger.blocks and entry.time_ms < date_ms - CLOCK_SLACK_MS:
+            if entry.transaction not in known and entry.time_ms < date_ms - CLOCK_SLACK_MS:
                 detail = f"block {entry.block}: it is older than the report, which omits it"
                 return [CheckResult(Check.REPORT_DATE, Status.FAILED, detail)]
     if any(known_ms <= milliseconds(each.deadline) < date_ms and _waits(each) for each in stated.requests):

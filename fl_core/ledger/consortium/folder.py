@@ -36,6 +36,7 @@ ORGANISATIONS = ("Operator", "Partner")
 ORDERING = "Ordering"
 MANIFEST = "ledger.json"
 GENESIS = "genesis.block"
+UNRECORDED = "audit/unrecorded"  # a folder of the filings that were handed to this organisation
 FILES = ("organisations", GENESIS, MANIFEST)  # in the order in which they are put in place
 
 _DRAFT = ".ledger-draft"
@@ -54,6 +55,7 @@ class Consortium:
     single_party: bool = True  # every organisation's keys were made in one folder
     existing: bool = False  # its peers and orderers are not ours to start
     listen: str | None = None  # where the servers that others reach listen, if not at their endpoints' hosts
+    predecessors: tuple[str, ...] = ()  # the genesis hashes of the ledgers that this one succeeds, the oldest first
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -95,6 +97,7 @@ class Consortium:
                 tuple(Endpoint(**endpoint) for endpoint in manifest["endpoints"]),
                 {name: root.encode() for name, root in manifest["tls_roots"].items()},
                 **{name: manifest[name] for name in ("channel", "single_party", "existing", "listen")},
+                predecessors=tuple(manifest.get("predecessors", ())),
             )
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise BadInput(f"{folder / MANIFEST} is damaged or not ours; restore it from a backup") from error

@@ -68,6 +68,11 @@ class Channel:
                 found[member.organisation, member.certified] = member
         return list(found.values())
 
+    def value_of(self, organisation: str, key: str) -> bytes:
+        """Returns one of the values in an application organisation's part of the configuration."""
+        application = self.config.channel_group.groups["Application"]
+        return application.groups[self.groups[organisation]].values[key].value
+
     def authorities(self) -> bytes:
         """Returns the PEM certificates of those who issue the application organisations' identities."""
         configs = [self._memberships[name].config for name in self.organisations]

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Invite(_message.Message):
-    __slots__ = ("format", "address", "gateway_authority", "genesis_block", "approvals", "secret", "tls_certificate", "tls_key", "definition")
+    __slots__ = ("format", "address", "gateway_authority", "genesis_block", "approvals", "secret", "tls_certificate", "tls_key", "definition", "charter")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     GATEWAY_AUTHORITY_FIELD_NUMBER: _ClassVar[int]
@@ -17,6 +17,7 @@ class Invite(_message.Message):
     TLS_CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
     TLS_KEY_FIELD_NUMBER: _ClassVar[int]
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    CHARTER_FIELD_NUMBER: _ClassVar[int]
     format: int
     address: str
     gateway_authority: bytes
@@ -26,7 +27,8 @@ class Invite(_message.Message):
     tls_certificate: bytes
     tls_key: bytes
     definition: bytes
-    def __init__(self, format: _Optional[int] = ..., address: _Optional[str] = ..., gateway_authority: _Optional[bytes] = ..., genesis_block: _Optional[bytes] = ..., approvals: _Optional[_Iterable[_Union[_records_pb2.Approval, _Mapping]]] = ..., secret: _Optional[bytes] = ..., tls_certificate: _Optional[bytes] = ..., tls_key: _Optional[bytes] = ..., definition: _Optional[bytes] = ...) -> None: ...
+    charter: bytes
+    def __init__(self, format: _Optional[int] = ..., address: _Optional[str] = ..., gateway_authority: _Optional[bytes] = ..., genesis_block: _Optional[bytes] = ..., approvals: _Optional[_Iterable[_Union[_records_pb2.Approval, _Mapping]]] = ..., secret: _Optional[bytes] = ..., tls_certificate: _Optional[bytes] = ..., tls_key: _Optional[bytes] = ..., definition: _Optional[bytes] = ..., charter: _Optional[bytes] = ...) -> None: ...
 
 class CertificateRequest(_message.Message):
     __slots__ = ("federation", "tls_key")
@@ -67,12 +69,14 @@ class Interest(_message.Message):
     def __init__(self, ask: _Optional[_Union[_records_pb2.Ask, _Mapping]] = ..., done_with: _Optional[int] = ..., idleness: bool = ..., training_for: _Optional[int] = ...) -> None: ...
 
 class Endorsed(_message.Message):
-    __slots__ = ("envelope", "waiting_for")
+    __slots__ = ("envelope", "waiting_for", "genesis_block")
     ENVELOPE_FIELD_NUMBER: _ClassVar[int]
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
+    GENESIS_BLOCK_FIELD_NUMBER: _ClassVar[int]
     envelope: bytes
     waiting_for: str
-    def __init__(self, envelope: _Optional[bytes] = ..., waiting_for: _Optional[str] = ...) -> None: ...
+    genesis_block: bytes
+    def __init__(self, envelope: _Optional[bytes] = ..., waiting_for: _Optional[str] = ..., genesis_block: _Optional[bytes] = ...) -> None: ...
 
 class FileRequest(_message.Message):
     __slots__ = ("digest",)

@@ -66,6 +66,20 @@ class Founding(_message.Message):
     gateway: bytes
     def __init__(self, format: _Optional[int] = ..., cards: _Optional[_Iterable[_Union[Card, _Mapping]]] = ..., genesis_block: _Optional[bytes] = ..., configuration_block: _Optional[bytes] = ..., charter: _Optional[_Union[_records_pb2.Charter, _Mapping]] = ..., store: _Optional[str] = ..., gateway: _Optional[bytes] = ...) -> None: ...
 
+class Handover(_message.Message):
+    __slots__ = ("founding", "parcels")
+    FOUNDING_FIELD_NUMBER: _ClassVar[int]
+    PARCELS_FIELD_NUMBER: _ClassVar[int]
+    founding: Founding
+    parcels: _containers.RepeatedCompositeFieldContainer[_records_pb2.Parcel]
+    def __init__(self, founding: _Optional[_Union[Founding, _Mapping]] = ..., parcels: _Optional[_Iterable[_Union[_records_pb2.Parcel, _Mapping]]] = ...) -> None: ...
+
+class Farewell(_message.Message):
+    __slots__ = ("consent",)
+    CONSENT_FIELD_NUMBER: _ClassVar[int]
+    consent: _records_pb2.Approval
+    def __init__(self, consent: _Optional[_Union[_records_pb2.Approval, _Mapping]] = ...) -> None: ...
+
 class InviteTicket(_message.Message):
     __slots__ = ("approvals", "tls_key", "tls_certificate", "for_auditor")
     APPROVALS_FIELD_NUMBER: _ClassVar[int]

@@ -117,7 +117,7 @@ class Organisation(_message.Message):
     def __init__(self, name: _Optional[str] = ..., key: _Optional[bytes] = ...) -> None: ...
 
 class Charter(_message.Message):
-    __slots__ = ("format", "genesis", "organisations", "gateway_key", "definition", "initial_model", "rules", "single_party", "configuration", "version")
+    __slots__ = ("format", "genesis", "organisations", "gateway_key", "definition", "initial_model", "rules", "single_party", "configuration", "version", "predecessor")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     GENESIS_FIELD_NUMBER: _ClassVar[int]
     ORGANISATIONS_FIELD_NUMBER: _ClassVar[int]
@@ -128,6 +128,7 @@ class Charter(_message.Message):
     SINGLE_PARTY_FIELD_NUMBER: _ClassVar[int]
     CONFIGURATION_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    PREDECESSOR_FIELD_NUMBER: _ClassVar[int]
     format: int
     genesis: bytes
     organisations: _containers.RepeatedCompositeFieldContainer[Organisation]
@@ -138,23 +139,85 @@ class Charter(_message.Message):
     single_party: bool
     configuration: bytes
     version: int
-    def __init__(self, format: _Optional[int] = ..., genesis: _Optional[bytes] = ..., organisations: _Optional[_Iterable[_Union[Organisation, _Mapping]]] = ..., gateway_key: _Optional[bytes] = ..., definition: _Optional[bytes] = ..., initial_model: _Optional[bytes] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., single_party: bool = ..., configuration: _Optional[bytes] = ..., version: _Optional[int] = ...) -> None: ...
+    predecessor: Predecessor
+    def __init__(self, format: _Optional[int] = ..., genesis: _Optional[bytes] = ..., organisations: _Optional[_Iterable[_Union[Organisation, _Mapping]]] = ..., gateway_key: _Optional[bytes] = ..., definition: _Optional[bytes] = ..., initial_model: _Optional[bytes] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., single_party: bool = ..., configuration: _Optional[bytes] = ..., version: _Optional[int] = ..., predecessor: _Optional[_Union[Predecessor, _Mapping]] = ...) -> None: ...
+
+class Predecessor(_message.Message):
+    __slots__ = ("federation", "charter", "genesis", "blocks", "head", "first_parcel")
+    FEDERATION_FIELD_NUMBER: _ClassVar[int]
+    CHARTER_FIELD_NUMBER: _ClassVar[int]
+    GENESIS_FIELD_NUMBER: _ClassVar[int]
+    BLOCKS_FIELD_NUMBER: _ClassVar[int]
+    HEAD_FIELD_NUMBER: _ClassVar[int]
+    FIRST_PARCEL_FIELD_NUMBER: _ClassVar[int]
+    federation: bytes
+    charter: bytes
+    genesis: bytes
+    blocks: int
+    head: bytes
+    first_parcel: bytes
+    def __init__(self, federation: _Optional[bytes] = ..., charter: _Optional[bytes] = ..., genesis: _Optional[bytes] = ..., blocks: _Optional[int] = ..., head: _Optional[bytes] = ..., first_parcel: _Optional[bytes] = ...) -> None: ...
+
+class Parcel(_message.Message):
+    __slots__ = ("next", "blocks", "records", "federation")
+    class Record(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    NEXT_FIELD_NUMBER: _ClassVar[int]
+    BLOCKS_FIELD_NUMBER: _ClassVar[int]
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
+    FEDERATION_FIELD_NUMBER: _ClassVar[int]
+    next: bytes
+    blocks: _containers.RepeatedScalarFieldContainer[bytes]
+    records: _containers.RepeatedCompositeFieldContainer[Parcel.Record]
+    federation: Federation
+    def __init__(self, next: _Optional[bytes] = ..., blocks: _Optional[_Iterable[bytes]] = ..., records: _Optional[_Iterable[_Union[Parcel.Record, _Mapping]]] = ..., federation: _Optional[_Union[Federation, _Mapping]] = ...) -> None: ...
+
+class Inheritance(_message.Message):
+    __slots__ = ("charter", "next")
+    CHARTER_FIELD_NUMBER: _ClassVar[int]
+    NEXT_FIELD_NUMBER: _ClassVar[int]
+    charter: Charter
+    next: bytes
+    def __init__(self, charter: _Optional[_Union[Charter, _Mapping]] = ..., next: _Optional[bytes] = ...) -> None: ...
+
+class Consent(_message.Message):
+    __slots__ = ("successor",)
+    SUCCESSOR_FIELD_NUMBER: _ClassVar[int]
+    successor: bytes
+    def __init__(self, successor: _Optional[bytes] = ...) -> None: ...
+
+class Succession(_message.Message):
+    __slots__ = ("charter", "succeeded_ms", "consents")
+    CHARTER_FIELD_NUMBER: _ClassVar[int]
+    SUCCEEDED_MS_FIELD_NUMBER: _ClassVar[int]
+    CONSENTS_FIELD_NUMBER: _ClassVar[int]
+    charter: Charter
+    succeeded_ms: int
+    consents: _containers.RepeatedCompositeFieldContainer[Approval]
+    def __init__(self, charter: _Optional[_Union[Charter, _Mapping]] = ..., succeeded_ms: _Optional[int] = ..., consents: _Optional[_Iterable[_Union[Approval, _Mapping]]] = ...) -> None: ...
 
 class Federation(_message.Message):
-    __slots__ = ("id", "charter", "rules", "founded_ms", "version", "upgraded_ms")
+    __slots__ = ("id", "charter", "rules", "founded_ms", "version", "upgraded_ms", "successions")
     ID_FIELD_NUMBER: _ClassVar[int]
     CHARTER_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
     FOUNDED_MS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     UPGRADED_MS_FIELD_NUMBER: _ClassVar[int]
+    SUCCESSIONS_FIELD_NUMBER: _ClassVar[int]
     id: bytes
     charter: Charter
     rules: Rules
     founded_ms: int
     version: int
     upgraded_ms: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, id: _Optional[bytes] = ..., charter: _Optional[_Union[Charter, _Mapping]] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., founded_ms: _Optional[int] = ..., version: _Optional[int] = ..., upgraded_ms: _Optional[_Iterable[int]] = ...) -> None: ...
+    successions: _containers.RepeatedCompositeFieldContainer[Succession]
+    def __init__(self, id: _Optional[bytes] = ..., charter: _Optional[_Union[Charter, _Mapping]] = ..., rules: _Optional[_Union[Rules, _Mapping]] = ..., founded_ms: _Optional[int] = ..., version: _Optional[int] = ..., upgraded_ms: _Optional[_Iterable[int]] = ..., successions: _Optional[_Iterable[_Union[Succession, _Mapping]]] = ...) -> None: ...
 
 class Upgrade(_message.Message):
     __slots__ = ("version",)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 
+from chaincode.charters import charter_digest
 from chaincode.governance.founding import federation_id
 from fl_core.base.clock import DAY_MS, now_ms
 from fl_core.ledger.consortium.folder import Consortium
@@ -33,7 +34,7 @@ def draft(consortium: Consortium, days: float, predecessor: bytes = b"") -> tupl
 
 def assemble(consortium: Consortium, ticket: InviteTicket, secrets: Secrets) -> api.Invite:
     """Makes the invite from a ticket that two organisations have signed."""
-    folder, home = consortium.folder, Home(consortium.folder)
+    folder, home, charter = consortium.folder, Home(consortium.folder), charter_in(consortium.folder)
     if consortium.holds(consortium.operator):
         gateway = json.loads(Certificates(home).public_file(home.address() or Address()))
     else:
@@ -47,7 +48,8 @@ def assemble(consortium: Consortium, ticket: InviteTicket, secrets: Secrets) -> 
         secret=secrets["secret"],
         tls_certificate=ticket.tls_certificate,
         tls_key=secrets["tls.key"],
-        definition=open_store(folder).read(charter_in(folder).definition),
+        definition=open_store(folder).read(charter.definition),
+        charter=charter_digest(charter) if charter.HasField("predecessor") else b"",
     )
 
 

@@ -52,8 +52,9 @@ def follow(honest, tmp_path):
 def test_a_peer_that_holds_blocks_back_hides_nothing(honest, follow):
     blocks = honest.blocks()
     finding, height = follow(blocks[:-3], blocks)
-    assert (finding.status, height) == (Status.PASSED, len(blocks))
-    assert follow(blocks[:-3], blocks)[0].status == Status.INCOMPLETE  # it has not even what was seen before
+    assert (finding.status, height) == (Status.INCOMPLETE, len(blocks))
+    assert f"is behind, with {len(blocks) - 3} of {len(blocks)} blocks" in finding.detail
+    assert "behind the checkpoint" in follow(blocks[:-3], blocks)[0].detail
 
 
 def test_a_peer_with_another_block(honest, follow):
