@@ -69,7 +69,8 @@ def _target_depth(state: LedgerState, request: pb.Request, model_round: int) -> 
         return target
     # Depth that a rollback gave up is not owed: only that of a model from which some unlearning began.
     earlier = (attempt for each in state.requests.all() for attempt in each.attempts if attempt.from_round <= last)
-    begun = [state.rounds[each.from_round].depth for each in (*earlier, *request.attempts) if each.method]
+    own = [attempt for attempt in request.attempts if attempt.method][:1]  # a second must not undo the first's test
+    begun = [state.rounds[each.from_round].depth for each in (*earlier, *own) if each.method]
     return min(target, max(begun, default=0))
 
 

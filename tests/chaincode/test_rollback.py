@@ -133,3 +133,15 @@ def test_an_empty_declaration_before_a_rollback_adds_no_retraining_to_what_is_ow
     stage.ask_erasure(stage.keys[1])
     stage.serve()
     assert stage.state.rounds[judged].depth == 3 and is_retrained(stage.state, stage.state.requests[first], judged)
+
+
+@pytest.mark.parametrize("stage", [{"unlearning": "subtract"}], indirect=True)
+def test_retraining_again_after_a_rollback_does_not_shed_a_test_that_is_on_its_way(stage):
+    stage.play()
+    marked = MarkedRequest(stage, stage.keys[0])
+    roll_back(stage, 1)
+    stage.serve()
+    adverse = marked.outcome(present=True)
+    stage.submit("unlearn", pb.Unlearn(requests=[marked.id], method=pb.RETRAIN))
+    stage.submit("file", adverse)
+    assert "mark_present" in answer(stage, marked.id).adverse
