@@ -22,6 +22,10 @@ TASKS = {
     pb.Round.TRAIN: "training",
     pb.Round.REOPENED: "training, reopened for a leaver",
 } | {method.purpose: method.task for method in METHODS.values()}
+# What a report signs. A method whose purpose records.proto does not name goes by its own name.
+TASK_CODES = {method.purpose: method.name for method in METHODS.values()} | {
+    number: name.lower() for name, number in pb.Round.Purpose.items()
+}
 WITHHELD = "computed by every organisation and not again here, since this auditor is given no updates"
 
 
