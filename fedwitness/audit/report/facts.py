@@ -12,6 +12,7 @@ from chaincode.state import LedgerState, statement_of
 from chaincode.verdict_text import figures_of
 from fedwitness.audit.checks.case import Case
 from fedwitness.audit.checks.examination import Examination
+from fedwitness.audit.checks.rounds import TASK_CODES
 from fedwitness.audit.evidence import request_history
 from fedwitness.audit.report import schema
 from fedwitness.audit.report.subject import Subject
@@ -58,7 +59,7 @@ def _round(examination: Examination, round_: pb.Round) -> schema.Round:
     block, transaction = examination.evidence.world_state.origin(state.rounds.key(round_.number)) or (0, "")
     return schema.Round(
         round=round_.number,
-        task=pb.Round.Purpose.Name(round_.purpose).lower(),
+        task=TASK_CODES[round_.purpose],
         base_round=round_.base_round,
         ended=moment(round_.ended_ms),
         model=round_.model.hex() or None,

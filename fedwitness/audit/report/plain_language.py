@@ -6,7 +6,7 @@ from chaincode.erasure.methods import METHOD_NAMED
 from chaincode.verdict_text import DOUBTS
 from fedwitness.audit.check_result import counted, spans
 from fedwitness.audit.checks.examination import Extent
-from fedwitness.audit.checks.rounds import TASKS
+from fedwitness.audit.checks.rounds import TASK_CODES, TASKS
 from fedwitness.audit.report import schema
 from fl_core.messages.generated import records_pb2 as pb
 
@@ -56,7 +56,7 @@ def doubt(test: schema.Test) -> str:
 
 
 def task(round_: schema.Round) -> str:
-    return TASKS[getattr(pb.Round, round_.task.upper())]
+    return next(TASKS[purpose] for purpose, code in TASK_CODES.items() if code == round_.task)
 
 
 def name(federation: schema.Federation) -> str:
