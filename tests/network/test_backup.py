@@ -2,6 +2,7 @@
 
 import shutil
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from click.testing import CliRunner
@@ -10,8 +11,11 @@ from support.simulated import simulated
 from support.stage import staged
 
 from fl_core.base.errors import Unavailable
+from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import request_id
 from fl_core.store.api import open_store
+from network import lifecycle
+from network.org.backup import back_up
 from network.org.cli import main
 
 SETTINGS = {"count": 3, "size": 60, "model": "mlp", "rounds": 2, "min_participants": 2}
@@ -46,6 +50,27 @@ def test_a_backup_brings_back_no_update_or_trained_model(tmp_path):
     fl_org("restore", "--dir", tmp_path / "restored", tmp_path / "backup")
     assert set(open_store(tmp_path / "restored").digests()) == {charter.definition, charter.initial_model}
     assert audit("verify", "--all", "--dir", tmp_path / "restored", "--json", status=3)["result"] == "INCOMPLETE"
+
+
+@pytest.mark.fabric
+def test_a_backup_of_servers_at_work_starts_again_and_a_lost_orderer_does_not(tmp_path):
+    folder = tmp_path / "federation"
+    with staged(folder, "fabric", rounds=1000) as stage, ThreadPoolExecutor(1) as pool:
+        keys, before = stage.enrol(2), stage.play().number
+        backup = pool.submit(back_up, folder, tmp_path / "backup")
+        while not backup.done():
+            stage.play()
+        backup.result()
+    go_back(folder, tmp_path / "backup")
+    with staged(folder, "fabric", rounds=1000) as stage:
+        stage.keys = keys
+        assert stage.state.head.model_round >= before
+        stage.ask_erasure(keys[0])
+        assert stage.play().status == pb.Round.CLOSED
+        assert audit("verify", "--all", "--dir", folder, "--json")["result"] == "VERIFIED"
+    shutil.rmtree(folder / "organisations/Ordering/orderer/data")
+    with pytest.raises(Unavailable, match=r"orderer is behind.*Restore the whole folder"):
+        lifecycle.up(folder)
 
 
 def test_a_restore_replaces_nothing_and_takes_no_damaged_backup(tmp_path):

@@ -16,6 +16,7 @@ from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import SigningKey, decode, encode, sign
 from fl_core.tensors import tensor_file
+from fl_nodes.commands.start import finish_leaving
 from fl_nodes.inclusion import verify_round
 
 
@@ -134,5 +135,5 @@ def test_a_request_that_is_accepted_and_not_recorded_is_noticed(run, monkeypatch
     run.run()
     monkeypatch.setattr(run.link, "file", lambda filing: None)
     run.leave(0, now=True)
-    with pytest.raises(Refused, match="did not record it"):
-        run.run()
+    with pytest.raises(Unavailable, match="did not record it"):
+        finish_leaving(run.nodes[0])
