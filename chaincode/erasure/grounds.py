@@ -63,15 +63,10 @@ def is_retrained(state: LedgerState, request: pb.Request, model_round: int) -> b
 
 def _target_depth(state: LedgerState, request: pb.Request, model_round: int) -> int:
     """Returns the depth that a model had to regain. Later erasures raise the head's figure, and are left out."""
+    if any(model_round in attempt.named_retrained for attempt in request.attempts):
+        return state.rounds[model_round].depth
     last = max(model_round, request.through, *(attempt.from_round for attempt in request.attempts[:1]))
-    target = min(state.head.retrain_to, max(round_.depth for round_ in state.rounds.all()[: last + 1]))
-    if not state.head.rolled_back_after:
-        return target
-    # Depth that a rollback gave up is not owed: only that of a model from which some unlearning began.
-    earlier = (attempt for each in state.requests.all() for attempt in each.attempts if attempt.from_round <= last)
-    own = [attempt for attempt in request.attempts if attempt.method][:1]  # a second must not undo the first's test
-    begun = [state.rounds[each.from_round].depth for each in (*earlier, *own) if each.method]
-    return min(target, max(begun, default=0))
+    return min(state.head.retrain_to, max(round_.depth for round_ in state.rounds.all()[: last + 1]))
 
 
 def _took_part(state: LedgerState, request: pb.Request, rounds: list[pb.Round]) -> bool:

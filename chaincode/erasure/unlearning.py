@@ -172,6 +172,8 @@ def declare_done(state: LedgerState, call: Call, which: pb.RequestId) -> None:
     if state.in_force.one_answer:  # a correction that was made during a retraining could never be tested
         outputs = [each for each in outputs if is_retrained(state, request, each)]
     attempt.model_round = next((each for each in outputs if not lineage.retired_under(state, each)), head.model_round)
+    if state.in_force.one_answer and is_retrained(state, request, attempt.model_round):
+        attempt.named_retrained.append(attempt.model_round)  # whatever later erasures and rollbacks make owed
     attempt.done_ms, attempt.renaming = attempt.done_ms or call.time_ms, False
     _save(state, request)
 

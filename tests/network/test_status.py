@@ -62,9 +62,13 @@ def test_a_hung_server_is_named_to_everyone(hosts):
     operator, hospital = hosts
     wait_until(lambda: "all answer" in hospital.run("fl-org", "status"))
     with hung(operator, "orderer-OperatorOrdering"), hung(hospital, "chaincode-Hospital"):
-        said = hospital.run("fl-org", "status", status=3)
-        assert "OperatorOrdering's orderer has not answered" in said and "Hospital's chaincode has not" in said
-        assert "waiting for" not in said
+
+        def names_both():  # on a busy machine a sound peer may be slow too, which hides its chaincode
+            said = hospital.run("fl-org", "status", status=3)
+            assert "waiting for" not in said
+            return "OperatorOrdering's orderer has not answered" in said and "Hospital's chaincode has not" in said
+
+        wait_until(names_both)
         wait_until(lambda: "Hospital's chaincode has not" in operator.json("fl-gateway", "status")["trouble"])
         for host in hosts:
             wait_until(lambda host=host: 'server_up{organisation="Hospital",server="chaincode"} 0' in metrics(host))

@@ -805,7 +805,7 @@ class Recheck(_message.Message):
     def __init__(self, request: _Optional[bytes] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., false_answers: _Optional[int] = ..., organisation: _Optional[str] = ..., auditor: _Optional[bytes] = ..., recorded_ms: _Optional[int] = ...) -> None: ...
 
 class Attempt(_message.Message):
-    __slots__ = ("method", "started_ms", "from_round", "to_round", "applied", "deleted_ms", "deleted_models", "deleted_updates", "done_ms", "model_round", "renaming", "named_before")
+    __slots__ = ("method", "started_ms", "from_round", "to_round", "applied", "deleted_ms", "deleted_models", "deleted_updates", "done_ms", "model_round", "renaming", "named_before", "named_retrained")
     METHOD_FIELD_NUMBER: _ClassVar[int]
     STARTED_MS_FIELD_NUMBER: _ClassVar[int]
     FROM_ROUND_FIELD_NUMBER: _ClassVar[int]
@@ -818,6 +818,7 @@ class Attempt(_message.Message):
     MODEL_ROUND_FIELD_NUMBER: _ClassVar[int]
     RENAMING_FIELD_NUMBER: _ClassVar[int]
     NAMED_BEFORE_FIELD_NUMBER: _ClassVar[int]
+    NAMED_RETRAINED_FIELD_NUMBER: _ClassVar[int]
     method: Unlearning
     started_ms: int
     from_round: int
@@ -830,7 +831,8 @@ class Attempt(_message.Message):
     model_round: int
     renaming: bool
     named_before: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, method: _Optional[_Union[Unlearning, str]] = ..., started_ms: _Optional[int] = ..., from_round: _Optional[int] = ..., to_round: _Optional[int] = ..., applied: bool = ..., deleted_ms: _Optional[int] = ..., deleted_models: _Optional[int] = ..., deleted_updates: _Optional[int] = ..., done_ms: _Optional[int] = ..., model_round: _Optional[int] = ..., renaming: bool = ..., named_before: _Optional[_Iterable[int]] = ...) -> None: ...
+    named_retrained: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, method: _Optional[_Union[Unlearning, str]] = ..., started_ms: _Optional[int] = ..., from_round: _Optional[int] = ..., to_round: _Optional[int] = ..., applied: bool = ..., deleted_ms: _Optional[int] = ..., deleted_models: _Optional[int] = ..., deleted_updates: _Optional[int] = ..., done_ms: _Optional[int] = ..., model_round: _Optional[int] = ..., renaming: bool = ..., named_before: _Optional[_Iterable[int]] = ..., named_retrained: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Test(_message.Message):
     __slots__ = ("attempt", "model_round", "recorded_ms", "counts", "finding", "doubt", "p_value", "gap_bound", "confidence", "coins")
