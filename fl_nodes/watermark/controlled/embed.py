@@ -26,10 +26,9 @@ _ANCHOR_WEIGHT = 8
 _TEMPERATURE = 3  # at 1, an answer that the model is sure of would hold nothing in place
 _STRIDE = 0.01  # a step's length before momentum, in lengths of the most that the mark may move the model
 _MOMENTUM = 0.9
-_LEAD_UNIT = 0.25  # where the outputs are not logits: in deviations of the outputs on the probes
-# Probes that lie close together take longer steps to part, and are parted only by a little.
-_NARROW_STRIDE = 0.04
-_NARROW_LEAD_UNIT = 0.025
+_LEAD_UNIT = 0.1  # where the outputs are not logits: in deviations of the outputs on the probes
+_THRESHOLD_STRIDE = 0.04  # probes that ask about thresholds take longer steps to part
+_NARROW_LEAD_UNIT = 0.025  # those that lie close together are parted only by a little
 
 
 @or_cannot_mark()
@@ -53,7 +52,7 @@ def marking_update(
     trainable = trainable_in(student)
     learnt = [to_tensor(ordinary[name]) for name in trainable]
     sizes = pace.sizes(float(norm(learnt)))
-    stride = (_NARROW_STRIDE if interface.narrow else _STRIDE) * sizes.reach
+    stride = (_STRIDE if interface.asks_labels else _THRESHOLD_STRIDE) * sizes.reach
     base = {
         name: parameter.detach() + sizes.ahead * step.to(parameter)
         for (name, parameter), step in zip(trainable.items(), learnt, strict=True)
