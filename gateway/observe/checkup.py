@@ -7,6 +7,7 @@ import json
 import logging
 import shutil
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
@@ -114,8 +115,10 @@ class Checkup:
 
     def keep_looking(self, stop: threading.Event) -> None:
         """Keeps `latest` up to date, and logs each change."""
-        for _ in attempts(pause=_EVERY_S, stop=stop):
-            before = self.latest.troubles
+        due = 0.0
+        while not stop.wait(max(due - time.monotonic(), 0)):
+            # Counted from a look's start, or a server that hangs would delay the news of every other fault.
+            before, due = self.latest.troubles, time.monotonic() + _EVERY_S
             for (organisation, name), trouble in self.look().troubles.items():
                 if trouble != before.get((organisation, name), ""):
                     level = logging.WARNING if trouble else logging.INFO
