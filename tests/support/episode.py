@@ -120,7 +120,10 @@ class Episode(Federation):
             self.struck.append(fault)
             struck.set()
             if cause and fault.seconds > 3:  # these are drawn out, to see what the status says
-                time.sleep(LONG_SECONDS)
+                for _ in range(LONG_SECONDS):
+                    if fault.kind == "full disk":  # an erasure's deletion makes room
+                        mishaps.fill(self.state / "store")
+                    time.sleep(1)
                 self.named.append((fault, cause, Home(self.state).last_status()["trouble"]))
             else:
                 time.sleep(fault.seconds)
