@@ -145,7 +145,7 @@ Coordinator.record = record
 
 
 def test_open_calls_are_limited_across_connections(gateway, rogue):
-    interest = api.Interest(ask=rogue.member.ask(), done_with=1000)
+    interest = api.Interest(ask=rogue.member.ask(), done_with=rogue.round().number)
     calls = [rogue.stub().Watch.future(interest) for _ in range(limits.OPEN_CALLS + 8)]
     wait_until(lambda: sum(call.done() for call in calls) >= 8)
     assert [call.details() for call in calls if call.done()] == [

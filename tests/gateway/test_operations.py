@@ -91,7 +91,7 @@ def test_sigterm_lets_an_upload_commit_releases_watchers_and_logs_json(gateway):
     gateway.start("--log-format", "json")
     site, _ = gateway.join(), gateway.join()
     signed, contents = site.update(site.round())
-    watch = site.stub().Watch.future(api.Interest(ask=site.member.ask(), done_with=9))
+    watch = site.stub().Watch.future(api.Interest(ask=site.member.ask(), done_with=1))
     sending, go_on = parts(signed, contents), threading.Event()
     upload = site.stub().Upload.future(itertools.chain([next(sending)], iter(go_on.wait, True), sending))
     wait_until(lambda: gateway.metric("open_calls") == 2)
