@@ -6,19 +6,22 @@ a request in its name is older than that request, or another copy made it. It mu
 
 import hmac
 from collections.abc import Iterable, Sequence, Set
+from typing import TYPE_CHECKING
 
 from chaincode import versions
 from fl_core.messages.generated import node_pb2 as api
 from fl_core.messages.generated import records_pb2 as pb
 from fl_core.messages.signing import decode, load_key, request_id, sign
-from fl_nodes.client.session import LedgerView, Membership
 from fl_nodes.erasure.list_commitment import commitment
 from fl_nodes.journal import NodeFolder
+
+if TYPE_CHECKING:  # gRPC is slow to load, and `fl-node status` needs none
+    from fl_nodes.client.session import LedgerView, Membership
 
 FORMAT = 1
 
 
-def sign_request(member: Membership, request: pb.ErasureRequest) -> pb.Signed:
+def sign_request(member: "Membership", request: pb.ErasureRequest) -> pb.Signed:
     """Signs a request. A partial one commits to the erased records where the rules allow, and its list is kept."""
     if not request.partial:
         return sign(member.key, request)
@@ -36,12 +39,12 @@ def can_commit(folder: NodeFolder) -> bool:
     return versions.numbered(_heard(folder).version).commits_to_records
 
 
-def requests_in_name(view: LedgerView) -> Sequence[bytes]:
+def requests_in_name(view: "LedgerView") -> Sequence[bytes]:
     """Returns the ids of the requests whose records this node must leave out, oldest first."""
     return view.reply.participant.requests
 
 
-def hear(member: Membership, view: LedgerView) -> None:
+def hear(member: "Membership", view: "LedgerView") -> None:
     """Notes the requests in this node's name for which its folder has no list."""
     folder = member.folder
     before = _heard(folder)
@@ -104,7 +107,7 @@ def exported(folder: NodeFolder) -> api.ErasedRecords:
     return api.ErasedRecords(format=FORMAT, id_column=id_column, fingerprints=sorted(erased), lists=lists.values())
 
 
-def _partial_request(member: Membership, which: bytes) -> pb.Signed | None:
+def _partial_request(member: "Membership", which: bytes) -> pb.Signed | None:
     """Returns a request as it was signed, unless it needs no list: it is a full one, or this folder made it."""
     if any(request_id(erasure.progress.request) == which for erasure in member.folder.erasures()):
         return None
