@@ -3,7 +3,7 @@
 import pytest
 from support import old_release
 from support.commands import wait_until
-from support.hosts import invite, loopback_hosts
+from support.hosts import found, invite, loopback_hosts
 
 from fl_core.base.release import RELEASE
 
@@ -21,14 +21,8 @@ def train_until(rounds, operator, hospital):
 def test_training_goes_on_under_the_old_rules_until_both_have_agreed(tmp_path, s3):
     old = old_release.launcher(tmp_path / "release")
     with loopback_hosts(tmp_path, "Operator", "Hospital") as (operator, hospital):
-        for host, role in [(operator, ["--operator"]), (hospital, [])]:
-            host.launcher, host.environment = old, host.environment | s3.environment
-            host.run("fl-org", "init", host.folder.name, "--public-name", "127.0.0.1", *role)
-        hospital.send("Hospital.card", operator)
-        (operator.folder / "federation.yaml").write_text(SETTINGS.format(1))
-        operator.run("fl-org", "join", "Hospital.card", "--store", s3.new_bucket(), "--yes")
-        operator.send("federation.founding", hospital)
-        hospital.run("fl-org", "join", "federation.founding", "--yes")
+        operator.launcher = hospital.launcher = old
+        found(operator, hospital, s3, SETTINGS.format(1))
         operator.run("fabric-up")
         invite(hospital, operator, "site")
         rows = "".join(f"{row},{row % 3},{row % 2}\n" for row in range(20))

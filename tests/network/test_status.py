@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import fabric
 from support.commands import wait_until
-from support.hosts import invite, loopback_hosts
+from support.hosts import found, invite, loopback_hosts
 
 from fl_core.base.ports import fresh_ports
 from gateway.metrics import Metrics
@@ -25,14 +25,7 @@ def hosts(tmp_path_factory, s3):
         loopback_hosts(tmp_path_factory.mktemp("status"), "Operator", "Hospital") as (operator, hospital),
         fresh_ports() as ports,
     ):
-        for host, role in [(operator, ["--operator"]), (hospital, [])]:
-            host.environment |= s3.environment
-            host.run("fl-org", "init", host.folder.name, "--public-name", "127.0.0.1", *role)
-        hospital.send("Hospital.card", operator)
-        (operator.folder / "federation.yaml").write_text("columns: [age]\nclasses: 2\nmin_participants: 2\n")
-        operator.run("fl-org", "join", "Hospital.card", "--store", s3.new_bucket(), "--yes")
-        operator.send("federation.founding", hospital)
-        hospital.run("fl-org", "join", "federation.founding", "--yes")
+        found(operator, hospital, s3, "columns: [age]\nclasses: 2\nmin_participants: 2\n")
         for host in (operator, hospital):
             host.metrics_port = next(ports)
             host.run("fabric-up", "--metrics", host.metrics_port)

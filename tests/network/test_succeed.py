@@ -6,7 +6,7 @@ import pytest
 from support import fabric
 from support.auditing import statuses
 from support.commands import wait_until
-from support.hosts import invite, loopback_hosts
+from support.hosts import found, invite, loopback_hosts
 
 from fl_core.messages import armour
 from fl_core.messages.generated.organisations_pb2 import Handover
@@ -18,13 +18,7 @@ def hosts(tmp_path, s3):
         operator, hospital, *_ = hosts
         for host in hosts:
             host.environment |= s3.environment
-        for host, role in [(operator, ["--operator"]), (hospital, [])]:
-            host.run("fl-org", "init", host.folder.name, "--public-name", "127.0.0.1", *role)
-        hospital.send("Hospital.card", operator)
-        (operator.folder / "federation.yaml").write_text("columns: [age]\nclasses: 2\nmin_participants: 2\n")
-        operator.run("fl-org", "join", "Hospital.card", "--store", s3.new_bucket(), "--yes")
-        operator.send("federation.founding", hospital)
-        hospital.run("fl-org", "join", "federation.founding", "--yes")
+        found(operator, hospital, s3, "columns: [age]\nclasses: 2\nmin_participants: 2\n")
         operator.run("fabric-up")
         yield hosts
 

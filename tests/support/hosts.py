@@ -91,6 +91,18 @@ def loopback_hosts(folder, *names):
         yield hosts
 
 
+def found(operator, hospital, s3, settings):
+    """Takes two organisations from their keys to their agreement. The operator's `fabric-up` is left to the test."""
+    for host, role in [(operator, ["--operator"]), (hospital, [])]:
+        host.environment |= s3.environment
+        host.run("fl-org", "init", host.folder.name, "--public-name", "127.0.0.1", *role)
+    hospital.send("Hospital.card", operator)
+    (operator.folder / "federation.yaml").write_text(settings)
+    operator.run("fl-org", "join", "Hospital.card", "--store", s3.new_bucket(), "--yes")
+    operator.send("federation.founding", hospital)
+    hospital.run("fl-org", "join", "federation.founding", "--yes")
+
+
 def invite(inviter, countersigner, site, *options):
     inviter.run("fl-org", "invite", *options, "-o", f"{site}.ticket")
     inviter.send(f"{site}.ticket", countersigner)
